@@ -1,0 +1,3 @@
+from simultrans.cli.main import main
+
+main()

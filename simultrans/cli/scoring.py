@@ -1,0 +1,78 @@
+"""`evaluate`, `score` and `report`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simultrans.cli import options
+from simultrans.cli.tables import print_scores
+
+Lowercase = Annotated[bool, typer.Option("--lowercase", help="Score case-insensitively.")]
+
+
+def evaluate(
+    model: options.Model,
+    policy: Annotated[list[str], typer.Option(help=f"Repeatable: {options.POLICY_HELP}")],
+    source: Annotated[Path, typer.Option(help="Source text, one sentence a line.")],
+    out: options.Out,
+    reference: Annotated[
+        Path | None,
+        typer.Option(help="Its translations. Without them, the score is agreement with batch."),
+    ] = None,
+    pair: options.Pair = None,
+    lowercase: Lowercase = False,
+    overrides: options.Overrides = None,
+) -> None:
+    """Score policies for quality and latency, and write logs and a report."""
+    from simultrans.config import build, parse_pair
+    from simultrans.data.sentences import Sentences
+
+    languages = parse_pair(pair) if pair else ("source", "reference")
+    sentences = Sentences.read(source, reference, languages)
+
+    from simultrans.evaluation import evaluate as evaluation
+    from simultrans.evaluation.report import write_report
+    from simultrans.nmt.loading import load_translator
+    from simultrans.progress import say
+    from simultrans.streaming.specs import load_policy
+
+    values = {"lowercase": lowercase} | options.settings_from(None, overrides)
+    settings = build(evaluation.EvaluationSettings, values)
+    policies = [(spec, load_policy(spec, settings.seed)) for spec in policy]
+    translator = load_translator(model, pair)
+    print_scores(evaluation.evaluate(translator, policies, sentences, settings, out))
+    say(f"Report: {write_report(out)}")
+
+
+def score(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="An instances.log, or its folder.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    per_sentence: Annotated[
+        bool, typer.Option("--per-sentence", help="Print each sentence's latency.")
+    ] = False,
+    lowercase: Lowercase = False,
+) -> None:
+    """Score a log of ours or of SimulEval's. No model is needed."""
+    from simultrans.evaluation.logs import read_log
+    from simultrans.evaluation.scores import summarise
+
+    traces = read_log(log)
+    if per_sentence:
+        rows = [{"index": t.index, "waits": t.waits, **t.latency()} for t in traces]
+    else:
+        rows = [{"log": str(log), **summarise(traces, lowercase)}]
+    if as_json:
+        print(*map(json.dumps, rows), sep="\n")
+    else:
+        print_scores(rows, "index" if per_sentence else "log")
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run or evaluation folder.")],
+) -> None:
+    """Write report.html, its figures and its tables again from the logs."""
+    from simultrans.evaluation.report import write_report
+
+    print(write_report(folder))

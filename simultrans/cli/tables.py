@@ -1,0 +1,23 @@
+"""Scores as plain text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from simultrans.metrics.latency import LATENCY_METRICS
+
+_DIGITS = {"BLEU": 1, "chrF": 1, "waits": 2, "return": 3} | dict.fromkeys(LATENCY_METRICS, 2)
+
+
+def print_scores(rows: Sequence[dict[str, Any]], label: str = "policy") -> None:
+    agreement = rows[0].get("against") == "agreement"
+    keys = [key for key in _DIGITS if key in rows[0]]
+    table = [[label, *("agreement" if key == "BLEU" and agreement else key for key in keys)]]
+    for row in rows:
+        cells = ("-" if row[key] is None else f"{row[key]:.{_DIGITS[key]}f}" for key in keys)
+        table.append([str(row[label]), *cells])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, *values in table:
+        print(name.ljust(widths[0]), *map(str.rjust, values, widths[1:]), sep="  ")
+    if agreement:
+        print("Agreement compares with the model's own full-sentence output. It is not BLEU")
+        print("against human references.")

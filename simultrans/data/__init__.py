@@ -1,0 +1,1 @@
+"""Reading text, tokenising, Parquet corpora, downloads and batching."""

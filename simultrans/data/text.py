@@ -1,0 +1,114 @@
+"""The one place where bytes become lines of text."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from simultrans.data.units import clean
+from simultrans.errors import UserError
+
+MAX_LINE_CHARACTERS = 20_000
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_BLOCK = 1 << 16
+
+# The decoder works ahead of the line being read, so it only marks bad bytes. A NUL does as the
+# mark: no text holds one, and UTF-16 with no byte-order mark is full of them.
+codecs.register_error("simultrans-mark", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+
+
+def name_of(path: Path | None) -> str:
+    return "standard input" if path is None else str(path)
+
+
+@contextmanager
+def open_bytes(path: Path | None) -> Iterator[io.BufferedReader]:
+    """Open a file (None is standard input), decompressing it if its first bytes call for that."""
+    with ExitStack() as stack:
+        try:
+            raw: Any = sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
+        except FileNotFoundError:
+            raise UserError(f"{path} does not exist. Check the path.") from None
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}. Give a text file.") from None
+        if not hasattr(raw, "peek"):
+            raw = io.BufferedReader(raw)
+        head = raw.peek(10)
+        try:
+            if head.startswith(b"\x1f\x8b"):
+                raw = io.BufferedReader(gzip.GzipFile(fileobj=raw), _BLOCK)
+            elif re.match(rb"BZh\d(1AY&SY|\x17rE8P)", head):
+                raw = io.BufferedReader(bz2.BZ2File(raw), _BLOCK)
+            elif head.startswith(b"\xfd7zXZ"):
+                raw = io.BufferedReader(lzma.LZMAFile(raw), _BLOCK)
+            elif head.startswith(b"\x28\xb5\x2f\xfd"):
+                import pyarrow
+
+                raw = io.BufferedReader(pyarrow.CompressedInputStream(raw, "zstd"), _BLOCK)
+            elif head.startswith(b"PK\x03\x04"):
+                raise UserError(
+                    f"{name_of(path)} is a zip archive or an office document. "
+                    "Unpack it, or save it as UTF-8 text or CSV."
+                )
+            yield raw
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise UserError(
+                f"{name_of(path)} is damaged or cut short ({error}). Fetch it again."
+            ) from None
+
+
+def raw_lines(path: Path | None, encoding: str = "utf-8", limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+    """Yield lines without their ends. A byte-order mark overrules `encoding`.
+
+    Only a line feed ends a line (a carriage return too, if the file opens without any line feed):
+    real corpora hold U+2028 and stray carriage returns inside sentences.
+    """
+    with open_bytes(path) as raw:
+        head = raw.peek(_BLOCK)
+        encoding = next((name for mark, name in _MARKS if head.startswith(mark)), encoding)
+        try:
+            sample = head.decode(encoding, "ignore")
+        except LookupError:
+            raise UserError(f"Unknown encoding '{encoding}'. Try utf-8 or cp1252.") from None
+        end = "\r" if "\r" in sample[:-1] and "\n" not in sample else "\n"
+        text = io.TextIOWrapper(raw, encoding, "simultrans-mark", newline=end)
+        try:
+            for number, line in enumerate(
+                iter(lambda: text.readline(limit + 2), ""), 1
+            ):
+                if "\0" in line:
+                    raise UserError(
+                        f"{name_of(path)}, line {number}: this is not {encoding.upper()} text, "
+                        "and its encoding cannot be told. Save the file as UTF-8."
+                    )
+                stripped = line.rstrip("\r\n")
+                cut_short = len(line) > limit + 1 and not line.endswith(end)
+                if cut_short or len(stripped) > limit:
+                    raise UserError(
+                        f"{name_of(path)}, line {number}: longer than the limit of "
+                        f"{limit:,} characters. Put one sentence on each line."
+                    )
+                yield stripped
+        finally:
+            if not raw.closed:
+                text.detach()  # Or collecting the wrapper would close standard input.
+
+
+def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
+    """Yield every line cleaned, blank ones included."""
+    return map(clean, raw_lines(path, encoding))

@@ -1,0 +1,63 @@
+"""The unit of delay: whitespace words, or characters for text written without spaces."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from simultrans.errors import UserError
+
+Unit = Literal["word", "char"]
+
+# Decoding cost grows with the square of a sentence's length, so these bound one sentence.
+MAX_SENTENCE_UNITS = 400
+MAX_WORD_CHARACTERS = 300
+
+# Stands for the space before a character, so that "New York" survives inside Japanese text.
+_SPACE = "␣"
+UNSPACED_LANGUAGES = frozenset({"ja", "zh", "th", "km", "lo", "my"})
+
+
+def clean(text: str) -> str:
+    """Compose accents, drop stray byte-order marks, and make each run of whitespace one space."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").split())
+
+
+def split(text: str, unit: Unit) -> list[str]:
+    words = clean(text).split()
+    if unit == "word":
+        return words
+    return [
+        _SPACE + char if w and not c else char
+        for w, word in enumerate(words)
+        for c, char in enumerate(word)
+    ]
+
+
+def join(units: Iterable[str], unit: Unit) -> str:
+    if unit == "word":
+        return " ".join(units)
+    return "".join(units).replace(_SPACE, " ").strip()
+
+
+def split_sentence(text: str, unit: Unit, where: str) -> list[str]:
+    """Split a sentence that is to be translated, refusing one that is past the limits."""
+    units = split(text, unit)
+    if len(units) > MAX_SENTENCE_UNITS:
+        raise UserError(
+            f"{where} has {len(units):,} {unit}s, and the limit is {MAX_SENTENCE_UNITS}. "
+            "Put one sentence on each line."
+        )
+    if (longest := max(map(len, units), default=0)) > MAX_WORD_CHARACTERS:
+        raise UserError(
+            f"{where} has a word of {longest:,} characters, and the limit is "
+            f"{MAX_WORD_CHARACTERS}. Shorten or remove it."
+        )
+    return units
+
+
+def guess_unit(language: str, sample: Sequence[str]) -> Unit:
+    """Characters for a language written without spaces, unless the sample has been segmented."""
+    if language not in UNSPACED_LANGUAGES:
+        return "word"
+    words = [word for text in sample for word in text.split()]
+    return "char" if sum(map(len, words)) > 4 * len(words) else "word"

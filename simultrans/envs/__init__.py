@@ -1,0 +1,1 @@
+"""The Gymnasium env and its rewards."""

@@ -1,0 +1,44 @@
+"""The settings that define the task, shared by the env, training and evaluation."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from simultrans.config import Settings
+from simultrans.metrics.latency import dal, idle_steps, laal
+from simultrans.streaming.features import Features
+from simultrans.streaming.machine import Pacing
+
+Latency = Literal["LAAL", "DAL", "LAAL+DAL", "waits"]
+
+_THESIS = {"latency": "waits", "wait_penalty": 0.005, "features": "thesis"}
+
+
+class Task(Settings):
+    pacing: Pacing = "read-write"
+    wait_penalty: float = Field(0.04, ge=0)
+    latency: Latency = "LAAL+DAL"
+    features: Features = "both"
+    reward: Literal["bleu", "regret"] = "bleu"
+    phrases: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _thesis_defaults(cls, values: Any) -> Any:
+        thesis = isinstance(values, dict) and values.get("pacing") == "thesis"
+        return {**_THESIS, **values} if thesis else values
+
+    def latency_cost(
+        self, delays: Sequence[float], source_length: float, reference_length: int
+    ) -> float:
+        """β times the latency metric. Writing nothing counts as waiting to the end."""
+        delays = delays or [source_length]
+        if self.latency == "waits":
+            return self.wait_penalty * idle_steps(delays, source_length)
+        lags = []
+        if "LAAL" in self.latency:
+            lags.append(laal(delays, source_length, reference_length))
+        if "DAL" in self.latency:
+            lags.append(dal(delays, source_length))
+        return self.wait_penalty * sum(lags) / len(lags)

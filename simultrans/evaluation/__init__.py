@@ -1,0 +1,1 @@
+"""Traces, scores, plots and the report."""

@@ -1,0 +1,88 @@
+"""Running several policies over one test set, into a folder of logs and scores."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from simultrans.config import Settings, build
+from simultrans.data.sentences import Sentences
+from simultrans.envs.task import Latency, Task
+from simultrans.evaluation.scores import summarise
+from simultrans.evaluation.logs import read_log, write_log
+from simultrans.evaluation.traces import Material, trace_policy
+from simultrans.files import write_json, write_versioned
+from simultrans.nmt.interface import Translator
+from simultrans.progress import progress_bar
+from simultrans.runs import open_step
+from simultrans.streaming.learned import LearnedPolicy
+from simultrans.streaming.machine import Pacing
+from simultrans.streaming.policies import Policy
+
+
+class EvaluationSettings(Settings):
+    lowercase: bool = False
+    pacing: Pacing = "read-write"  # For the fixed policies.
+    # These two define the mean return. Unset, they are the pacing's own.
+    wait_penalty: float | None = Field(None, ge=0)
+    latency: Latency | None = None
+    seed: int = Field(0, ge=0)
+
+    @property
+    def task(self) -> Task:
+        keys = {"pacing", "wait_penalty", "latency"}
+        return build(Task, self.model_dump(include=keys, exclude_none=True))
+
+
+def evaluate(
+    translator: Translator,
+    policies: list[tuple[str, Policy]],
+    sentences: Sentences,
+    settings: EvaluationSettings,
+    out: Path,
+) -> list[dict[str, Any]]:
+    """Write `scores.json`, and a log for each named policy. A rerun reuses the finished logs."""
+    info = translator.info
+    data = {"model": info.fingerprint, "text": sentences.digest()}
+    for name, policy in policies:
+        if isinstance(policy, LearnedPolicy):
+            policy.check_translator(info, name)
+            weights = (p.detach().numpy().tobytes() for p in policy.network.parameters())
+            data[f"policy {name}"] = hashlib.sha256(b"".join(weights)).hexdigest()
+    sentences.split_sources(info.source_unit)
+    config = {**settings.model_dump(), "policies": [name for name, _ in policies]}
+    against = "agreement" if sentences.references is None else "references"
+
+    with open_step(out, "evaluate", config, data), progress_bar("Evaluating", len(policies)) as show:
+        material, scores = Material.prepare(translator, sentences), []
+        for i, (name, policy) in enumerate(policies):
+            show(i, name)
+            slug = re.sub(r"[^A-Za-z0-9.-]+", "-", Path(name).name)[:60]
+            folder = out / "logs" / f"{i:02d}-{slug}"
+            if not folder.exists():
+                write_log(folder, trace_policy(translator, policy, material, settings.pacing))
+            log = (folder / "instances.log").relative_to(out).as_posix()
+            summary = summarise(read_log(folder), settings.lowercase, settings.task)
+            scores.append({"policy": name, "log": log, "against": against, **summary})
+        described = {
+            "model": asdict(info),
+            "against": against,
+            "settings": settings.model_dump(),
+            "policies": [_describe(name, policy, settings.pacing) for name, policy in policies],
+        }
+        write_versioned(out / "evaluation.json", "evaluation", described)
+        write_json(out / "scores.json", scores)
+    return scores
+
+
+def _describe(name: str, policy: Policy, pacing: Pacing) -> Mapping[str, Any]:
+    return {
+        "label": Path(name).name or name,
+        "family": policy.family,
+        "pacing": policy.pacing or pacing,
+        "training": policy.training if isinstance(policy, LearnedPolicy) else None,
+    }

@@ -1,0 +1,94 @@
+"""Traces: what a policy wrote and when. On disk they are SimulEval's `instances.log`."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from simultrans.data import units
+from simultrans.data.text import raw_lines
+from simultrans.errors import UserError
+from simultrans.files import atomic
+from simultrans.metrics.latency import idle_steps, sentence_latency
+
+_MAX_LOG_LINE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Trace:
+    index: int
+    source: list[str]
+    source_length: float
+    words: list[str]
+    delays: Sequence[float]
+    reference: list[str]
+
+    def latency(self) -> dict[str, float | None]:
+        return sentence_latency(self.delays, self.source_length, len(self.reference))
+
+    @property
+    def waits(self) -> float | None:
+        return idle_steps(self.delays, self.source_length) if self.source_length else None
+
+
+def write_log(folder: Path, traces: Sequence[Trace]) -> None:
+    with atomic(folder) as scratch:
+        scratch.mkdir()
+        (scratch / "config.yaml").write_text("source_type: text\ntarget_type: text\n")
+        with (scratch / "instances.log").open("w", encoding="utf-8", newline="\n") as log:
+            for trace in traces:
+                fields = {
+                    "index": trace.index,
+                    "prediction": " ".join(trace.words),
+                    "delays": trace.delays,
+                    "prediction_length": len(trace.words),
+                    "reference": " ".join(trace.reference),
+                    "source": " ".join(trace.source),
+                    "source_length": trace.source_length,
+                }
+                log.write(json.dumps(fields) + "\n")
+
+
+def read_log(path: Path) -> list[Trace]:
+    """Read our own log or SimulEval's, given the file or its folder."""
+    path = path / "instances.log" if path.is_dir() else path
+    traces: list[Trace] = []
+    for number, line in enumerate(raw_lines(path, limit=_MAX_LOG_LINE), 1):
+        if line.strip():
+            try:
+                traces.append(_parse(json.loads(line.lstrip("\ufeff"), strict=False), len(traces)))
+            except ValueError as error:
+                raise UserError(
+                    f"{path}, line {number}: {error}. Each line must be a JSON object with "
+                    "prediction, delays, reference and source_length."
+                ) from None
+    if not traces:
+        raise UserError(f"{path} holds no sentences. Give an instances.log.")
+    return traces
+
+
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value) and value >= 0
+
+
+def _parse(fields: Any, position: int) -> Trace:
+    if not isinstance(fields, dict):
+        raise ValueError("not a JSON object")
+    delays = fields.get("delays")
+    sound = {
+        "prediction": isinstance(fields.get("prediction"), str),
+        "delays": isinstance(delays, list) and all(map(_is_amount, delays)),
+        "reference": isinstance(fields.get("reference"), str),
+        "source_length": _is_amount(fields.get("source_length")),
+    }
+    if bad := [key for key, good in sound.items() if not good]:
+        raise ValueError(f"'{bad[0]}' is missing or of the wrong kind")
+    source, words, reference = (
+        units.split(str(fields.get(key, "")), "word") for key in ("source", "prediction", "reference")
+    )
+    if len(words) != len(fields["delays"]):
+        raise ValueError(f"{len(words)} predicted words but {len(fields['delays'])} delays")
+    index = fields.get("index", position)
+    return Trace(index, source, fields["source_length"], words, fields["delays"], reference)

@@ -1,0 +1,79 @@
+"""The report's figures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from simultrans.evaluation.comparison import RIVALS, Comparison, System
+from simultrans.metrics.significance import frontier
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+_STYLES = {
+    "wait-k": ("#0072B2", "s"),
+    "confidence": ("#009E73", "^"),
+    "random": ("#888888", "x"),
+    "local-agreement": ("#56B4E9", "v"),
+    "dqn": ("#D55E00", "o"),
+    "pg": ("#CC79A7", "D"),
+    "ppo": ("#E69F00", "P"),
+    "monotone": ("#0072B2", "p"),
+    "oracle": ("#000000", "*"),
+}
+AXES = {"LAAL": "LAAL (source words)", "DAL": "DAL (source words)", "waits": "WAITs per sentence"}
+
+
+def _tidy(axes: Axes, x: str, y: str) -> None:
+    axes.set(xlabel=x, ylabel=y)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def quality_latency(comparison: Comparison, metric: str) -> Figure:
+    """Every point is drawn, and each family's line follows its best ones."""
+    figure = Figure((6.4, 4.4), layout="constrained")
+    axes = figure.subplots()
+    drawn = [s for s in comparison.systems if s.scores[metric] is not None]
+    for family, (colour, marker) in _STYLES.items():
+        points = [s for s in comparison.curve(family) if s.scores[metric] is not None]
+        if not points or (family == "monotone" and comparison.curve("wait-k")):
+            continue
+        x, y = (np.array([s.scores[key] for s in points]) for key in (metric, "BLEU"))
+        learned = points[0].training is not None
+        best = frontier(x, y)
+        axes.plot(x[best], y[best], color=colour, linewidth=2 if learned else 1.2)
+        label = "oracle (looks ahead)" if family == "oracle" else family
+        size, order = (60, 4) if family not in RIVALS else (22, 3)
+        axes.scatter(x, y, size, colour, marker=marker, zorder=order, label=label.upper() if learned else label)
+    streaming = [s.scores[metric] for s in drawn if s.family != "batch"]
+    for system in [s for s in drawn if s.family == "batch"][:1]:
+        label = f"batch ({metric} {system.scores[metric]:.1f})"
+        axes.axhline(system.scores["BLEU"], color="black", linestyle=":", linewidth=1, label=label)
+        if streaming:  # Batch lies far to the right of all that matters.
+            axes.set_xlim(min(0, min(streaming) - 0.3), max(streaming) + 0.5)
+    _tidy(axes, AXES[metric], comparison.quality)
+    if drawn:
+        axes.legend(loc="lower right", frameon=False)
+    return figure
+
+
+def learning_curves(systems: Sequence[System]) -> Figure | None:
+    """Validation return, delay and quality against env steps, as in the thesis's Figure 6.2."""
+    trained = [(s, s.training) for s in systems if s.training and s.training.get("history")]
+    if not trained:
+        return None
+    figure = Figure((11, 3.4), layout="constrained")
+    delay = "waits" if all(system.pacing == "thesis" for system, _ in trained) else "LAAL"
+    agreement = all(training["against"] == "agreement" for _, training in trained)
+    titles = {"return": "Return", delay: AXES[delay], "BLEU": "Agreement" if agreement else "BLEU"}
+    for axes, (key, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+        for system, training in trained:
+            steps, values = ([entry[k] for entry in training["history"]] for k in ("steps", key))
+            style = "-" if system.family == "dqn" else "--"
+            axes.plot(steps, values, style, marker=".", label=system.label.replace("$", r"\$"))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        _tidy(axes, "Env steps", title)
+    figure.legend(handles=list(axes.lines), loc="outside right upper", frameon=False, fontsize=8)
+    return figure

@@ -1,0 +1,40 @@
+"""Tracing a policy over a test set."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from simultrans.data import units
+from simultrans.data.sentences import Sentences
+from simultrans.evaluation.logs import Trace
+from simultrans.nmt.interface import Translator
+from simultrans.streaming.driver import drive
+from simultrans.streaming.machine import Pacing
+from simultrans.streaming.policies import Batch, Policy
+
+
+@dataclass(frozen=True)
+class Material:
+    """Sentences split into units. Missing references are the translator's full-sentence output."""
+
+    sources: list[list[str]]
+    references: list[list[str]]
+
+    @classmethod
+    def prepare(cls, translator: Translator, sentences: Sentences) -> Self:
+        sources = sentences.split_sources(translator.info.source_unit)
+        if sentences.references is None:
+            return cls(sources, [machine.words for machine in drive(translator, Batch(), sources)])
+        unit = translator.info.target_unit
+        return cls(sources, [units.split(text, unit) for text in sentences.references])
+
+
+def trace_policy(
+    translator: Translator, policy: Policy, material: Material, pacing: Pacing = "read-write"
+) -> list[Trace]:
+    machines = drive(translator, policy, material.sources, pacing)
+    return [
+        Trace(machine.index, source, len(source), machine.words, machine.delays, reference)
+        for machine, source, reference in zip(
+            machines, material.sources, material.references, strict=True
+        )
+    ]

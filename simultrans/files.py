@@ -1,0 +1,102 @@
+"""Files that appear whole or not at all, and JSON that carries its format's version."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from simultrans.errors import UserError
+
+# The newest version of each stored format. Readers accept this one and every earlier one.
+FORMATS = {
+    "run": 1,
+    "corpus": 1,
+    "tokenizer": 1,
+    "model": 1,
+    "policy": 1,
+    "checkpoint": 1,
+    "evaluation": 1,
+}
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path for a file or folder that takes `path`'s place once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    replaced = path.with_name(f".{path.name}.replaced")
+    _remove(scratch)
+    try:
+        yield scratch
+        _sync(scratch)
+        if scratch.is_dir() and path.exists():
+            _remove(replaced)
+            path.rename(replaced)
+        scratch.replace(path)
+        _remove(replaced)
+    finally:
+        _remove(scratch)
+
+
+def _sync(path: Path) -> None:
+    """Without this a power cut can leave the new name pointing at empty files."""
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb+") as handle:
+                os.fsync(handle.fileno())
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise UserError(f"{path} is missing. Check the path, or copy the whole folder.") from None
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+
+
+def write_versioned(path: Path, kind: str, fields: dict[str, Any]) -> None:
+    write_json(path, {"format": f"simultrans-{kind}", "format_version": FORMATS[kind], **fields})
+
+
+def read_versioned(path: Path, kind: str) -> dict[str, Any]:
+    fields = read_json(path)
+    if not isinstance(fields, dict) or fields.pop("format", None) != f"simultrans-{kind}":
+        raise UserError(f"{path} is not a simultrans {kind} file. Check the path.")
+    version = fields.pop("format_version", None)
+    if not isinstance(version, int) or version > FORMATS[kind]:
+        raise UserError(
+            f"{path} has {kind} format version {version}, and this release reads up to "
+            f"{FORMATS[kind]}. Upgrade simultrans."
+        )
+    return fields
+
+
+def sha256(*paths: Path) -> str:
+    """The digest of the files' bytes, one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as handle:
+            while block := handle.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()

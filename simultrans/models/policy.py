@@ -1,0 +1,44 @@
+"""The network behind every learned policy."""
+
+import torch
+from torch import Tensor, nn
+
+from simultrans.config import Settings
+
+
+class PolicyShape(Settings):
+    vector_size: int
+    scalar_size: int
+    actions: int
+    layers: tuple[int, ...]
+    bottleneck: int = 0  # If set, the vectors shrink to this, lest they drown the scalars.
+
+
+class PolicyNetwork(nn.Module):
+    def __init__(self, shape: PolicyShape) -> None:
+        super().__init__()
+        self.shape = shape
+        width = shape.vector_size
+        self.squeeze: nn.Module = nn.Identity()
+        if width and shape.bottleneck:
+            self.squeeze = nn.Linear(width, shape.bottleneck)
+            width = shape.bottleneck
+        width += shape.scalar_size
+        self.trunk = nn.Sequential()
+        for size in shape.layers:
+            self.trunk.extend([nn.Linear(width, size), nn.ReLU()])
+            width = size
+        self.scores = nn.Linear(width, shape.actions)
+        self.value = nn.Linear(width, 1)
+        with torch.no_grad():  # Start undecided.
+            for parameter in (*self.scores.parameters(), *self.value.parameters()):
+                parameter.mul_(0.1)
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, size] to action scores [B, actions] and state values [B]."""
+        vectors, scalars = observations.split([self.shape.vector_size, self.shape.scalar_size], 1)
+        if not isinstance(self.squeeze, nn.Identity):
+            # Adam moves all of a wide layer's weights at once; the factor keeps that step modest.
+            vectors = self.squeeze(vectors) * 0.2
+        hidden = self.trunk(torch.cat([vectors, scalars], dim=1))
+        return self.scores(hidden), self.value(hidden)[:, 0]

@@ -1,0 +1,1 @@
+"""The incremental translator: its interface, back ends, caches, folders and server."""

@@ -1,0 +1,66 @@
+"""The incremental translator interface.
+
+A request says everything that its answer depends on, so a translator holds caches but no sessions:
+it can be restarted, or shared by any number of envs, and no unread word can reach it.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+from simultrans.nmt.model import ModelInfo
+
+END = ""  # Follows the last word of a source that has ended.
+
+
+class Detail(IntEnum):
+    WORDS = 0
+    SCALARS = 1
+    VECTORS = 2  # And the scalars.
+
+
+class Request(NamedTuple):
+    """Asks for the next words. Before the source has ended there is always at least one."""
+
+    source: tuple[str, ...]
+    target: tuple[int, ...] = ()  # The tokens written so far.
+    reads: tuple[int, ...] = ()  # For each of them, the length of `source` when it was written.
+    limit: int = 1
+    floor: float = 0.0  # Stop at a word, other than the first, less probable than this.
+    detail: Detail = Detail.WORDS
+
+
+class Word(NamedTuple):
+    text: str
+    tokens: tuple[int, ...]
+    probability: float
+
+
+class Scalars(NamedTuple):
+    """What the translator thinks of its candidate, the first word of an answer."""
+
+    word_probability: float
+    probability: float  # This and the following describe the word's first token.
+    margin: float
+    entropy: float
+    end_probability: float
+    last_word_attention: float
+    previous_word_attention: float
+    other_attention: float  # On the prompt and the source's end token.
+    attention_distance: float  # From the last token read.
+    next_probability: float  # This and the following describe the token after the word.
+    next_end_probability: float
+    next_last_word_attention: float
+
+
+class Answer(NamedTuple):
+    words: list[Word]
+    scalars: Scalars | None = None
+    # float16: encoder context, decoder context, last word's embedding, candidate's embedding.
+    vectors: bytes = b""
+
+
+class Translator(Protocol):
+    info: ModelInfo
+
+    def answer(self, requests: Sequence[Request]) -> list[Answer]: ...

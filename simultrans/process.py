@@ -1,0 +1,19 @@
+"""Memory settings for a process that is ours. Commands and actors apply them; library code doesn't."""
+
+import ctypes
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def tune_memory() -> None:
+    """Call before importing torch. Child processes inherit the environment variables."""
+    # Sentences give every batch new shapes, so oneDNN's default cache only fragments the heap.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    if platform.libc_ver()[0] == "glibc":
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        # By default each large tensor goes back to the kernel, only to be faulted in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 29)

@@ -1,0 +1,44 @@
+"""Progress goes to stderr, so that stdout holds results alone."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+_console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+_LOG_EVERY_SECONDS = 20
+
+
+def say(message: str) -> None:
+    _console.print(message)
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    """Yield `update(done, note)`: a live bar in a terminal, an occasional line in a log file."""
+    if _console.is_terminal:
+        with Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[note]}", markup=False),
+            console=_console,
+            transient=True,
+            redirect_stdout=False,
+        ) as bar:
+            task = bar.add_task(title, total=total, note="")
+            yield lambda done, note: bar.update(task, completed=done, note=note)
+        return
+
+    last = time.monotonic()
+
+    def log(done: int, note: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _LOG_EVERY_SECONDS:
+            last = time.monotonic()
+            say(f"{title}: {done:,}/{total:,} {note}")
+
+    yield log

@@ -1,0 +1,1 @@
+"""YAML recipes and the steps that run them."""

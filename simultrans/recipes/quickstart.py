@@ -1,0 +1,54 @@
+"""The quickstart: a policy over t5-small, trained from the English sentences that we ship."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
+from simultrans.evaluation.evaluate import EvaluationSettings
+from simultrans.nmt.loading import load_model, load_translator
+from simultrans.progress import say
+from simultrans.recipes import steps
+from simultrans.streaming.driver import drive
+from simultrans.streaming.machine import Machine
+from simultrans.streaming.specs import load_policy
+from simultrans.trainers.policy_settings import policy_settings
+
+MODEL = "google-t5/t5-small"
+EXAMPLE = "A woman in a yellow coat is waiting for the train with her two children."
+_TEST_ONE_IN = 10
+_BASELINES = (
+    "batch",
+    "monotone",
+    *(f"wait-k:{k}" for k in (2, 3, 4, 6)),
+    *(f"random:{p}" for p in (0.5, 0.6, 0.7)),
+)
+
+
+class Outcome(NamedTuple):
+    scores: list[dict[str, Any]]
+    policy: Path
+    example: Machine
+
+
+def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str | None) -> Outcome:
+    settings = policy_settings(overrides, "pretrained")
+    say(f"1/3 Loading {MODEL} (a 240 MB download on first use).")
+    info = load_model(MODEL, pair).info
+    sample = Sentences.read(SAMPLE_SENTENCES, None)
+    test = sample.select(range(0, len(sample), _TEST_ONE_IN))
+    rest = sample.select([i for i in range(len(sample)) if i % _TEST_ONE_IN])
+    job = steps.PolicyJob.plan(settings.learner, settings, info, rest, None)
+
+    say(
+        f"2/3 Learning when to WAIT and when to COMMIT, on {len(job.train)} English sentences. "
+        "The reward is agreement with the model's own full-sentence output."
+    )
+    (policy,) = steps.train_policies(MODEL, info, [job], out, address)
+
+    say(f"3/3 Comparing with the baselines on {len(test)} sentences that training never saw.")
+    translator = load_translator(MODEL, pair)
+    scoring = EvaluationSettings(wait_penalty=settings.wait_penalty, latency=settings.latency)
+    scores = steps.evaluate_run(translator, [policy], _BASELINES, test, scoring, out)
+    (example,) = drive(translator, load_policy(str(policy)), [EXAMPLE.split()])
+    return Outcome(scores, policy, example)

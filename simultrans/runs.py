@@ -1,0 +1,95 @@
+"""A run folder: its manifest, and the rule that a rerun resumes but never mixes configs."""
+
+import json
+import platform
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+import simultrans
+from simultrans.errors import UserError
+from simultrans.files import atomic, read_versioned, write_versioned
+
+_LIBRARIES = ("torch", "ray", "gymnasium", "transformers", "sacrebleu", "sentencepiece")
+_KEPT_CHECKPOINTS = 2
+
+
+def read_manifest(run: Path) -> dict[str, Any]:
+    path = run / "manifest.json"
+    return read_versioned(path, "run") if path.exists() else {"steps": {}}
+
+
+def check_step(run: Path, step: str, config: Mapping[str, Any], data: Mapping[str, str]) -> None:
+    """Refuse to continue `step` under another config, or on other data, than it began with."""
+    recorded = read_manifest(run)["steps"].get(step)
+    if recorded is None:
+        return
+    changed = list(differences(recorded["config"], json.loads(json.dumps(config))))
+    changed += [f"the {name} differs" for name in data if recorded["data"].get(name) != data[name]]
+    if changed:
+        raise UserError(
+            f"{run} holds '{step}' made with other settings: {'; '.join(changed)}. "
+            "Use the same settings to resume, or choose another --out."
+        )
+
+
+def differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
+    """Describe changed values. A key that an older release did not record is no change."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old:
+            yield from differences(old[name], new.get(name), f"{key}.{name}" if key else name)
+    elif old != new:
+        yield f"{key} was {json.dumps(old)}, now {json.dumps(new)}"
+
+
+@contextmanager
+def open_step(
+    run: Path, step: str, config: Mapping[str, Any], data: Mapping[str, str]
+) -> Iterator[None]:
+    """Record `step` in the manifest, and keep other processes out of it while it runs."""
+    if run.exists() and not run.is_dir():
+        raise UserError(f"{run} is a file. Give a folder as --out.")
+    (run / ".locks").mkdir(parents=True, exist_ok=True)
+    lock = FileLock(run / ".locks" / f"step-{step.replace('/', '-')}")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"Another process is running '{step}' in {run}. Wait for it, or choose another --out."
+        ) from None
+    try:
+        with FileLock(run / ".locks" / "manifest"):
+            check_step(run, step, config, data)
+            manifest = read_manifest(run)
+            versions = {"simultrans": simultrans.__version__, "python": platform.python_version()}
+            versions |= {name: version(name) for name in _LIBRARIES}
+            manifest["steps"].setdefault(
+                step, {"config": config, "data": data, "versions": versions}
+            )
+            write_versioned(run / "manifest.json", "run", manifest)
+        yield
+    finally:
+        lock.release()
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """The complete checkpoints in `folder`, oldest first. Unfinished ones have another name."""
+    return sorted(path for path in folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name))
+
+
+@contextmanager
+def new_checkpoint(folder: Path, step: int) -> Iterator[Path]:
+    """Yield an empty folder that becomes the newest checkpoint; older ones go only after that."""
+    with atomic(folder / f"step-{step:010d}") as scratch:
+        scratch.mkdir()
+        yield scratch
+    for old in checkpoints(folder)[:-_KEPT_CHECKPOINTS]:
+        old.rename(old.with_name(f".{old.name}.replaced"))
+    for leftover in folder.glob(".step-*"):
+        shutil.rmtree(leftover)

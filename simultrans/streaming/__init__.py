@@ -1,0 +1,1 @@
+"""The WAIT/COMMIT state machine and the policies that drive it."""

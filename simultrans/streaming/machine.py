@@ -1,0 +1,105 @@
+"""The one WAIT/COMMIT state machine, driven alike by training, evaluation and translation."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Literal
+
+from simultrans.nmt.interface import END, Answer, Detail, Request, Word
+
+Pacing = Literal["read-write", "thesis"]
+
+# A phrase is the candidate and the likely words after it.
+PHRASE_WORDS = 4
+PHRASE_FLOOR = 0.5
+
+
+class Action(IntEnum):
+    WAIT = 0
+    COMMIT = 1
+    COMMIT_PHRASE = 2
+
+
+def length_cap(words_read: int) -> int:
+    """The most words that may be written. It grows with what is read, to give nothing away."""
+    return 2 * words_read + 10
+
+
+class Machine:
+    """One sentence. Ask the translator `request()`, pass its answer to `receive()`, then `act()`.
+
+    WAIT needs no answer. Once the source has ended, `receive()` writes the rest and it is `done`.
+    """
+
+    def __init__(self, source: Sequence[str], pacing: Pacing = "read-write", index: int = 0) -> None:
+        self.pacing, self.index = pacing, index
+        self._whole = (*source, END)
+        self.read = min(1, len(source))
+        self.words: list[str] = []
+        self.delays: list[int] = []
+        self.actions: list[Action] = []
+        self.done = not source
+        self.answer: Answer | None = None  # For the current state, once received.
+        self.passed_over: Word | None = None  # The candidate that the last WAIT turned down.
+        self._target: tuple[int, ...] = ()
+        self._reads: tuple[int, ...] = ()
+
+    @property
+    def ended(self) -> bool:
+        """The end of the source is known with its last word."""
+        return self._whole[self.read] == END
+
+    @property
+    def source(self) -> tuple[str, ...]:
+        """The words read so far."""
+        return self._whole[: self.read]
+
+    @property
+    def lag(self) -> int:
+        return self.read - len(self.words)
+
+    @property
+    def candidate(self) -> Word:
+        assert self.answer is not None, "The translator has not been asked about this state."
+        return self.answer.words[0]
+
+    def request(self, detail: Detail = Detail.WORDS, limit: int = 1, floor: float = 0.0) -> Request:
+        if self.ended:
+            return self.hindsight()
+        room = length_cap(self.read) - len(self.words)
+        return Request(self.source, self._target, self._reads, min(limit, room), floor, detail)
+
+    def hindsight(self) -> Request:
+        """Asks for the rest, given the whole source. Until that has ended, this is look-ahead:
+        rewards and the oracle may use it, observations and policies may not."""
+        room = length_cap(len(self._whole) - 1) - len(self.words)
+        return Request(self._whole, self._target, self._reads, room)
+
+    def receive(self, answer: Answer) -> None:
+        if self.ended:
+            self._write(answer.words)
+            self.done = True
+        else:
+            self.answer = answer
+
+    def act(self, action: Action) -> None:
+        if self.ended:  # Only a one-word source gets here: there is nothing left to decide.
+            return
+        self.actions.append(action)
+        if action == Action.WAIT:
+            self.passed_over = self.answer.words[0] if self.answer else None
+        else:
+            assert self.answer is not None, "COMMIT needs the translator's answer."
+            self._write(self.answer.words[: None if action == Action.COMMIT_PHRASE else 1])
+            self.passed_over = None
+        # At the cap a COMMIT reads too: the translation cannot end before the source does.
+        capped = len(self.words) >= length_cap(self.read)
+        if action == Action.WAIT or self.pacing == "thesis" or capped:
+            self.read += 1
+        self.answer = None
+
+    def _write(self, words: Sequence[Word]) -> None:
+        for word in words:
+            self.words.append(word.text)
+            self.delays.append(self.read)
+            self._target += word.tokens
+            self._reads += (self.read + self.ended,) * len(word.tokens)

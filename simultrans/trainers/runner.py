@@ -1,0 +1,90 @@
+"""An env runner that returns arrays. RLlib's episode objects cost more than the translator does."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+# How often a warm start strays from the oracle, so that it also shows how to recover.
+_STRAY = 0.1
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to sample. It carries the weights, so no runner can act on stale ones."""
+
+    weights: dict[str, np.ndarray]
+    seed: tuple[int, ...]
+    length: int | None  # Steps per env; None plays one whole episode in each.
+    epsilon: float | None  # None samples from the policy's own distribution.
+    repeats: int = 1
+    oracle: bool = False
+
+
+@dataclass(frozen=True)
+class Rollout:
+    observations: np.ndarray  # [T + 1, envs, size], float16
+    actions: np.ndarray  # [T, envs], as are the next four
+    rewards: np.ndarray
+    terminated: np.ndarray
+    valid: np.ndarray  # False where a slot was between episodes.
+    taught: np.ndarray  # The oracle's actions in a warm start; otherwise those taken.
+    returns: list[float]  # Of the episodes that ended: BLEU less the latency cost.
+
+
+class ArrayEnvRunner(SingleAgentEnvRunner):
+    _observation: np.ndarray | None = None
+    _between: np.ndarray
+
+    def collect(self, order: Order) -> Rollout:
+        env = self.env.unwrapped
+        self.module.set_state(order.weights)
+        rng = np.random.default_rng([*order.seed, self.worker_index or 0])
+        # Held back until the rollout is whole, so that a failed one is never carried on from.
+        observation, self._observation = self._observation, None
+        if observation is None or order.length is None:
+            seed, options = int(rng.integers(2**31)), {"repeats": order.repeats}
+            observation, _ = env.reset(seed=seed, options=options)
+            self._between = np.zeros(env.num_envs, bool)
+
+        observations, returns = [observation.astype(np.float16)], []
+        steps: list[tuple[np.ndarray, ...]] = []
+        while len(steps) < order.length if order.length else not self._between.all():
+            taught = env.oracle_actions() if order.oracle else None
+            actions = self._choose(observation, order.epsilon, taught, rng)
+            observation, rewards, terminated, _, infos = env.step(actions)
+            observations.append(observation.astype(np.float16))
+            steps.append(
+                (actions, rewards, terminated, ~self._between, actions if taught is None else taught)
+            )
+            self._between = terminated
+            returns += _returns(infos)
+        self._observation = observation
+        actions, rewards, terminated, valid, taught = map(np.stack, zip(*steps, strict=True))
+        return Rollout(np.stack(observations), actions, rewards, terminated, valid, taught, returns)
+
+    @torch.inference_mode()
+    def _choose(
+        self,
+        observation: np.ndarray,
+        epsilon: float | None,
+        taught: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        scores = self.module.network(torch.from_numpy(observation))[0].numpy()
+        if taught is not None:
+            best, epsilon = taught, _STRAY
+        elif epsilon is None:
+            return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+        else:
+            best = scores.argmax(axis=1)
+        count, actions = scores.shape
+        return np.where(rng.random(count) < epsilon, rng.integers(actions, size=count), best)
+
+
+def _returns(infos: dict[str, Any]) -> list[float]:
+    if "bleu" not in infos:
+        return []
+    return (infos["bleu"] - infos["latency_cost"])[infos["_bleu"]].tolist()
