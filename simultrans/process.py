@@ -9,8 +9,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 def tune_memory() -> None:
     """Call before importing torch. Child processes inherit the environment variables."""
-    # Sentences give every batch new shapes, so oneDNN's default cache only fragments the heap.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    # Sentences give every batch new shapes, and the default cache of kernels fragments the heap.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "384")
     if platform.libc_ver()[0] == "glibc":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         # By default each large tensor goes back to the kernel, only to be faulted in again.

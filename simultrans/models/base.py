@@ -82,6 +82,7 @@ class Seq2Seq(nn.Module, ABC):
     dim: int
     causal: bool  # Reading more leaves the rows of earlier tokens as they are.
     decoder_state_reads_source: bool
+    recurrent = False  # Of the past, only the last row matters.
     target_embedding: nn.Embedding
 
     @abstractmethod

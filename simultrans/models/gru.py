@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from simultrans.config import Settings
 from simultrans.models.base import Decoded, Encoded, Seq2Seq, Tokens, hide_unread
-from simultrans.models.layers import Dropout, Linear
+from simultrans.models.layers import GRU, Dropout, Linear
 
 
 class GRUShape(Settings):
@@ -25,20 +25,22 @@ class GRUShape(Settings):
     dropout: float = 0.0
 
 
-def _carry_on(gru: nn.GRU, x: Tensor, tokens: Tokens, part: int) -> Tensor:
-    return gru(x, tokens.past[part][None, :, -1].contiguous() if tokens.past else None)[0]
+def _carry_on(gru: GRU, x: Tensor, tokens: Tokens, part: int) -> Tensor:
+    return gru.carry_on(x, tokens.past[part][:, -1] if tokens.past else None)
 
 
 class DecoderLayer(nn.Module):
     def __init__(self, inputs: int, dim: int) -> None:
         super().__init__()
-        self.gru = nn.GRU(inputs, dim, batch_first=True)
+        self.gru = GRU(inputs, dim, batch_first=True)
         self.to_key = Linear(dim, dim, bias=False)
         self.combine = Linear(2 * dim, dim)
         self.norm = nn.LayerNorm(dim)
 
 
 class GRUTranslator(Seq2Seq):
+    recurrent = True
+
     def __init__(self, shape: GRUShape) -> None:
         super().__init__()
         self.shape, self.dim, self.causal = shape, shape.dim, shape.causal
@@ -46,7 +48,7 @@ class GRUTranslator(Seq2Seq):
         dim, embedding = shape.dim, shape.embedding_dim
         self.source_embedding = nn.Embedding(shape.source_vocabulary, embedding)
         self.target_embedding = nn.Embedding(shape.target_vocabulary, embedding)
-        self.encoder = nn.GRU(embedding, dim, batch_first=True, bidirectional=not shape.causal)
+        self.encoder = GRU(embedding, dim, batch_first=True, bidirectional=not shape.causal)
         self.decoder = nn.ModuleList(
             DecoderLayer(dim if i else embedding, dim) for i in range(shape.decoder_layers)
         )

@@ -4,21 +4,53 @@ import torch
 from torch import Tensor, nn
 
 
-class Linear(nn.Linear):
-    """A linear layer that can switch to oneDNN for inference: twice MKL's speed on AMD CPUs."""
+def _pack(weight: Tensor) -> Tensor | None:
+    """A weight laid out for oneDNN, which has twice MKL's speed on AMD CPUs. None without oneDNN."""
+    usable = torch.backends.mkldnn.is_available() and weight.is_cpu
+    if usable and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
+        return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 64)
+    return None
 
+
+def _packed_linear(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    # oneDNN compiles a kernel for each number of rows, so that number is rounded up a little.
+    rows = len(x)
+    if spare := -rows % max(1, 1 << rows.bit_length() >> 4):
+        x = torch.cat([x, x[:spare]])
+    return torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")[:rows]
+
+
+class Linear(nn.Linear):
     _packed: Tensor | None = None
 
     def freeze(self) -> None:
-        """Call once the weights are final. Does nothing where oneDNN is not to be had."""
-        usable = torch.backends.mkldnn.is_available() and self.weight.device.type == "cpu"
-        if usable and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
-            self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), 64)
+        self._packed = _pack(self.weight)
 
     def forward(self, input: Tensor) -> Tensor:
         if self._packed is None:
             return super().forward(input)
-        return torch.ops.mkldnn._linear_pointwise(input, self._packed, self.bias, "none", [], "")
+        return _packed_linear(input, self._packed, self.bias)
+
+
+class GRU(nn.GRU):
+    """One layer, batch first."""
+
+    _packed: tuple[Tensor | None, Tensor | None] = (None, None)
+
+    def freeze(self) -> None:
+        weights = dict(self.named_parameters())
+        self._packed = _pack(weights["weight_ih_l0"]), _pack(weights["weight_hh_l0"])
+        self._biases = weights["bias_ih_l0"].detach(), weights["bias_hh_l0"].detach()
+
+    def carry_on(self, x: Tensor, hidden: Tensor | None) -> Tensor:
+        """x: [B, T, inputs].  hidden: [B, size], or None to start afresh.  Returns [B, T, size]."""
+        from_input, from_hidden = self._packed
+        if from_input is None or from_hidden is None or hidden is None or x.shape[1] > 1:
+            return self(x, None if hidden is None else hidden[None].contiguous())[0]
+        fed = _packed_linear(x[:, 0], from_input, self._biases[0]).unflatten(1, (3, -1))
+        kept = _packed_linear(hidden, from_hidden, self._biases[1]).unflatten(1, (3, -1))
+        reset, update = (fed[:, :2] + kept[:, :2]).sigmoid_().unbind(1)
+        return torch.addcmul(fed[:, 2], reset, kept[:, 2]).tanh_().lerp_(hidden, update)[:, None]
 
 
 class Dropout(nn.Dropout):
@@ -34,8 +66,8 @@ class Dropout(nn.Dropout):
 
 
 def freeze(model: nn.Module) -> None:
-    """Prepare a model for inference alone."""
+    """Prepare a model for inference alone. Its weights must not change afterwards."""
     model.eval().requires_grad_(False)
     for module in model.modules():
-        if isinstance(module, Linear):
+        if isinstance(module, Linear | GRU):
             module.freeze()

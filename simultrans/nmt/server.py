@@ -22,17 +22,17 @@ _RESTARTS = 3
 
 class NMTServer:
     def __init__(
-        self, model: str | dict[str, bytes], pair: str | None, cache_mb: float, threads: int
+        self, model: str | list[ray.ObjectRef], pair: str | None, cache_mb: float, threads: int
     ) -> None:
         """`model` is a Hugging Face name, or a folder's files: this node may not have the folder."""
         tune_memory()
         torch.set_num_threads(threads)
         with tempfile.TemporaryDirectory() as folder:
-            if isinstance(model, dict):
-                for name, content in model.items():
+            if isinstance(model, list):
+                for name, content in ray.get(model[0]).items():
                     Path(folder, name).write_bytes(content)
             self._translator = load_translator(
-                folder if isinstance(model, dict) else model, pair, cache_mb
+                folder if isinstance(model, list) else model, pair, cache_mb
             )
         self._calls = 0
 
@@ -84,9 +84,11 @@ def serve(
         raise UserError("Ray is not running. Enter simultrans.cluster.session.ray_session() first.")
     name = name or f"nmt-{uuid.uuid4().hex[:12]}"
     folder = Path(model)
-    source: str | dict[str, bytes] = str(model)
+    source: str | list[ray.ObjectRef] = str(model)
     if folder.is_dir():
-        source = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+        files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+        # Wrapped, so that the actor fetches it; held here, so that a restarted one can too.
+        source = [ray.put(files)]
     actor = (
         ray.remote(NMTServer)
         .options(

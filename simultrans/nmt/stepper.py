@@ -70,7 +70,7 @@ class Stepper:
         # Rows: nothing written or something, each with the source open or ended.
         allowed = torch.stack([~ends, torch.ones_like(ends), opens & ~ends, opens | closes | ends])
         self._unwritable = (~writable).nonzero()[:, 0].to(self.device)
-        self._barred = (~(allowed & writable)).to(self.device)
+        self._barred = torch.where(allowed & writable, 0.0, -torch.inf).to(self.device)
 
     def _tokenise_source(self, source: tuple[str, ...]) -> tuple[list[int], list[int]]:
         """The tokens, and how many of them there are after 0, 1, 2... elements of `source`."""
@@ -115,6 +115,8 @@ class Stepper:
         if not any(past):
             return Tokens.of(new, self.device)
         start = torch.tensor([len(rows) for rows in past], device=self.device)
+        if self.network.recurrent:
+            past = [rows[-1:] for rows in past]
         return Tokens.of(new, self.device, store.gather(past, parts, left=True), start)
 
     def _encode(self, sources: list[tuple[str, ...]]) -> dict[tuple[str, ...], list[int]]:
@@ -175,12 +177,12 @@ class Stepper:
     ) -> list[Step]:
         logits = self.network.logits(output)
         chances = logits.softmax(dim=1)
-        top, best = logits.index_fill(1, self._unwritable, -torch.inf).max(dim=1, keepdim=True)
         situations = [2 * bool(target) + (source[-1] == END) for source, target, _ in prefixes]
         expected = torch.linalg.vecdot(chances, logits)
         log_sum = logits.amax(dim=1) - chances.amax(dim=1).log()
-        logits.masked_fill_(self._barred[situations], -torch.inf)
-        first, opener = logits.max(dim=1, keepdim=True)
+        top, best = _largest(logits.index_fill_(1, self._unwritable, -torch.inf))
+        logits += self._barred.index_select(0, torch.tensor(situations, device=self.device))
+        first, opener = _largest(logits)
         second = logits.scatter_(1, opener, -torch.inf).amax(dim=1, keepdim=True)
         likeliest = (torch.cat([top, first, second], dim=1) - log_sum[:, None]).exp()
         columns = (
@@ -204,6 +206,14 @@ class Stepper:
                 ),
             )
         )
+
+
+def _largest(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's largest value and its column, as [B, 1]. On a CPU, NumPy finds them far faster."""
+    if not scores.is_cpu:
+        return scores.max(dim=1, keepdim=True)
+    columns = torch.from_numpy(scores.numpy().argmax(axis=1, keepdims=True))
+    return scores.gather(1, columns), columns
 
 
 def _describe_attention(attention: Tensor, bounds: Tensor) -> Tensor:

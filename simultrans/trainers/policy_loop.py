@@ -1,5 +1,6 @@
 """Training one policy to the end: progress, validation, logs, checkpoints, resume and export."""
 
+import logging
 import time
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ def run_training(
     name: str,
 ) -> None:
     """Write the policy with the best validation return to `run/policies/name`."""
+    logging.getLogger("ray.rllib").setLevel(logging.ERROR)
     algorithm = algorithm_config(settings, server, train, validation).build_algo()
     try:
         folder = run / "checkpoints" / name
