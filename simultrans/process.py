@@ -1,4 +1,4 @@
-"""Memory settings for a process that is ours. Commands and actors apply them; library code doesn't."""
+"""Memory settings for a process that is ours. Commands and actors apply them, not the library."""
 
 import ctypes
 import os

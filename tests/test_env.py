@@ -27,7 +27,7 @@ def make(translator, sources=SOURCES, references=REFERENCES, **options):
 
 
 def play(env, script, index=0):
-    """Repeat the script to the end. Returns each step's observation, reward and text, and the info."""
+    """Repeat the script to the end. Returns (observation, reward, text) per step, and the info."""
     steps = [(env.reset(options={"index": index})[0], 0.0, env.render())]
     while True:
         action = script[(len(steps) - 1) % len(script)] % env.action_space.n
@@ -38,7 +38,9 @@ def play(env, script, index=0):
             return steps, info
 
 
-@pytest.mark.parametrize("options", [{}, {"pacing": "thesis"}, {"phrases": True, "reward": "regret"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"pacing": "thesis"}, {"phrases": True, "reward": "regret"}]
+)
 def test_check_env(translator, options):
     check_env(make(translator, render_mode="ansi", **options).unwrapped)
 
@@ -51,7 +53,9 @@ def test_no_look_ahead(untrained, shared, one, other, script, pacing):
     for rest, reference in ((one, "ann sees"), (other, "bob buys bread again and again")):
         source = " ".join(shared + rest)
         options = {"pacing": pacing, "features": "both", "reward": "regret", "phrases": True}
-        steps, _ = play(make(untrained, [source], [reference], render_mode="ansi", **options), script)
+        steps, _ = play(
+            make(untrained, [source], [reference], render_mode="ansi", **options), script
+        )
         within = [s for s in steps if len(s[2].splitlines()[0].split()) - 1 <= len(shared)]
         seen.append(within)
     assert [text for _, _, text in seen[0]] == [text for _, _, text in seen[1]] != []
@@ -88,7 +92,9 @@ def test_rewards_sum_to_bleu_less_the_latency_cost(
 ):
     options = {"pacing": pacing, "wait_penalty": 0.1, "latency": latency}
     references = REFERENCES if referenced else None
-    steps, info = play(make(translator, SOURCES, references, reward=reward, **options), script, index)
+    steps, info = play(
+        make(translator, SOURCES, references, reward=reward, **options), script, index
+    )
     whole = play(make(translator), [0], index)[1]["translation"]
     reference, length = REFERENCES[index] if referenced else whole, len(SOURCES[index].split())
 
@@ -147,7 +153,9 @@ def test_vector_env_single_env_and_translate_agree(translator, toy_model, cli):
     observations, _ = vector.reset(seed=0, options={"index": range(len(SOURCES))})
     longest = max(len(steps) for steps, _ in single)
     for t in range(1, longest + 1):
-        observations, rewards, done, _, infos = vector.step(np.full(len(SOURCES), script[(t - 1) % 2]))
+        observations, rewards, done, _, infos = vector.step(
+            np.full(len(SOURCES), script[(t - 1) % 2])
+        )
         for slot, (steps, info) in enumerate(single):
             if t < len(steps):
                 np.testing.assert_allclose(observations[slot], steps[t][0], atol=5e-3)

@@ -19,7 +19,9 @@ from simultrans.metrics.quality import (
 # Made-up traces, scored by SimulEval 1.1.4 and OmniSTEval 0.1.10.
 CASES_FILE = Path(__file__).parent / "data" / "latency-cases.jsonl"
 CASES = [json.loads(line) for line in CASES_FILE.read_text().splitlines()]
-sentences = st.lists(st.sampled_from(["a", "The", "the", "cat,", "sat.", "3.5", "(on)"]), max_size=9)
+sentences = st.lists(
+    st.sampled_from(["a", "The", "the", "cat,", "sat.", "3.5", "(on)"]), max_size=9
+)
 
 
 def test_latency_equals_the_reference_tools(cli):
@@ -27,7 +29,9 @@ def test_latency_equals_the_reference_tools(cli):
     assert len(scored) == len(CASES) == 60
     for line, case in zip(scored, CASES, strict=True):
         row = json.loads(line)
-        assert {key: row[key] for key in case["expected"]} == pytest.approx(case["expected"], abs=1e-6)
+        assert {key: row[key] for key in case["expected"]} == pytest.approx(
+            case["expected"], abs=1e-6
+        )
 
 
 def test_an_empty_prediction_has_no_latency():
@@ -55,7 +59,9 @@ def test_the_reward_is_sacrebleus_sentence_bleu(words, reference):
 def test_summed_statistics_give_corpus_bleu(rows):
     hypotheses, references = ([" ".join(row[i]) for row in rows] for i in (0, 1))
     sums = bleu_statistics(hypotheses, references, False).sum(axis=0).tolist()
-    assert bleu_from_statistics(sums) == pytest.approx(corpus_bleu(hypotheses, references, False)[0])
+    assert bleu_from_statistics(sums) == pytest.approx(
+        corpus_bleu(hypotheses, references, False)[0]
+    )
 
 
 def test_gain_is_paired_and_measured_against_the_best_of_the_curve():

@@ -71,7 +71,10 @@ def test_filters_say_what_they_dropped(tmp_path, cli):
     assert decoded == splits[0][7][1]
 
     assert cli(*arguments, "--out", tmp_path / "corpus").ok
-    assert "vocabulary was 8000" in cli(*arguments, "--out", tmp_path / "corpus", "vocabulary=900").error
+    assert (
+        "vocabulary was 8000"
+        in cli(*arguments, "--out", tmp_path / "corpus", "vocabulary=900").error
+    )
     assert "not a corpus" in cli(*arguments, "--out", tmp_path).error
     assert "Set it above" in cli(*arguments, "--out", tmp_path / "small", "vocabulary=100").error
     assert not (tmp_path / "small").exists()
@@ -79,7 +82,10 @@ def test_filters_say_what_they_dropped(tmp_path, cli):
 
 def test_references_stay_raw(tmp_path, cli):
     options = ["--train", SAMPLE_SENTENCES, "--test", SAMPLE_SENTENCES.with_name("none")]
-    assert "does not exist" in cli("prepare", "--language", "en", *options, "--out", tmp_path / "c").error
+    assert (
+        "does not exist"
+        in cli("prepare", "--language", "en", *options, "--out", tmp_path / "c").error
+    )
     settings = ["tokenizer=moses", "vocabulary=50", "lowercase=[en]"]
     assert cli("prepare", "--language", "en", *options[:2], "--out", tmp_path / "c", *settings).ok
     raw = set(SAMPLE_SENTENCES.read_text().splitlines())

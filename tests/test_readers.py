@@ -35,7 +35,9 @@ def layouts(pairs, header):
     """Each format's files, by name."""
     rows = [("English", "German")] * header + pairs
     return {
-        "aligned": {f"a.{x}": "".join(row[i] + "\n" for row in rows) for i, x in enumerate(LANGUAGES)},
+        "aligned": {
+            f"a.{x}": "".join(row[i] + "\n" for row in rows) for i, x in enumerate(LANGUAGES)
+        },
         "tsv": {"a.tsv": "".join("\t".join(row) + "\n" for row in rows)},
         "spreadsheet-tsv": {"a.tsv": table(rows, delimiter="\t")},
         "quoted-tsv": {"a.tsv": table(rows, delimiter="\t", quoting=csv.QUOTE_ALL)},
@@ -43,7 +45,8 @@ def layouts(pairs, header):
         "semicolons": {"a.csv": table(rows, delimiter=";")},
         "jsonl": {
             "a.jsonl": "".join(
-                json.dumps({"id": 1, "de": de, "en": en}, ensure_ascii=False) + "\n" for en, de in pairs
+                json.dumps({"id": 1, "de": de, "en": en}, ensure_ascii=False) + "\n"
+                for en, de in pairs
             )
         },
     }
@@ -102,7 +105,9 @@ def test_columns_are_found_by_name_or_as_told(tmp_path):
     rows = [("id", "de-DE", "en_US"), *((i, de, en) for i, (en, de) in enumerate(PAIRS))]
     assert read(tmp_path, {"a.csv": "My corpus\n" + table(rows)}) == PAIRS
     assert read(tmp_path, {"a.csv": table(rows[1:])}, columns=(3, 2)) == PAIRS
-    assert read(tmp_path, {"a.csv": table([("n", "B", "A"), *rows[1:]])}, columns=("A", "B")) == PAIRS
+    assert (
+        read(tmp_path, {"a.csv": table([("n", "B", "A"), *rows[1:]])}, columns=("A", "B")) == PAIRS
+    )
 
 
 @pytest.mark.parametrize("nested", [False, True])

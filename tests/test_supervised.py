@@ -55,7 +55,9 @@ def test_prefix_batches_hide_unread_words_but_not_from_the_end_token(toy_corpus,
     rows = [tuple(toy_corpus.tokens("train", x)[i] for x in ("vf", "en")) for i in range(40)]
     batch = batcher(rows, np.random.default_rng(0))
     visible = batch.target.pack(batch.visible)
-    whole = torch.tensor([len(source) + 1 for source, _ in rows]).repeat_interleave(batch.target.lengths)
+    whole = torch.tensor([len(source) + 1 for source, _ in rows]).repeat_interleave(
+        batch.target.lengths
+    )
     given = batch.source.lengths.repeat_interleave(batch.target.lengths)
     assert (visible < whole).float().mean() > 0.3
     assert (visible == whole)[batch.labels == EOS].all()
@@ -118,7 +120,9 @@ def test_unspaced_japanese_in_both_directions(tmp_path, cli):
     kanji = dict(zip(toy.WORDS, "一二三四五六七八九十山川田木水火金土日月年人口目手", strict=True))
     rows = [("".join(kanji[word] for word in vf.split()), en) for vf, en in toy.pairs(1500, 0)]
     (tmp_path / "text.tsv").write_text("".join(f"{ja}\t{en}\n" for ja, en in rows), "utf-8")
-    result = cli("prepare", "--pair", "ja-en", "--train", tmp_path / "text.tsv", "--out", tmp_path / "c")
+    result = cli(
+        "prepare", "--pair", "ja-en", "--train", tmp_path / "text.tsv", "--out", tmp_path / "c"
+    )
     assert "ja in characters" in result.err
     ja, en = (Corpus(tmp_path / "c").texts("test", language, 10) for language in ("ja", "en"))
     for pair, sources, expected in (("ja-en", ja, en), ("en-ja", en, ja)):
@@ -134,7 +138,9 @@ def test_unspaced_japanese_in_both_directions(tmp_path, cli):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="Needs a GPU.")
 def test_a_gpu_trains_and_translates_as_the_cpu_does(toy_corpus, tmp_path):
-    model = train_translator(toy_corpus, None, NMTSettings(**toy.NMT | {"precision": "auto"}), tmp_path)
+    model = train_translator(
+        toy_corpus, None, NMTSettings(**toy.NMT | {"precision": "auto"}), tmp_path
+    )
     on_gpu, on_cpu = (load_model(model, device=torch.device(name)) for name in ("cuda", "cpu"))
     assert accuracy(model) >= 0.9
     assert translate_whole(on_gpu, SOURCES) == translate_whole(on_cpu, SOURCES)

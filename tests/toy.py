@@ -1,6 +1,6 @@
 """A made-up verb-final language, and tiny models for it.
 
-The source is: subject, one to four objects, verb, up to two adverbs, "stop".
+The source is: subject, one to four objects, verb, one to four adverbs, "stop".
 The target has the verb second, so a translator must wait there, and nowhere else.
 """
 
@@ -17,9 +17,30 @@ from simultrans.trainers.nmt_settings import NMTSettings
 from simultrans.trainers.supervised import new_network
 
 SUBJECTS = {"ana": "ann", "bobu": "bob", "kimu": "kim", "leo": "lee", "mia": "may", "ozu": "otto"}
-OBJECTS = {"pan": "bread", "mizu": "water", "hon": "books", "ki": "trees", "ito": "thread", "su": "nests"}
-VERBS = {"miru": "sees", "kau": "buys", "uru": "sells", "toru": "takes", "osu": "pushes", "hiku": "pulls"}
-ADVERBS = {"ima": "now", "mata": "again", "koko": "here", "yoku": "often", "sugu": "soon", "mo": "too"}
+OBJECTS = {
+    "pan": "bread",
+    "mizu": "water",
+    "hon": "books",
+    "ki": "trees",
+    "ito": "thread",
+    "su": "nests",
+}
+VERBS = {
+    "miru": "sees",
+    "kau": "buys",
+    "uru": "sells",
+    "toru": "takes",
+    "osu": "pushes",
+    "hiku": "pulls",
+}
+ADVERBS = {
+    "ima": "now",
+    "mata": "again",
+    "koko": "here",
+    "yoku": "often",
+    "sugu": "soon",
+    "mo": "too",
+}
 WORDS = SUBJECTS | OBJECTS | VERBS | ADVERBS | {"stop": "end"}
 
 NMT = {

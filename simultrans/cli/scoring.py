@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -59,6 +59,7 @@ def score(
     from simultrans.evaluation.scores import summarise
 
     traces = read_log(log)
+    rows: list[dict[str, Any]]
     if per_sentence:
         rows = [{"index": t.index, "waits": t.waits, **t.latency()} for t in traces]
     else:

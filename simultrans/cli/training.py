@@ -38,11 +38,15 @@ def quickstart(
     print("\nThe learned policy at work (each word read, then the words committed):")
     example = outcome.example
     for read, word in enumerate(example.source, 1):
-        written = (w for w, delay in zip(example.words, example.delays, strict=True) if delay == read)
+        written = (
+            w for w, delay in zip(example.words, example.delays, strict=True) if delay == read
+        )
         print(f"  {word:<10} {' '.join(written) or '(WAIT)'}")
     print(f"  = {' '.join(example.words)}\n\nReport: {out / 'report.html'}\n\nNow try your own:")
     arguments = ["--model", recipe.MODEL, "--pair", pair, "--policy", str(outcome.policy)]
-    print(f'  echo "My sister lives near the sea." | {_program()} translate {shlex.join(arguments)}')
+    print(
+        f'  echo "My sister lives near the sea." | {_program()} translate {shlex.join(arguments)}'
+    )
 
 
 def run(
@@ -124,7 +128,9 @@ def train_policy(
         Path | None,
         typer.Option(help="Its translations. Without them, the reward is agreement with batch."),
     ] = None,
-    valid_source: Annotated[Path | None, typer.Option(help="Default: held out of --source.")] = None,
+    valid_source: Annotated[
+        Path | None, typer.Option(help="Default: held out of --source.")
+    ] = None,
     valid_reference: Annotated[Path | None, typer.Option(help="Its translations.")] = None,
     name: Annotated[
         str | None, typer.Option(help="The folder under policies/. It starts with dqn, pg or ppo.")

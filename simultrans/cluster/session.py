@@ -28,6 +28,8 @@ def private_environment() -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,  # Given one, Ray writes none into ~/.ray.
+        # Otherwise each start prints, as an error, a remark on how RLlib passes its own config.
+        "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
 
@@ -35,8 +37,8 @@ def private_environment() -> dict[str, str]:
 def scratch_home(folder: Path) -> dict[str, str]:
     """The environment that makes `folder` the home of Ray's processes.
 
-    Unless its home holds a cluster config, Ray's dashboard process asks the cloud metadata addresses
-    where it is running, even with usage statistics off. Caches stay where the user has them.
+    Unless its home holds a cluster config, Ray's dashboard process asks the cloud metadata
+    addresses where it runs, even with usage statistics off. Caches stay where the user has them.
     """
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     return {
@@ -61,7 +63,9 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def ray_session(address: str | None = None, cpus: int = 1, worker_logs: bool = False) -> Iterator[None]:
+def ray_session(
+    address: str | None = None, cpus: int = 1, worker_logs: bool = False
+) -> Iterator[None]:
     """Run the body with Ray connected, and at least `cpus` CPUs to schedule on.
 
     Joins `address` or $RAY_ADDRESS (which `ray job submit` sets). With neither, starts a local Ray

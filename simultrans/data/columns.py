@@ -35,10 +35,13 @@ def find_columns(
 ) -> list[int] | None:
     """The position of each language in `header`, or None if this row does not name them all."""
     keys = [_key(cell) for cell in header]
+    schemes: list[list[tuple[str, ...]]]
     if names:
         schemes = [[(_key(name),) for name in names]]
     else:
-        roles = [_SOURCE_NAMES, _TARGET_NAMES] if len(languages) == 2 else [(*_SOURCE_NAMES, "text")]
+        roles = (
+            [_SOURCE_NAMES, _TARGET_NAMES] if len(languages) == 2 else [(*_SOURCE_NAMES, "text")]
+        )
         own = [(code, *_LANGUAGE_NAMES.get(code, ())) for code in languages]
         schemes = [own, [(*a, *b, "text") for a, b in zip(own, roles, strict=True)]]
     for scheme in schemes:

@@ -33,7 +33,9 @@ class Ragged:
 class Corpus:
     def __init__(self, folder: Path) -> None:
         if not (folder / "corpus.json").is_file():
-            raise UserError(f"{folder} is not a prepared corpus. Make one with 'simultrans prepare'.")
+            raise UserError(
+                f"{folder} is not a prepared corpus. Make one with 'simultrans prepare'."
+            )
         self.folder = folder
         self.info = read_versioned(folder / "corpus.json", "corpus")
         self.languages: list[str] = self.info["languages"]

@@ -73,7 +73,9 @@ def extract(archive: Path, member: str, path: Path) -> Path:
         return path
     try:
         with tarfile.open(archive, "r|*") as tar, atomic(path) as scratch:
-            entry = next((e for e in tar if e.isfile() and e.name.removeprefix("./") == member), None)
+            entry = next(
+                (e for e in tar if e.isfile() and e.name.removeprefix("./") == member), None
+            )
             content = entry and tar.extractfile(entry)
             if not content:
                 raise UserError(f"{archive} does not hold {member}. Delete it and fetch it again.")

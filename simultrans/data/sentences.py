@@ -73,4 +73,6 @@ class Sentences:
         return type(self)(tuple(self.sources[i] for i in indices), references, self.origin)
 
     def digest(self) -> str:
-        return hashlib.sha256("\n".join(self.sources + (self.references or ())).encode()).hexdigest()
+        return hashlib.sha256(
+            "\n".join(self.sources + (self.references or ())).encode()
+        ).hexdigest()

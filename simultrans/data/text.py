@@ -29,7 +29,7 @@ _BLOCK = 1 << 16
 
 # The decoder works ahead of the line being read, so it only marks bad bytes. A NUL does as the
 # mark: no text holds one, and UTF-16 with no byte-order mark is full of them.
-codecs.register_error("simultrans-mark", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+codecs.register_error("simultrans-mark", lambda error: ("\0", error.end))
 
 
 def name_of(path: Path | None) -> str:
@@ -55,7 +55,7 @@ def open_bytes(path: Path | None) -> Iterator[io.BufferedReader]:
             elif re.match(rb"BZh\d(1AY&SY|\x17rE8P)", head):
                 raw = io.BufferedReader(bz2.BZ2File(raw), _BLOCK)
             elif head.startswith(b"\xfd7zXZ"):
-                raw = io.BufferedReader(lzma.LZMAFile(raw), _BLOCK)
+                raw = io.BufferedReader(stack.enter_context(lzma.LZMAFile(raw)), _BLOCK)
             elif head.startswith(b"\x28\xb5\x2f\xfd"):
                 import pyarrow
 
@@ -72,7 +72,9 @@ def open_bytes(path: Path | None) -> Iterator[io.BufferedReader]:
             ) from None
 
 
-def raw_lines(path: Path | None, encoding: str = "utf-8", limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+def raw_lines(
+    path: Path | None, encoding: str = "utf-8", limit: int = MAX_LINE_CHARACTERS
+) -> Iterator[str]:
     """Yield lines without their ends. A byte-order mark overrules `encoding`.
 
     Only a line feed ends a line (a carriage return too, if the file opens without any line feed):
@@ -88,9 +90,7 @@ def raw_lines(path: Path | None, encoding: str = "utf-8", limit: int = MAX_LINE_
         end = "\r" if "\r" in sample[:-1] and "\n" not in sample else "\n"
         text = io.TextIOWrapper(raw, encoding, "simultrans-mark", newline=end)
         try:
-            for number, line in enumerate(
-                iter(lambda: text.readline(limit + 2), ""), 1
-            ):
+            for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
                 if "\0" in line:
                     raise UserError(
                         f"{name_of(path)}, line {number}: this is not {encoding.upper()} text, "

@@ -43,7 +43,10 @@ class _Game:
         self.translator = _translator(model, pair, server)
         info = self.translator.info
         self.observer = Observer(info, self.task.features, self.task.phrases)
-        self.sources, self.references = sentences.split_sources(info.source_unit), sentences.references
+        self.sources, self.references = (
+            sentences.split_sources(info.source_unit),
+            sentences.references,
+        )
         self.playable = sentences.complete()
         if not self.playable:
             raise UserError("Every reference is blank. Leave them out to train from source text.")
@@ -135,7 +138,7 @@ class SimulTransEnv(gymnasium.Env):
         episode.act(self._game.action(action))
         (reward,) = self._game.advance([episode])
         done = episode.machine.done
-        info = self._game.outcome(episode) if done else {}
+        info: dict[str, Any] = self._game.outcome(episode) if done else {}
         return self._game.observer.observe([episode.machine])[0], reward, done, False, info
 
     def render(self) -> Any:

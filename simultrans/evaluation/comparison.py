@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from simultrans.evaluation.scores import texts
 from simultrans.evaluation.logs import Trace, read_log
+from simultrans.evaluation.scores import texts
 from simultrans.files import read_json, read_versioned
 from simultrans.metrics import significance
 from simultrans.metrics.quality import bleu_statistics
@@ -64,7 +64,9 @@ class Comparison:
         if not self.learned:
             return []
         weights = significance.resample_weights(len(self.systems[0].traces))
-        axes = (*GAIN_AXES, "waits") if any(s.pacing == "thesis" for s in self.learned) else GAIN_AXES
+        axes = (
+            (*GAIN_AXES, "waits") if any(s.pacing == "thesis" for s in self.learned) else GAIN_AXES
+        )
         resampled = {}
         for system in self.systems:
             counts = bleu_statistics(*texts(system.traces), self.described["settings"]["lowercase"])

@@ -12,8 +12,8 @@ from pydantic import Field
 from simultrans.config import Settings, build
 from simultrans.data.sentences import Sentences
 from simultrans.envs.task import Latency, Task
-from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.logs import read_log, write_log
+from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import Material, trace_policy
 from simultrans.files import write_json, write_versioned
 from simultrans.nmt.interface import Translator
@@ -57,7 +57,10 @@ def evaluate(
     config = {**settings.model_dump(), "policies": [name for name, _ in policies]}
     against = "agreement" if sentences.references is None else "references"
 
-    with open_step(out, "evaluate", config, data), progress_bar("Evaluating", len(policies)) as show:
+    with (
+        open_step(out, "evaluate", config, data),
+        progress_bar("Evaluating", len(policies)) as show,
+    ):
         material, scores = Material.prepare(translator, sentences), []
         for i, (name, policy) in enumerate(policies):
             show(i, name)

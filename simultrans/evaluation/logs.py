@@ -86,7 +86,8 @@ def _parse(fields: Any, position: int) -> Trace:
     if bad := [key for key, good in sound.items() if not good]:
         raise ValueError(f"'{bad[0]}' is missing or of the wrong kind")
     source, words, reference = (
-        units.split(str(fields.get(key, "")), "word") for key in ("source", "prediction", "reference")
+        units.split(str(fields.get(key, "")), "word")
+        for key in ("source", "prediction", "reference")
     )
     if len(words) != len(fields["delays"]):
         raise ValueError(f"{len(words)} predicted words but {len(fields['delays'])} delays")

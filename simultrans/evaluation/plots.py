@@ -46,7 +46,15 @@ def quality_latency(comparison: Comparison, metric: str) -> Figure:
         axes.plot(x[best], y[best], color=colour, linewidth=2 if learned else 1.2)
         label = "oracle (looks ahead)" if family == "oracle" else family
         size, order = (60, 4) if family not in RIVALS else (22, 3)
-        axes.scatter(x, y, size, colour, marker=marker, zorder=order, label=label.upper() if learned else label)
+        axes.scatter(
+            x,
+            y,
+            size,
+            colour,
+            marker=marker,
+            zorder=order,
+            label=label.upper() if learned else label,
+        )
     streaming = [s.scores[metric] for s in drawn if s.family != "batch"]
     for system in [s for s in drawn if s.family == "batch"][:1]:
         label = f"batch ({metric} {system.scores[metric]:.1f})"

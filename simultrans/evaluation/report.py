@@ -14,8 +14,8 @@ from simultrans.data import units
 from simultrans.errors import UserError
 from simultrans.evaluation import plots
 from simultrans.evaluation.comparison import Comparison, System
-from simultrans.evaluation.scores import degeneracy
 from simultrans.evaluation.logs import Trace
+from simultrans.evaluation.scores import degeneracy
 from simultrans.files import atomic, write_text
 from simultrans.metrics.latency import LATENCY_METRICS
 
@@ -48,7 +48,9 @@ def write_report(folder: Path) -> Path:
     page = templates.get_template("report.html.j2").render(
         comparison=comparison,
         columns=COLUMNS,
-        figures={name: _save(figure, source / "figures" / name) for name, figure in figures.items()},
+        figures={
+            name: _save(figure, source / "figures" / name) for name, figure in figures.items()
+        },
         gains=gains,
         spreads=spreads,
         warnings=[
@@ -100,7 +102,9 @@ def _traced(comparison: Comparison) -> list[System]:
     if not shown:
         return comparison.systems[:_TRACED_POLICIES]
     latency = shown[0].scores["LAAL"] or 0
-    rivals = sorted(comparison.curve("wait-k"), key=lambda s: abs((s.scores["LAAL"] or 0) - latency))
+    rivals = sorted(
+        comparison.curve("wait-k"), key=lambda s: abs((s.scores["LAAL"] or 0) - latency)
+    )
     return shown + rivals[:1]
 
 
@@ -109,7 +113,9 @@ def _example(system: System, trace: Trace, model: dict[str, Any]) -> dict[str, A
     rows = []
     for read in range(1, len(trace.source) + 1):
         before, after = (sum(delay <= n for delay in trace.delays) for n in (read - 1, read))
-        action = "WAIT" if after == before else "COMMIT" + f" ×{after - before}" * (after > before + 1)
+        action = (
+            "WAIT" if after == before else "COMMIT" + f" ×{after - before}" * (after > before + 1)
+        )
         rows.append(
             {
                 "read": units.join(trace.source[:read], model["source_unit"]),

@@ -29,7 +29,9 @@ def summarise(traces: Sequence[Trace], lowercase: bool, task: Task | None = None
     bleu, bleu_signature = corpus_bleu(*texts(traces), lowercase)
     chrf, chrf_signature = corpus_chrf(*texts(traces), lowercase)
     latencies = [trace.latency() for trace in traces]
-    defined = {key: [v for row in latencies if (v := row[key]) is not None] for key in LATENCY_METRICS}
+    defined = {
+        key: [v for row in latencies if (v := row[key]) is not None] for key in LATENCY_METRICS
+    }
     signatures = {"BLEU": bleu_signature, "chrF": chrf_signature, "latency": _LATENCY_SIGNATURE}
     scores = {
         "BLEU": bleu,
@@ -60,7 +62,9 @@ def degeneracy(traces: Sequence[Trace], yaal: float | None) -> str | None:
     if not 0.7 <= ratio <= 1.3:
         return f"Its output is {ratio:.2f} times as long as the references."
     # OmniSTEval's test: a few hasty words can buy a low latency for what is really batch output.
-    expected = sum(max(t.source_length - yaal, 0) for t in traces) / sum(t.source_length for t in traces)
+    expected = sum(max(t.source_length - yaal, 0) for t in traces) / sum(
+        t.source_length for t in traces
+    )
     if abs(expected - early) > 0.2:
         return (
             f"It writes {early:.0%} of its words before the source ends, "

@@ -90,7 +90,7 @@ class Seq2Seq(nn.Module, ABC):
 
     @abstractmethod
     def decode(self, tokens: Tokens, memory: Sequence[Tensor], visible: Tensor) -> Decoded:
-        """memory: parts of [B, S, width].  visible: [B, T], the source tokens each position sees."""
+        """memory: parts of [B, S, width].  visible: [B, T], source tokens seen by each."""
 
     @abstractmethod
     def logits(self, output: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from simultrans.config import Settings
 from simultrans.models.base import Decoded, Encoded, Seq2Seq, Tokens, hide_unread
-from simultrans.models.layers import GRU, Dropout, Linear
+from simultrans.models.layers import GRU, Dropout, Layers, Linear
 
 
 class GRUShape(Settings):
@@ -49,7 +49,7 @@ class GRUTranslator(Seq2Seq):
         self.source_embedding = nn.Embedding(shape.source_vocabulary, embedding)
         self.target_embedding = nn.Embedding(shape.target_vocabulary, embedding)
         self.encoder = GRU(embedding, dim, batch_first=True, bidirectional=not shape.causal)
-        self.decoder = nn.ModuleList(
+        self.decoder: Layers = nn.ModuleList(
             DecoderLayer(dim if i else embedding, dim) for i in range(shape.decoder_layers)
         )
         self.to_memory = Linear(embedding + dim * (1 if shape.causal else 2), dim)
@@ -79,10 +79,13 @@ class GRUTranslator(Seq2Seq):
         values, *keys = memory
         unread = hide_unread(visible, values.shape[1])
         x = self._embed(self.target_embedding, tokens)
-        outputs, state, attended = [], [], []
+        outputs: list[Tensor] = []
+        state, attended = [], []
         for i, layer in enumerate(self.decoder):
             hidden = _carry_on(layer.gru, tokens.pad(outputs[-1]) if i else x, tokens, i)
-            attended.append((hidden @ keys[i].transpose(1, 2) * self.dim**-0.5 + unread).softmax(-1))
+            attended.append(
+                (hidden @ keys[i].transpose(1, 2) * self.dim**-0.5 + unread).softmax(-1)
+            )
             state.append(tokens.pack(hidden))
             both = torch.cat([state[-1], tokens.pack(attended[-1] @ values)], dim=1)
             output = torch.tanh(layer.combine(both))

@@ -1,11 +1,15 @@
 """Stand-ins for torch layers whose stock CPU kernels dominate the profile."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+Layers = Any  # An nn.ModuleList, whose members a type checker cannot see.
+
 
 def _pack(weight: Tensor) -> Tensor | None:
-    """A weight laid out for oneDNN, which has twice MKL's speed on AMD CPUs. None without oneDNN."""
+    """A weight laid out for oneDNN, twice as fast as MKL on AMD CPUs. None without oneDNN."""
     usable = torch.backends.mkldnn.is_available() and weight.is_cpu
     if usable and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
         return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 64)

@@ -21,7 +21,12 @@ class _CrossEntropy(torch.autograd.Function):
             wanted = (1 - smoothing) * chunk.gather(1, label)[:, 0].float()
             total += (log_sum - wanted - smoothing * chunk.mean(dim=1).float()).sum()
             chances.scatter_(1, label, chances.gather(1, label) - (1 - smoothing))
-            torch.add(chances.new_tensor(-smoothing / vocabulary / count), chances, alpha=1 / count, out=out)
+            torch.add(
+                chances.new_tensor(-smoothing / vocabulary / count),
+                chances,
+                alpha=1 / count,
+                out=out,
+            )
         ctx.save_for_backward(gradient)
         return total / count
 

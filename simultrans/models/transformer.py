@@ -1,15 +1,14 @@
-"""One Transformer with explicit key/value state. Its options also cover T5's and Marian's layers."""
+"""One Transformer with explicit key/value state. Its options also cover T5 and Marian."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from simultrans.config import Settings
 from simultrans.models.base import Decoded, Encoded, Seq2Seq, Tokens, hide_unread
-from simultrans.models.layers import Dropout, Linear
+from simultrans.models.layers import Dropout, Layers, Linear
 from simultrans.models.positions import relative_buckets, sinusoids
 
 ACTIVATIONS = {
@@ -115,9 +114,11 @@ class Stack(nn.Module):
     def __init__(self, shape: TransformerShape, layers: int, causal: bool, crosses: bool) -> None:
         super().__init__()
         self.shape, self.causal = shape, causal
-        self.attention = nn.ModuleList(Attention(shape) for _ in range(layers))
-        self.cross = nn.ModuleList(Attention(shape) for _ in range(layers if crosses else 0))
-        self.feed_forward = nn.ModuleList(FeedForward(shape) for _ in range(layers))
+        self.attention: Layers = nn.ModuleList(Attention(shape) for _ in range(layers))
+        self.cross: Layers = nn.ModuleList(
+            Attention(shape) for _ in range(layers if crosses else 0)
+        )
+        self.feed_forward: Layers = nn.ModuleList(FeedForward(shape) for _ in range(layers))
         self.norm = shape.new_norm() if shape.norm_first else nn.Identity()
         self.relative = (
             nn.Embedding(shape.relative_buckets, shape.heads) if shape.relative_buckets else None

@@ -54,7 +54,9 @@ def _t5(config: Any, weights: dict[str, Tensor]) -> tuple[TransformerShape, Name
     dense = {"up": "wi_0", "gate": "wi_1"} if shape.gated else {"up": "wi"}
     for side, layers in (("encoder", shape.encoder_layers), ("decoder", shape.decoder_layers)):
         names[f"{side}.norm"] = (f"{side}.final_layer_norm",)
-        names[f"{side}.relative"] = (f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias",)
+        names[f"{side}.relative"] = (
+            f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias",
+        )
         kinds = [("attention", "SelfAttention"), ("cross", "EncDecAttention")]
         kinds = kinds if side == "decoder" else kinds[:1]
         for i in range(layers):
@@ -86,8 +88,13 @@ def _marian(config: Any, weights: dict[str, Tensor]) -> tuple[TransformerShape, 
         scale_embeddings=config.scale_embedding,
         tied_head=False,
     )
-    if (config.decoder_attention_heads, config.decoder_ffn_dim) != (shape.heads, shape.feed_forward):
-        raise UserError("Marian models whose encoder and decoder differ in width are not supported.")
+    if (config.decoder_attention_heads, config.decoder_ffn_dim) != (
+        shape.heads,
+        shape.feed_forward,
+    ):
+        raise UserError(
+            "Marian models whose encoder and decoder differ in width are not supported."
+        )
     weights["lm_head.bias"] = weights["final_logits_bias"][0]
     names: Names = {
         "source_embedding": ("model.encoder.embed_tokens",),

@@ -38,7 +38,9 @@ class _Decoder:
         tokens = Tokens(self.tokens[:, -1:], ones, self.past, ones * written)
         output, state, _ = self.network.decode(tokens, self.memory, self.visible[:, None])
         rows = [part[:, None] for part in state]
-        self.past = [torch.cat(p, 1) for p in zip(self.past, rows, strict=True)] if written else rows
+        self.past = (
+            [torch.cat(p, 1) for p in zip(self.past, rows, strict=True)] if written else rows
+        )
         scores = self.network.logits(output).float().log_softmax(dim=1)
         scores[:, self.vocabulary.unwritable] = -torch.inf
         # Past the length cap only the end token is left.

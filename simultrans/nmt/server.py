@@ -10,11 +10,11 @@ import ray
 import torch
 
 from simultrans.errors import UserError
-from simultrans.process import tune_memory
 from simultrans.nmt.interface import Answer, Request
 from simultrans.nmt.loading import load_translator
 from simultrans.nmt.model import ModelInfo
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
+from simultrans.process import tune_memory
 
 NAMESPACE = "simultrans"
 _RESTARTS = 3
@@ -24,7 +24,7 @@ class NMTServer:
     def __init__(
         self, model: str | list[ray.ObjectRef], pair: str | None, cache_mb: float, threads: int
     ) -> None:
-        """`model` is a Hugging Face name, or a folder's files: this node may not have the folder."""
+        """`model` is a Hugging Face name, or a folder's files, which this node may lack."""
         tune_memory()
         torch.set_num_threads(threads)
         with tempfile.TemporaryDirectory() as folder:

@@ -96,7 +96,9 @@ class Stepper:
             ]
             batch = groups[0] + groups[1]
             contexts, output, attention = map(torch.cat, zip(*decoded, strict=True))
-            steps.update(zip(batch, self._read_out(batch, contexts, output, attention), strict=True))
+            steps.update(
+                zip(batch, self._read_out(batch, contexts, output, attention), strict=True)
+            )
         return steps
 
     def _batches(self, prefixes: Sequence[Prefix]) -> Iterator[list[Prefix]]:

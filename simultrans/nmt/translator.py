@@ -12,7 +12,9 @@ from simultrans.nmt.stepper import SENTENCE_MARKS, Prefix, Step, Stepper, unit_s
 
 DEFAULT_CACHE_MB = 512
 _STEP_OVERHEAD_BYTES = 1200  # A memoised step's key and Python objects.
-_SPARE_TOKENS = 24  # A word may have this many tokens more than the longest source word has letters.
+_SPARE_TOKENS = (
+    24  # A word may have this many tokens more than the longest source word has letters.
+)
 _UNSPELLABLE = "UNK"
 
 
@@ -57,7 +59,11 @@ class LocalTranslator:
     def _answer(self, request: Request) -> Generator[Prefix, Step, Answer]:
         source, end = request.source, self._vocabulary.end
         ended = source[-1] == END
-        prefix: Prefix = (source, request.target, request.reads if self.stepper.follows_path else ())
+        prefix: Prefix = (
+            source,
+            request.target,
+            request.reads if self.stepper.follows_path else (),
+        )
         step = yield prefix
         answer = Answer([])
         while len(answer.words) < request.limit and step.opener != end:
@@ -76,7 +82,9 @@ class LocalTranslator:
                 break  # The model would end here, or is stuck inside one endless word.
         return answer
 
-    def _word(self, prefix: Prefix, step: Step) -> Generator[Prefix, Step, tuple[Word, Prefix, Step]]:
+    def _word(
+        self, prefix: Prefix, step: Step
+    ) -> Generator[Prefix, Step, tuple[Word, Prefix, Step]]:
         """Decode up to the next word boundary. Also returns the prefix and the step there."""
         vocabulary, source = self._vocabulary, prefix[0]
         tokens: tuple[int, ...] = ()

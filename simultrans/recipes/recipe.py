@@ -43,7 +43,7 @@ class Recipe(Settings):
     prepare: PrepareSettings = PrepareSettings()
     nmt: dict[str, Any] = Field(default_factory=dict)
     policy: dict[str, Any] = Field(default_factory=dict)  # Shared by all of `policies`.
-    policies: dict[str, dict[str, Any] | None] = Field(default_factory=lambda: {"dqn": {}})
+    policies: dict[str, dict[str, Any] | None] = Field(default={"dqn": {}})
     evaluate: RecipeEvaluation = RecipeEvaluation()
 
     @field_validator(*SPLITS, mode="before")

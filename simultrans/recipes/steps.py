@@ -132,7 +132,9 @@ def _server(
         from simultrans.nmt.server import serve
 
         cache_mb = max(job.settings.cache_mb for job in jobs)
-        with serve(model, info.pair, cache_mb=cache_mb, threads=min(threads, usable_cpus())) as name:
+        with serve(
+            model, info.pair, cache_mb=cache_mb, threads=min(threads, usable_cpus())
+        ) as name:
             # A policy network is too small to gain from threads, and idle ones spin.
             torch.set_num_threads(1)
             try:
@@ -149,7 +151,7 @@ def evaluate_run(
     settings: EvaluationSettings,
     run: Path,
 ) -> list[dict[str, Any]]:
-    """Write `run/eval` and `run/report.html`. Policies are named relative to `run`, so it can move."""
+    """Write `run/eval` and `run/report.html`. Names are relative to `run`, so it can move."""
     named = [(path.relative_to(run).as_posix(), load_policy(str(path))) for path in policies]
     named += [(spec, load_policy(spec, settings.seed)) for spec in baselines]
     scores = evaluate(translator, named, test, settings, run / "eval")

@@ -60,7 +60,9 @@ class LearnedPolicy(Policy):
         fields = read_versioned(folder / "policy.json", "policy")
         network = PolicyNetwork(PolicyShape(**fields["shape"]))
         load_weights(network, folder / "policy.safetensors")
-        observer = Observer(ModelInfo(**fields["translator"]), fields["features"], fields["phrases"])
+        observer = Observer(
+            ModelInfo(**fields["translator"]), fields["features"], fields["phrases"]
+        )
         return cls(network, observer, fields["pacing"], fields["learner"], fields["training"])
 
     def check_translator(self, info: ModelInfo, name: str) -> None:

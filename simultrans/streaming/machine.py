@@ -30,7 +30,9 @@ class Machine:
     WAIT needs no answer. Once the source has ended, `receive()` writes the rest and it is `done`.
     """
 
-    def __init__(self, source: Sequence[str], pacing: Pacing = "read-write", index: int = 0) -> None:
+    def __init__(
+        self, source: Sequence[str], pacing: Pacing = "read-write", index: int = 0
+    ) -> None:
         self.pacing, self.index = pacing, index
         self._whole = (*source, END)
         self.read = min(1, len(source))

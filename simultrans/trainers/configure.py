@@ -56,7 +56,9 @@ def algorithm_config(
         sample_timeout_s=None,
     )
     config.rl_module(
-        rl_module_spec=RLModuleSpec(module_class=QModule if settings.learner == "dqn" else ActorModule),
+        rl_module_spec=RLModuleSpec(
+            module_class=QModule if settings.learner == "dqn" else ActorModule
+        ),
         model_config={"shape": shape.model_dump()},
     )
     config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=0)

@@ -13,7 +13,9 @@ from simultrans.trainers.nmt_settings import NMTSettings
 from simultrans.trainers.supervised import SupervisedTrainer
 
 
-def train_on_workers(corpus: Corpus, pair: tuple[str, str], settings: NMTSettings, run: Path) -> None:
+def train_on_workers(
+    corpus: Corpus, pair: tuple[str, str], settings: NMTSettings, run: Path
+) -> None:
     """Each worker takes a share of every batch. All must see the corpus and the run folder."""
     corpus_folder, run = corpus.folder.resolve(), run.resolve()
 

@@ -58,5 +58,7 @@ class SimulDQN(PolicyAlgorithm, DQN):
         for call in range(calls):
             if updates := int(self._updates_owed / (calls - call)):
                 self._updates_owed -= updates
-                timestep = min(before + (call + 1) * config.target_network_update_freq, self.sampled)
+                timestep = min(
+                    before + (call + 1) * config.target_network_update_freq, self.sampled
+                )
                 self.learn(self.replay.sample(updates * size, rng), size, timestep)

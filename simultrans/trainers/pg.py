@@ -1,8 +1,8 @@
 """REINFORCE as an RLlib Algorithm (the thesis's Algorithm 3).
 
 Each iteration plays one whole episode in every env, then follows the gradient of
-log π(action) × (return − baseline). The baseline is either a learned state value, or the mean return
-of the other episodes of the same sentence.
+log π(action) × (return − baseline). The baseline is either a learned state value, or the mean
+return of the other episodes of the same sentence.
 """
 
 from typing import Any

@@ -57,7 +57,13 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
             observation, rewards, terminated, _, infos = env.step(actions)
             observations.append(observation.astype(np.float16))
             steps.append(
-                (actions, rewards, terminated, ~self._between, actions if taught is None else taught)
+                (
+                    actions,
+                    rewards,
+                    terminated,
+                    ~self._between,
+                    actions if taught is None else taught,
+                )
             )
             self._between = terminated
             returns += _returns(infos)

@@ -93,7 +93,7 @@ class SupervisedTrainer:
             self.network, self.source, self.target, settings.prefix_share, settings.max_wait
         )
         parameters = list(self.network.parameters())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.dim() > 1]},
             {"params": [p for p in parameters if p.dim() == 1], "weight_decay": 0.0},
         ]
@@ -138,7 +138,9 @@ class SupervisedTrainer:
 
     def _stalled(self) -> bool:
         history = self.progress.history
-        return bool(history) and len(history) - self.progress.best["epoch"] >= self.settings.patience
+        return (
+            bool(history) and len(history) - self.progress.best["epoch"] >= self.settings.patience
+        )
 
     def _update(self, indices: np.ndarray, elapsed: float) -> float:
         settings = self.settings
@@ -150,7 +152,9 @@ class SupervisedTrainer:
         rise = min(1.0, (elapsed + 1e-4) / settings.warmup) if settings.warmup else 1.0
         fall = min(1.0, (1 - elapsed) / (1 - settings.warmup))
         for group in self.optimizer.param_groups:
-            group["lr"] = settings.learning_rate * rise * (fall if settings.schedule == "linear" else 1)
+            group["lr"] = (
+                settings.learning_rate * rise * (fall if settings.schedule == "linear" else 1)
+            )
         self.optimizer.zero_grad()
         loss = self._loss(batch)
         loss.backward()

@@ -1,0 +1,118 @@
+"""The Ray that a command starts for itself: private while it runs, and gone afterwards."""
+
+import contextlib
+import ipaddress
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import toy
+
+from simultrans.cluster.session import private_environment
+from simultrans.runs import checkpoints
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return result
+
+
+def survivors(processes):
+    _, alive = psutil.wait_procs(processes, timeout=30)
+    return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+
+def listening(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return [c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
+    return []
+
+
+def is_loopback(text):
+    address = ipaddress.ip_address(text)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+@pytest.fixture
+def home(tmp_path):
+    """The user's home. It has a cluster config too, so that if the product failed to supply one,
+    this test would fail without Ray asking any metadata address."""
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return tmp_path / "home"
+
+
+def test_private_then_interrupted_then_resumed(toy_model, toy_corpus, home, tmp_path):
+    arguments = ["train-policy", "--model", toy_model, "--corpus", toy_corpus.folder]
+    arguments += ["--out", tmp_path / "run", "steps=14000", "validate_every=2000"]
+    arguments += ["envs_per_runner=16", "validation_sentences=10"]
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
+    environment |= {"HOME": str(home), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    options = {"env": environment, "stderr": subprocess.PIPE, "text": True}
+
+    with subprocess.Popen(toy.command(*arguments), start_new_session=True, **options) as driver:
+        try:
+            wait_for(
+                lambda: checkpoints(tmp_path / "run/checkpoints/dqn") or driver.poll() is not None
+            )
+            assert driver.poll() is None, driver.stderr.read()
+            family = psutil.Process(driver.pid).children(recursive=True)
+            titles = {process: " ".join(process.cmdline()) for process in family}
+            assert any("ray::NMTServer" in title for title in titles.values())
+            assert any("ray::ArrayEnvRunner" in title for title in titles.values())
+
+            addresses = [ip for p in (psutil.Process(driver.pid), *family) for ip in listening(p)]
+            assert len(addresses) > 3 and all(map(is_loopback, addresses)), addresses
+            # Workers overwrite their environment with their title; they inherit the raylet's.
+            services = [
+                p
+                for p, t in titles.items()
+                if p.name() in ("raylet", "gcs_server") or "dashboard.py" in t
+            ]
+            assert len(services) >= 3
+            for given in (process.environ() for process in services):
+                assert given["RAY_USAGE_STATS_ENABLED"] == "0"
+                assert given["RAY_AUTH_MODE"] == "token" and len(given["RAY_AUTH_TOKEN"]) >= 32
+                scratch = Path(given["HOME"])
+                assert (
+                    scratch != home
+                    and (scratch / "ray_bootstrap_config.yaml").read_text().strip() == "{}"
+                )
+        finally:
+            os.killpg(driver.pid, signal.SIGINT)  # As a terminal does on Ctrl-C.
+        assert "Traceback" not in driver.stderr.read()
+    assert driver.returncode != 0 and not survivors(family) and not scratch.exists()
+
+    with subprocess.Popen(toy.command(*arguments), **options) as driver:
+        assert "Starting Ray" in driver.stderr.readline()
+        assert "resuming from step" in driver.stderr.readline()
+        family = psutil.Process(driver.pid).children(recursive=True)
+        assert "Traceback" not in driver.stderr.read()
+    assert driver.returncode == 0 and not survivors(family)
+    assert (tmp_path / "run/policies/dqn/policy.safetensors").exists()
+    assert [path.name for path in home.iterdir()] == ["ray_bootstrap_config.yaml"]
+
+
+def test_a_given_cluster_is_joined_and_left_running(toy_model, toy_corpus, tmp_path):
+    import ray
+
+    from simultrans.cluster.session import ray_session
+
+    with ray_session():
+        address = ray.get_runtime_context().gcs_address
+        result = toy.run_process(
+            *("train-policy", "--model", toy_model, "--corpus", toy_corpus.folder),
+            *("--out", tmp_path, "--address", address, "steps=500", "env_runners=0"),
+            env=os.environ | private_environment(),
+        )
+        assert result.returncode == 0, result.stderr
+        actors = ray._private.state.actors().values()
+        assert [a["State"] for a in actors if a["ActorClassName"] == "NMTServer"] == ["DEAD"]
+        assert ray.get(ray.put(1)) == 1
