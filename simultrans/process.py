@@ -1,6 +1,7 @@
 """Memory settings for a process that is ours. Commands and actors apply them, not the library."""
 
 import ctypes
+import gc
 import os
 import platform
 
@@ -11,6 +12,8 @@ def tune_memory() -> None:
     """Call before importing torch. Child processes inherit the environment variables."""
     # Sentences give every batch new shapes, and the default cache of kernels fragments the heap.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "384")
+    # The caches hold many small objects and no cycles, so frequent full collections only cost time.
+    gc.set_threshold(50_000, 20, 20)
     if platform.libc_ver()[0] == "glibc":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         # By default each large tensor goes back to the kernel, only to be faulted in again.

@@ -1,5 +1,7 @@
 """Progress goes to stderr, so that stdout holds results alone."""
 
+import os
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,3 +44,16 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]
             say(f"{title}: {done:,}/{total:,} {note}")
 
     yield log
+
+
+@contextmanager
+def muted(phrase: str) -> Iterator[None]:
+    """Hold back what any library writes to stderr, then pass on the lines without `phrase`."""
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as stderr:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            held.seek(0)
+            stderr.writelines(line for line in held if phrase.encode() not in line)

@@ -95,7 +95,7 @@ def untrained_model(architecture, seed=0):
             if weights.dim() > 1 and "embedding" not in name:
                 weights.mul_(3)  # So that the source and the path matter to the output.
         network.head.bias[4:260] = -20  # Spare the tests endless words of raw bytes.
-        network.head.bias[[p.startswith("▁") for p in target.pieces]] += 1
+        network.head.bias[[p.startswith("▁") for p in target.pieces]] += 2.5
     freeze(network)
     return native_model(network, source, target, architecture, f"{architecture}-{seed}")
 

@@ -156,7 +156,8 @@ def train_policy(
     from simultrans.trainers.policy_settings import default_preset, policy_settings
 
     values = options.settings_from(config, overrides, preset)
-    settings = policy_settings(values, default_preset(model), name=name)
+    has_references = len(Corpus(corpus).languages) == 2 if corpus else reference is not None
+    settings = policy_settings(values, default_preset(model), "", name, has_references)
     info = load_model(model, pair).info
     languages = parse_pair(info.pair)
     validation = Sentences.read(valid_source, valid_reference, languages) if valid_source else None

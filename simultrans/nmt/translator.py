@@ -29,6 +29,9 @@ class LocalTranslator:
         self._embedding = lru_cache(8192)(self._embed)
         self._spell = lru_cache(1 << 15)(self._vocabulary.decode_word)
 
+    def __deepcopy__(self, memo: object) -> "LocalTranslator":
+        return self  # Gymnasium copies an env's arguments, and a translator is there to be shared.
+
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         """Each request runs until it needs a step that is not memoised; those form one batch."""

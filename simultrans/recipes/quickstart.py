@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 
 
 def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str | None) -> Outcome:
-    settings = policy_settings(overrides, "pretrained")
+    settings = policy_settings(overrides, "pretrained", has_references=False)
     say(f"1/3 Loading {MODEL} (a 240 MB download on first use).")
     info = load_model(MODEL, pair).info
     sample = Sentences.read(SAMPLE_SENTENCES, None)

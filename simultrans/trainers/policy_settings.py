@@ -17,7 +17,7 @@ class PolicySettings(Task):
     learner: Literal["dqn", "pg", "ppo"] = "dqn"
     reward: Literal["bleu", "regret"] = "regret"
     use_references: bool = True
-    steps: int = Field(300_000, ge=1)
+    steps: int = Field(80_000, ge=1)
     seed: int = Field(0, ge=0)
 
     layers: tuple[Annotated[int, Field(ge=1)], ...] = (128, 64)
@@ -34,15 +34,15 @@ class PolicySettings(Task):
     replay_size: int = Field(300_000, ge=1)
     replay_ratio: float = Field(4.0, gt=0)
     learning_starts: int = Field(2000, ge=0)
-    rollout_length: int = Field(16, ge=1)
+    rollout_length: int = Field(8, ge=1)
     n_step: int = Field(1, ge=1)
     double: bool = True
     dueling: bool = True
     loss: Literal["huber", "mse"] = "mse"
     target_update: int = Field(2000, ge=1)
-    epsilon_start: float = Field(0.5, ge=0, le=1)
+    epsilon_start: float = Field(0.2, ge=0, le=1)
     epsilon_end: float = Field(0.05, ge=0, le=1)
-    epsilon_steps: int = Field(50_000, ge=1)
+    epsilon_steps: int = Field(40_000, ge=1)
 
     # Policy gradient
     baseline: Literal["learned", "group"] = "learned"
@@ -51,9 +51,9 @@ class PolicySettings(Task):
 
     train_sentences: int = Field(100_000, ge=1)
     validation_sentences: int = Field(300, ge=1)
-    validate_every: int = Field(50_000, ge=1)
+    validate_every: int = Field(20_000, ge=1)
     env_runners: int = Field(1, ge=0)
-    envs_per_runner: int = Field(256, ge=1)
+    envs_per_runner: int = Field(512, ge=1)
     cache_mb: float = Field(DEFAULT_CACHE_MB, gt=0)
 
     @model_validator(mode="after")
@@ -86,17 +86,16 @@ POLICY_PRESETS: dict[str, dict[str, Any]] = {
     # For large models, whose states are dear: few steps, each replayed often, on scalars alone.
     "pretrained": {
         "features": "scalars",
-        "steps": 30_000,
-        "layers": (64, 64),
+        "steps": 24_000,
+        "layers": (64,),
         "batch_size": 256,
-        "replay_ratio": 32.0,
+        "replay_ratio": 16.0,
         "learning_starts": 500,
-        "rollout_length": 8,
         "target_update": 256,
-        "epsilon_start": 0.3,
+        "epsilon_start": 0.15,
         "epsilon_steps": 10_000,
         "validation_sentences": 40,
-        "validate_every": 7500,
+        "validate_every": 6000,
         "envs_per_runner": 96,
         "cache_mb": 1024,
     },
@@ -125,8 +124,11 @@ POLICY_PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
+# Agreement punishes a synonym as hard as an error, so the same latency takes a larger β.
+AGREEMENT_WAIT_PENALTY = 0.2
+
 _LEARNER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "pg": {"learning_rate": 3e-3, "envs_per_runner": 128},
+    "pg": {"learning_rate": 3e-3, "envs_per_runner": 256},
     "ppo": {"envs_per_runner": 128, "rollout_length": 32},
 }
 
@@ -137,7 +139,11 @@ def default_preset(model: str | None) -> str:
 
 
 def policy_settings(
-    values: Mapping[str, Any], preset: str = "default", prefix: str = "", name: str | None = None
+    values: Mapping[str, Any],
+    preset: str = "default",
+    prefix: str = "",
+    name: str | None = None,
+    has_references: bool = True,
 ) -> PolicySettings:
     """The learner's defaults, under the preset, under `values` (which may name another preset).
 
@@ -153,4 +159,8 @@ def policy_settings(
                 "'.', '-' and '_'."
             )
     defaults = _LEARNER_DEFAULTS.get(str(values.get("learner")), {})
+    if values.get("pacing") != "thesis" and not (
+        has_references and values.get("use_references", True)
+    ):
+        values.setdefault("wait_penalty", AGREEMENT_WAIT_PENALTY)
     return build(PolicySettings, merge(defaults, values), prefix)
