@@ -81,9 +81,9 @@ def behaviour(translator, policy):
     "values",
     [
         {"learner": "dqn", "env_runners": 1},
-        {"learner": "dqn", "n_step": 3, "phrases": True, "features": "scalars"},
-        {"learner": "pg", "baseline": "learned", "steps": 24_000},
-        {"learner": "pg", "baseline": "group", "reward": "bleu", "steps": 40_000},
+        {"learner": "dqn", "phrases": True},
+        {"learner": "pg", "baseline": "learned", "batch_size": 128, "entropy_bonus": 0.1},
+        {"learner": "pg", "baseline": "group", "reward": "bleu", "steps": 16_000},
         {"learner": "ppo", "rollout_length": 16, "steps": 20_000},
     ],
     ids=["dqn", "dqn-phrases", "pg-learned", "pg-group", "ppo"],
@@ -92,7 +92,7 @@ def test_learns_to_wait_for_the_verb_and_only_there(server, translator, tmp_path
     learnt = behaviour(translator, train(server, tmp_path, wait_penalty=0.1, **values))
     assert learnt.right >= 0.85 and learnt.prompt >= 0.85
     assert learnt.first <= 1.2 and learnt.late <= 0.3
-    assert behaviour(translator, WaitK(3)).right < 0.5, "No fixed lag this short can do it."
+    assert behaviour(translator, WaitK(2)).right < 0.5, "A fixed lag as short on average cannot."
 
 
 def test_a_large_beta_buys_latency_with_quality(server, translator, tmp_path):

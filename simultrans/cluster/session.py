@@ -28,6 +28,7 @@ def private_environment() -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,  # Given one, Ray writes none into ~/.ray.
+        "RAY_worker_niceness": "0",  # At Ray's 15, any other busy program starves the workers.
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
 

@@ -15,9 +15,13 @@ from simultrans.nmt.loading import load_translator
 from simultrans.nmt.model import ModelInfo
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
 from simultrans.process import tune_memory
+from simultrans.progress import muted
 
 NAMESPACE = "simultrans"
 _RESTARTS = 3
+# Ray's core prints this as an error for any restartable actor that is given an object reference,
+# RLlib's own included, in case its owner lets go of it. Neither we nor RLlib do.
+RESTART_REMARK = "has constructor arguments in the object store"
 
 
 class NMTServer:
@@ -89,20 +93,18 @@ def serve(
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
         # Wrapped, so that the actor fetches it; held here, so that a restarted one can too.
         source = [ray.put(files)]
-    actor = (
-        ray.remote(NMTServer)
-        .options(
-            name=name,
-            namespace=NAMESPACE,
-            # Runners idle while it works, so it borrows their cores and reserves none.
-            num_cpus=0,
-            num_gpus=1 if ray.available_resources().get("GPU", 0) >= 1 else 0,
-            # It keeps no sessions, so a call can simply be made again after a restart.
-            max_restarts=_RESTARTS,
-            max_task_retries=_RESTARTS,
-        )
-        .remote(source, pair, cache_mb, threads)
+    server = ray.remote(NMTServer).options(
+        name=name,
+        namespace=NAMESPACE,
+        # Runners idle while it works, so it borrows their cores and reserves none.
+        num_cpus=0,
+        num_gpus=1 if ray.available_resources().get("GPU", 0) >= 1 else 0,
+        # It keeps no sessions, so a call can simply be made again after a restart.
+        max_restarts=_RESTARTS,
+        max_task_retries=_RESTARTS,
     )
+    with muted(RESTART_REMARK):
+        actor = server.remote(source, pair, cache_mb, threads)
     try:
         yield name
     finally:

@@ -15,7 +15,7 @@ from simultrans.streaming.specs import load_policy
 from simultrans.trainers.policy_settings import policy_settings
 
 MODEL = "google-t5/t5-small"
-EXAMPLE = "A woman in a yellow coat is waiting for the train with her two children."
+EXAMPLE = "A woman in a red dress is waiting for the train with her two children."
 _TEST_ONE_IN = 10
 _BASELINES = (
     "batch",

@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.files import read_versioned, write_versioned
+from simultrans.nmt.server import RESTART_REMARK
 from simultrans.progress import muted, progress_bar, say
 from simultrans.runs import checkpoints, new_checkpoint
 from simultrans.streaming.learned import LearnedPolicy
@@ -29,8 +30,7 @@ def run_training(
 ) -> None:
     """Write the policy with the best validation return to `run/policies/name`."""
     logging.getLogger("ray.rllib").setLevel(logging.ERROR)
-    # Ray's C++ core prints, as an error, a remark on how RLlib hands its config to its own actors.
-    with muted("has constructor arguments in the object store"):
+    with muted(RESTART_REMARK):
         algorithm = algorithm_config(settings, server, train, validation).build_algo()
     try:
         folder = run / "checkpoints" / name
