@@ -121,6 +121,14 @@ def test_the_thesis_pays_beta_for_each_wait_and_reads_on_every_step(translator, 
     assert sum(r for _, r, _ in steps) == pytest.approx(expected)
 
 
+def test_a_floor_stops_paying_for_running_ahead(translator):
+    free, floored = (
+        play(make(translator, latency="LAAL", wait_penalty=1, laal_floor=floor), [1])[1]
+        for floor in (None, 1)
+    )
+    assert free["latency_cost"] < 0 and floored["latency_cost"] == 1
+
+
 def test_always_committing_ends_at_the_length_cap(translator):
     _, info = play(make(translator), [1])
     assert len(info["words"]) <= length_cap(len(SOURCES[0].split()))

@@ -12,6 +12,7 @@ from simultrans.errors import UserError
 from simultrans.nmt.loading import load_model, load_translator
 from simultrans.nmt.search import translate_whole
 from simultrans.streaming.driver import drive
+from simultrans.streaming.machine import length_cap
 from simultrans.streaming.policies import Batch, WaitK
 
 T5 = "google-t5/t5-small"
@@ -132,4 +133,7 @@ def test_a_model_folder_reproduces_generate(build, tmp_path):
     expected = generate(tmp_path / "model", texts, max_new_tokens=80)
     assert len({tuple(words) for words in expected}) > 1
     translator = load_translator(tmp_path / "model", "en-de")
-    assert [m.words for m in drive(translator, Batch(), [t.split() for t in texts])] == expected
+    for machine, words in zip(
+        drive(translator, Batch(), map(str.split, texts)), expected, strict=True
+    ):
+        assert machine.words == words[: length_cap(machine.read)]

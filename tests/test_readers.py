@@ -42,6 +42,7 @@ def layouts(pairs, header):
         "spreadsheet-tsv": {"a.tsv": table(rows, delimiter="\t")},
         "quoted-tsv": {"a.tsv": table(rows, delimiter="\t", quoting=csv.QUOTE_ALL)},
         "csv": {"a.csv": table(rows)},
+        "commas-named-tsv": {"a.tsv": table(rows)},
         "semicolons": {"a.csv": table(rows, delimiter=";")},
         "jsonl": {
             "a.jsonl": "".join(
@@ -89,7 +90,10 @@ def test_every_way_of_saving(tmp_path, layout, header):
 def test_odd_spaces_never_shift_a_pair(tmp_path, layout, space):
     pairs = [PAIRS[0], (PAIRS[1][0], PAIRS[1][1].replace(" ", space, 1)), *PAIRS[2:]]
     files = layouts(pairs, False)[layout]
-    if (layout, space) == ("tsv", "\t"):  # Nothing says which side the extra cell belongs to.
+    if (layout, space) == ("commas-named-tsv", "\t"):
+        with pytest.raises(UserError, match=r"a\.tsv"):
+            read(tmp_path, files)
+    elif (layout, space) == ("tsv", "\t"):  # Nothing says which side the extra cell belongs to.
         with pytest.raises(UserError, match=r"a\.tsv, line 2: 3 cells"):
             read(tmp_path, files)
         assert read(tmp_path, files, skip_bad_rows=True) == [PAIRS[0], *PAIRS[2:]]

@@ -82,7 +82,13 @@ def behaviour(translator, policy):
     [
         {"learner": "dqn", "env_runners": 1},
         {"learner": "dqn", "phrases": True},
-        {"learner": "pg", "baseline": "learned", "batch_size": 128, "entropy_bonus": 0.1},
+        {
+            "learner": "pg",
+            "baseline": "learned",
+            "batch_size": 64,
+            "entropy_bonus": 0.05,
+            "steps": 24_000,
+        },
         {"learner": "pg", "baseline": "group", "reward": "bleu", "steps": 16_000},
         {"learner": "ppo", "rollout_length": 16, "steps": 20_000},
     ],

@@ -18,6 +18,8 @@ def delimited_rows(path: Path, tsv: bool, encoding: str) -> Iterator[tuple[int, 
     """Yield each row's first line number and its cells."""
     lines = raw_lines(path, encoding)
     sample = list(islice(lines, _SAMPLE_LINES))
+    # Spreadsheets save commas or semicolons under any name.
+    tsv = tsv and (path.suffix.lower() != ".tsv" or any("\t" in line for line in sample))
     if sample and (declared := re.fullmatch(r"sep=(.)", sample[0])):
         delimiter, sample[0] = declared[1], ""
     else:

@@ -18,8 +18,10 @@ UNSPACED_LANGUAGES = frozenset({"ja", "zh", "th", "km", "lo", "my"})
 
 
 def clean(text: str) -> str:
-    """Compose accents, drop stray byte-order marks, and make each run of whitespace one space."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").split())
+    """Compose accents, drop byte-order marks and NULs, and make each run of whitespace a space."""
+    return " ".join(
+        unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\0", "").split()
+    )
 
 
 def split(text: str, unit: Unit) -> list[str]:

@@ -19,6 +19,7 @@ class Task(Settings):
     pacing: Pacing = "read-write"
     wait_penalty: float = Field(0.04, ge=0)
     latency: Latency = "LAAL+DAL"
+    laal_floor: float | None = None  # Without one, a large β can pay for guessing far ahead.
     features: Features = "both"
     reward: Literal["bleu", "regret"] = "bleu"
     phrases: bool = False
@@ -38,7 +39,8 @@ class Task(Settings):
             return self.wait_penalty * idle_steps(delays, source_length)
         lags = []
         if "LAAL" in self.latency:
-            lags.append(laal(delays, source_length, reference_length))
+            lag = laal(delays, source_length, reference_length)
+            lags.append(lag if self.laal_floor is None else max(lag, self.laal_floor))
         if "DAL" in self.latency:
             lags.append(dal(delays, source_length))
         return self.wait_penalty * sum(lags) / len(lags)

@@ -33,7 +33,7 @@ def _tidy(axes: Axes, x: str, y: str) -> None:
 
 def quality_latency(comparison: Comparison, metric: str) -> Figure:
     """Every point is drawn, and each family's line follows its best ones."""
-    figure = Figure((6.4, 4.4), layout="constrained")
+    figure = Figure((6.4, 4.8), layout="constrained")
     axes = figure.subplots()
     drawn = [s for s in comparison.systems if s.scores[metric] is not None]
     for family, (colour, marker) in _STYLES.items():
@@ -60,10 +60,10 @@ def quality_latency(comparison: Comparison, metric: str) -> Figure:
         label = f"batch ({metric} {system.scores[metric]:.1f})"
         axes.axhline(system.scores["BLEU"], color="black", linestyle=":", linewidth=1, label=label)
         if streaming:  # Batch lies far to the right of all that matters.
-            axes.set_xlim(min(0, min(streaming) - 0.3), max(streaming) + 0.5)
+            axes.set_xlim(min(streaming) - 0.3, max(streaming) + 0.5)
     _tidy(axes, AXES[metric], comparison.quality)
     if drawn:
-        axes.legend(loc="lower right", frameon=False)
+        figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     return figure
 
 

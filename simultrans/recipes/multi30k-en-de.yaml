@@ -9,7 +9,7 @@ policies:
   dqn-mid-seed1: {wait_penalty: 0.05, seed: 1}
   dqn-mid-seed2: {wait_penalty: 0.05, seed: 2}
   dqn-high: {wait_penalty: 0.02}
-  pg-low: {wait_penalty: 0.1, warm_start: 10000}
+  pg-low: {wait_penalty: 0.1, warm_start: 10000, laal_floor: 1}
   pg-mid: {wait_penalty: 0.05, warm_start: 10000}
   pg-mid-seed1: {wait_penalty: 0.05, warm_start: 10000, seed: 1}
   pg-mid-seed2: {wait_penalty: 0.05, warm_start: 10000, seed: 2}

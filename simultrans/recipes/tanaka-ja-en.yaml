@@ -3,9 +3,10 @@ pair: ja-en
 corpus: tanaka
 prepare: {vocabulary: 4000}
 nmt: {max_wait: 10}
+# From a β of about 0.05 it pays to guess the whole sentence from its first words.
 policies:
-  dqn-low: {wait_penalty: 0.05}
-  dqn-mid: {wait_penalty: 0.03}
+  dqn-low: {wait_penalty: 0.025}
+  dqn-mid: {wait_penalty: 0.015}
 evaluate:
   lowercase: true
   baselines: [
