@@ -93,8 +93,8 @@ def raw_lines(
             for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
                 if "\0" in line:
                     raise UserError(
-                        f"{name_of(path)}, line {number}: bytes that are not {encoding.upper()} text, "
-                        "so the encoding cannot be told. Save the file as UTF-8."
+                        f"{name_of(path)}, line {number}: bytes that are not {encoding.upper()} "
+                        "text, so the encoding cannot be told. Save the file as UTF-8."
                     )
                 stripped = line.rstrip("\r\n")
                 cut_short = len(line) > limit + 1 and not line.endswith(end)

@@ -48,7 +48,9 @@ class PGLearner(TorchLearner):
         policy = torch.distributions.Categorical(logits=fwd_out[Columns.ACTION_DIST_INPUTS])
         if config.baseline == "learned":
             surprise = batch[Columns.VALUE_TARGETS] - fwd_out[Columns.VF_PREDS]
-            advantages, value_loss = surprise.detach(), surprise.square().mean()
+            # Centred: while the values lag the policy, every action would look bad at once, and
+            # a few steps away from all that was tried can wreck it.
+            advantages, value_loss = (surprise - surprise.mean()).detach(), surprise.square().mean()
         else:
             advantages, value_loss = batch[Columns.ADVANTAGES], torch.zeros(())
         # Imitating the oracle is the same loss, with its every action counted as good.
