@@ -2,7 +2,7 @@
 pair: ja-en
 corpus: tanaka
 prepare: {vocabulary: 4000}
-nmt: {max_wait: 10}
+nmt: {max_wait: 10, epochs: 9}
 # From a β of about 0.05 it pays to guess the whole sentence from its first words.
 policies:
   dqn-low: {wait_penalty: 0.025}
