@@ -24,6 +24,7 @@ def test_every_sampled_transition_really_happened(seed, n_step, capacity):
         steps = (x[start : start + length] for x in (actions, rewards, terminated, valid, actions))
         replay.add(Rollout(observations[start : start + length + 1], *steps, []), 2.0)
 
+    assert replay.rows <= valid.sum() + envs, "No observation is stored twice."
     batch = replay.sample(200, rng)
     for i, (t, env) in enumerate(batch["obs"].astype(int)):
         span = int(batch["n_step"][i])
@@ -35,6 +36,16 @@ def test_every_sampled_transition_really_happened(seed, n_step, capacity):
         if not batch["terminateds"][i]:
             assert batch["new_obs"][i].tolist() == [t + span, env]
             assert span == min(n_step, length - t % length)
+
+
+def test_a_restarted_runner_does_not_continue_its_predecessors_episodes():
+    replay, yes = ArrayReplay(20, 1, 1, 1.0), np.ones((2, 1), bool)
+    for first in (0, 10):
+        observations = np.arange(first, first + 3, dtype=np.float16).reshape(3, 1, 1)
+        replay.add(Rollout(observations, yes, yes, ~yes, yes, yes, []), 1.0)
+    batch = replay.sample(100, np.random.default_rng(0))
+    assert set(batch["obs"].ravel()) == {0, 1, 10, 11}
+    assert (batch["new_obs"] == batch["obs"] + 1).all()
 
 
 def test_returns_and_the_leave_one_out_baseline():

@@ -32,6 +32,7 @@ class Rollout:
     valid: np.ndarray  # False where a slot was between episodes.
     taught: np.ndarray  # The oracle's actions in a warm start; otherwise those taken.
     returns: list[float]  # Of the episodes that ended: BLEU less the latency cost.
+    runner: int = 0
 
 
 class ArrayEnvRunner(SingleAgentEnvRunner):
@@ -69,7 +70,8 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
             returns += _returns(infos)
         self._observation = observation
         actions, rewards, terminated, valid, taught = map(np.stack, zip(*steps, strict=True))
-        return Rollout(np.stack(observations), actions, rewards, terminated, valid, taught, returns)
+        seen, runner = np.stack(observations), self.worker_index or 0
+        return Rollout(seen, actions, rewards, terminated, valid, taught, returns, runner)
 
     @torch.inference_mode()
     def _choose(
