@@ -3,11 +3,18 @@
 Importing the package registers the Gymnasium env `SimulTrans-v0`. It loads neither torch nor Ray.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 import gymnasium
 
 from simultrans.errors import UserError
 
-__all__ = ["UserError", "__version__"]
+if TYPE_CHECKING:
+    from simultrans.streaming.dial import policy_for_lag
+    from simultrans.streaming.live import LiveTranslator, Stream, Word
+
+__all__ = ["LiveTranslator", "Stream", "UserError", "Word", "__version__", "policy_for_lag"]
 __version__ = "0.1.0"
 
 gymnasium.register(
@@ -15,3 +22,10 @@ gymnasium.register(
     entry_point="simultrans.envs.simultaneous:SimulTransEnv",
     vector_entry_point="simultrans.envs.simultaneous:SimulTransVectorEnv",
 )
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'simultrans' has no attribute '{name}'")
+    module = "dial" if name == "policy_for_lag" else "live"
+    return getattr(import_module(f"simultrans.streaming.{module}"), name)

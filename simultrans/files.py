@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from simultrans.errors import UserError
 
@@ -20,6 +22,11 @@ FORMATS = {
     "policy": 1,
     "checkpoint": 1,
     "evaluation": 1,
+    "lm": 1,
+    "dual-evaluation": 1,
+    "sweep": 1,
+    "mirror": 1,
+    "segmenter": 1,
 }
 
 
@@ -90,6 +97,38 @@ def read_versioned(path: Path, kind: str) -> dict[str, Any]:
             f"{FORMATS[kind]}. Upgrade simultrans."
         )
     return fields
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A folder's files in memory, so that it can reach a node that shares no disk with this one."""
+
+    files: dict[str, bytes] = field(repr=False)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # RLlib copies its config often.
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        return cls({name: (folder / name).read_bytes() for name in settled_files(folder)})
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    @contextmanager
+    def unpacked(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="simultrans-") as folder:
+            self.write(Path(folder))
+            yield Path(folder)
+
+
+def settled_files(folder: Path) -> list[str]:
+    """The relative names of the files under `folder`, less locks and what is being written."""
+    names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return sorted(n.as_posix() for n in names if not any(p.startswith(".") for p in n.parts))
 
 
 def sha256(*paths: Path) -> str:

@@ -4,8 +4,9 @@ import json
 import platform
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,11 @@ from simultrans.files import atomic, read_versioned, write_versioned
 
 _LIBRARIES = ("torch", "ray", "gymnasium", "transformers", "sacrebleu", "sentencepiece")
 _KEPT_CHECKPOINTS = 2
+# These say where work runs and not what it is, so a run may resume with others, on another cluster.
+PLACEMENT_KEYS = frozenset(
+    {"env_runners", "learners", "learner_gpus", "workers", "cache_mb"}
+    | {"servers", "server_cpus", "server_gpus", "server_timeout"}
+)
 
 
 def read_manifest(run: Path) -> dict[str, Any]:
@@ -42,7 +48,7 @@ def check_step(run: Path, step: str, config: Mapping[str, Any], data: Mapping[st
 def differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
     """Describe changed values. A key that an older release did not record is no change."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for name in old:
+        for name in (name for name in old if name not in PLACEMENT_KEYS):
             yield from differences(old[name], new.get(name), f"{key}.{name}" if key else name)
     elif old != new:
         yield f"{key} was {json.dumps(old)}, now {json.dumps(new)}"
@@ -76,6 +82,28 @@ def open_step(
         yield
     finally:
         lock.release()
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where, in a run folder, one trainer writes."""
+
+    run: Path
+    name: str  # Under checkpoints/ and tensorboard/.
+    folder: str  # Of its result.
+    saved: Callable[[], None] = lambda: None  # Called after each checkpoint.
+
+    @property
+    def result(self) -> Path:
+        return self.run / self.folder
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.run / "checkpoints" / self.name
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.run / "tensorboard" / self.name
 
 
 def checkpoints(folder: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import simultrans
-from simultrans.cli import scoring, training, translating
+from simultrans.cli import recipes, scoring, training, translating
 from simultrans.errors import UserError
 from simultrans.process import tune_memory
 
@@ -20,15 +20,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    training.quickstart,
+    recipes.quickstart,
     translating.translate,
+    translating.dial,
     scoring.evaluate,
     scoring.score,
     scoring.report,
-    training.run,
+    recipes.run,
+    recipes.sweep,
     training.prepare,
     training.train_nmt,
     training.train_policy,
+    training.train_lm,
+    training.train_dual,
 ):
     app.command()(command)
 

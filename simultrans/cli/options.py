@@ -1,25 +1,69 @@
-"""Options that several commands share."""
+"""Options that several commands share. Whatever names a file or a folder may be a URI."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from simultrans.errors import UserError
+
+
+def local_name(name: str) -> str:
+    if "://" not in name:
+        return name
+    from simultrans.cluster.storage import local
+
+    return local(name)
+
+
+def _input(name: str | Path) -> Path:
+    try:
+        return Path(local_name(str(name)))
+    except UserError as error:  # Typer would print the value alone, and not the reason.
+        raise typer.BadParameter(str(error)) from None
+
+
+def _output(context: typer.Context, name: str) -> Path:
+    from simultrans.cluster.storage import check_lasting, is_uri, mirrored
+
+    if is_uri(name):
+        return context.with_resource(mirrored(name))
+    check_lasting(Path(name))
+    return Path(name)
+
+
+def file_option(help: str) -> Any:
+    return typer.Option(help=help, parser=_input, metavar="PATH")
+
+
+def file_argument(metavar: str, help: str) -> Any:
+    return typer.Argument(help=help, parser=_input, metavar=metavar)
+
+
+def out_option(help: str) -> Any:
+    return typer.Option(help=help, parser=str, callback=_output, metavar="DIR")
+
+
 Model = Annotated[
-    str, typer.Option(help="A model folder, or a Hugging Face name or folder (T5, Marian).")
+    str,
+    typer.Option(
+        help="A model folder, or a Hugging Face name or folder (T5, Marian).",
+        callback=local_name,
+    ),
 ]
 Pair = Annotated[
     str | None, typer.Option(help="Source and target, as in en-de. A model folder knows its own.")
 ]
-Out = Annotated[Path, typer.Option(help="The folder to write. The same command resumes there.")]
+Out = Annotated[Path, out_option("The folder or URI to write. The same command resumes there.")]
+Corpus = Annotated[Path, file_option("A folder that 'prepare' wrote.")]
 Address = Annotated[
     str | None,
     typer.Option(help="A Ray cluster to join. Default: $RAY_ADDRESS, or else a private local Ray."),
 ]
 DataDir = Annotated[
-    Path | None, typer.Option(help="A local copy of the named corpora, instead of downloading.")
+    Path | None, file_option("A copy of the named corpora, instead of downloading.")
 ]
-Config = Annotated[Path | None, typer.Option(help="A YAML file of settings.")]
+Config = Annotated[Path | None, file_option("A YAML file of settings.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see docs/configuration.md."),

@@ -15,11 +15,11 @@ Lowercase = Annotated[bool, typer.Option("--lowercase", help="Score case-insensi
 def evaluate(
     model: options.Model,
     policy: Annotated[list[str], typer.Option(help=f"Repeatable: {options.POLICY_HELP}")],
-    source: Annotated[Path, typer.Option(help="Source text, one sentence a line.")],
+    source: Annotated[Path, options.file_option("Source text, one sentence a line.")],
     out: options.Out,
     reference: Annotated[
         Path | None,
-        typer.Option(help="Its translations. Without them, the score is agreement with batch."),
+        options.file_option("Its translations. Without them, the score is agreement with batch."),
     ] = None,
     pair: options.Pair = None,
     lowercase: Lowercase = False,
@@ -32,6 +32,7 @@ def evaluate(
     languages = parse_pair(pair) if pair else ("source", "reference")
     sentences = Sentences.read(source, reference, languages)
 
+    from simultrans.cluster.storage import shown
     from simultrans.evaluation import evaluate as evaluation
     from simultrans.evaluation.report import write_report
     from simultrans.nmt.loading import load_translator
@@ -40,14 +41,14 @@ def evaluate(
 
     values = {"lowercase": lowercase} | options.settings_from(None, overrides)
     settings = build(evaluation.EvaluationSettings, values)
-    policies = [(spec, load_policy(spec, settings.seed)) for spec in policy]
+    policies = [(spec, load_policy(options.local_name(spec), settings.seed)) for spec in policy]
     translator = load_translator(model, pair)
     print_scores(evaluation.evaluate(translator, policies, sentences, settings, out))
-    say(f"Report: {write_report(out)}")
+    say(f"Report: {shown(write_report(out))}")
 
 
 def score(
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="An instances.log, or its folder.")],
+    log: Annotated[Path, options.file_argument("LOG", "An instances.log, or its folder.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     per_sentence: Annotated[
         bool, typer.Option("--per-sentence", help="Print each sentence's latency.")

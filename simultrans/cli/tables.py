@@ -15,9 +15,20 @@ def print_scores(rows: Sequence[dict[str, Any]], label: str = "policy") -> None:
     for row in rows:
         cells = ("-" if row[key] is None else f"{row[key]:.{_DIGITS[key]}f}" for key in keys)
         table.append([str(row[label]), *cells])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for name, *values in table:
-        print(name.ljust(widths[0]), *map(str.rjust, values, widths[1:]), sep="  ")
+    _print_aligned(table)
     if agreement:
         print("Agreement compares with the model's own full-sentence output. It is not BLEU")
         print("against human references.")
+
+
+def print_table(rows: Sequence[dict[str, Any]]) -> None:
+    cells = (
+        [f"{v:,.2f}" if isinstance(v, float) else str(v) for v in row.values()] for row in rows
+    )
+    _print_aligned([list(rows[0]), *cells])
+
+
+def _print_aligned(table: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, *values in table:
+        print(name.ljust(widths[0]), *map(str.rjust, values, widths[1:]), sep="  ")

@@ -1,79 +1,36 @@
-"""`quickstart`, `run`, `prepare`, `train-nmt` and `train-policy`."""
+"""`prepare` and the `train-` commands."""
 
-import shlex
-import shutil
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from simultrans.cli import options
-from simultrans.cli.tables import print_scores
 from simultrans.errors import UserError
 
 _FILES_HELP = "one table (TSV, CSV, JSON Lines, Parquet), or repeat it with a file per language."
 
 
-def _program() -> str:
-    """How the user can call us again: an environment that is not activated is not on PATH."""
-    script = Path(sys.argv[0])
-    if script.name != "simultrans":
-        return shlex.join([sys.executable, "-m", "simultrans"])
-    found = shutil.which("simultrans")
-    return "simultrans" if found and script.samefile(found) else shlex.quote(sys.argv[0])
+def _print(*folders: Path) -> None:
+    from simultrans.cluster.storage import shown
 
-
-def quickstart(
-    out: options.Out = Path("runs/quickstart"),
-    pair: Annotated[str, typer.Option(help="en-de, en-fr or en-ro.")] = "en-de",
-    address: options.Address = None,
-    overrides: options.Overrides = None,
-) -> None:
-    """Train a policy over t5-small, compare it with the baselines, and write a report."""
-    from simultrans.recipes import quickstart as recipe
-
-    outcome = recipe.quickstart(out, pair, options.settings_from(None, overrides), address)
-    print_scores(outcome.scores)
-    print("\nThe learned policy at work (each word read, then the words committed):")
-    example = outcome.example
-    for read, word in enumerate(example.source, 1):
-        written = (
-            w for w, delay in zip(example.words, example.delays, strict=True) if delay == read
-        )
-        print(f"  {word:<10} {' '.join(written) or '(WAIT)'}")
-    print(f"  = {' '.join(example.words)}\n\nReport: {out / 'report.html'}\n\nNow try your own:")
-    arguments = ["--model", recipe.MODEL, "--pair", pair, "--policy", str(outcome.policy)]
-    print(
-        f'  echo "My sister lives near the sea." | {_program()} translate {shlex.join(arguments)}'
-    )
-
-
-def run(
-    recipe: Annotated[
-        str, typer.Argument(metavar="RECIPE", help="A YAML file, or a name such as multi30k-en-de.")
-    ],
-    out: options.Out,
-    data_dir: options.DataDir = None,
-    address: options.Address = None,
-    overrides: options.Overrides = None,
-) -> None:
-    """Go from raw text to a translator, policies and a report."""
-    from simultrans.recipes.recipe import load_recipe, run_recipe
-
-    loaded = load_recipe(recipe, options.settings_from(None, overrides))
-    print_scores(run_recipe(loaded, out, data_dir, address))
-    print(f"\nReport: {out / 'report.html'}")
+    print(*map(shown, folders), sep="\n")
 
 
 def prepare(
-    out: Annotated[Path, typer.Option(help="The corpus folder to write.")],
+    out: Annotated[Path, options.out_option("The corpus folder to write.")],
     pair: Annotated[str | None, typer.Option(help="For parallel text, as in en-de.")] = None,
     language: Annotated[str | None, typer.Option(help="For monolingual text, as in en.")] = None,
-    corpus: Annotated[str | None, typer.Option(help="multi30k, tanaka, europarl or kftt.")] = None,
-    train: Annotated[list[Path] | None, typer.Option(help=f"Your own text: {_FILES_HELP}")] = None,
-    valid: Annotated[list[Path] | None, typer.Option(help="Default: held out of --train.")] = None,
-    test: Annotated[list[Path] | None, typer.Option(help="Default: held out of --train.")] = None,
+    corpus: Annotated[
+        str | None, typer.Option(help="multi30k, tanaka, europarl, kftt or wmt14.")
+    ] = None,
+    train: Annotated[
+        list[Path] | None, options.file_option(f"Your own text: {_FILES_HELP}")
+    ] = None,
+    valid: Annotated[
+        list[Path] | None, options.file_option("Default: held out of --train.")
+    ] = None,
+    test: Annotated[list[Path] | None, options.file_option("Default: held out of --train.")] = None,
     data_dir: options.DataDir = None,
     config: options.Config = None,
     overrides: options.Overrides = None,
@@ -97,7 +54,7 @@ def prepare(
 
 
 def train_nmt(
-    corpus: Annotated[Path, typer.Option(help="A folder that 'prepare' wrote.")],
+    corpus: options.Corpus,
     out: options.Out,
     pair: Annotated[str | None, typer.Option(help="Default: the corpus's own direction.")] = None,
     preset: Annotated[str | None, typer.Option(help="default, transformer or thesis.")] = None,
@@ -115,23 +72,25 @@ def train_nmt(
 
     from simultrans.recipes.steps import train_translator
 
-    print(train_translator(prepared, parse_pair(pair) if pair else None, settings, out, address))
+    _print(train_translator(prepared, parse_pair(pair) if pair else None, settings, out, address))
 
 
 def train_policy(
     model: options.Model,
     out: options.Out,
     pair: options.Pair = None,
-    corpus: Annotated[Path | None, typer.Option(help="A folder that 'prepare' wrote.")] = None,
-    source: Annotated[Path | None, typer.Option(help="Or source text, a sentence a line.")] = None,
+    corpus: Annotated[Path | None, options.file_option("A folder that 'prepare' wrote.")] = None,
+    source: Annotated[
+        Path | None, options.file_option("Or source text, a sentence a line.")
+    ] = None,
     reference: Annotated[
         Path | None,
-        typer.Option(help="Its translations. Without them, the reward is agreement with batch."),
+        options.file_option("Its translations. Without them, the reward is agreement with batch."),
     ] = None,
     valid_source: Annotated[
-        Path | None, typer.Option(help="Default: held out of --source.")
+        Path | None, options.file_option("Default: held out of --source.")
     ] = None,
-    valid_reference: Annotated[Path | None, typer.Option(help="Its translations.")] = None,
+    valid_reference: Annotated[Path | None, options.file_option("Its translations.")] = None,
     name: Annotated[
         str | None, typer.Option(help="The folder under policies/. It starts with dqn, pg or ppo.")
     ] = None,
@@ -152,7 +111,8 @@ def train_policy(
     from simultrans.data.corpus import Corpus
     from simultrans.data.sentences import Sentences
     from simultrans.nmt.loading import load_model
-    from simultrans.recipes import steps
+    from simultrans.recipes.jobs import PolicyJob
+    from simultrans.recipes.training import train_jobs
     from simultrans.trainers.policy_settings import default_preset, policy_settings
 
     values = options.settings_from(config, overrides, preset)
@@ -166,5 +126,55 @@ def train_policy(
     elif corpus:
         train = Corpus(corpus).sentences(languages, "train", settings.train_sentences)
         validation = validation or Corpus(corpus).sentences(languages, "valid")
-    job = steps.PolicyJob.plan(name or settings.learner, settings, info, train, validation)
-    print(*steps.train_policies(model, info, [job], out, address))
+    job = PolicyJob.plan(name or settings.learner, settings, model, info, train, validation)
+    _print(*train_jobs([job], out, address))
+
+
+def train_lm(
+    corpus: options.Corpus,
+    out: options.Out,
+    language: Annotated[
+        str | None, typer.Option(help="Which side of a parallel corpus, as in en.")
+    ] = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Train a language model, for dual learning's reward."""
+    from simultrans.config import build
+    from simultrans.data.corpus import Corpus
+    from simultrans.recipes import steps
+    from simultrans.trainers.nmt_settings import LMSettings
+
+    settings = build(LMSettings, options.settings_from(config, overrides))
+    _print(steps.train_lm(Corpus(corpus), language, settings, out))
+
+
+def train_dual(
+    model: Annotated[list[Path], options.file_option("Twice: a model folder and its reverse.")],
+    corpus: Annotated[Path, options.file_option("The prepared parallel corpus.")],
+    monolingual: Annotated[
+        list[Path],
+        options.file_option("Twice, in the first model's order: a text file or a prepared corpus."),
+    ],
+    out: options.Out,
+    lm: Annotated[
+        list[Path] | None, options.file_option("Twice: a folder that 'train-lm' wrote.")
+    ] = None,
+    system: Annotated[
+        str, typer.Option(help="dual, or a rival: pseudo, joint, continued. A suffix may follow.")
+    ] = "dual",
+    preset: Annotated[str | None, typer.Option(help="For dual: default or paper.")] = None,
+    config: options.Config = None,
+    address: options.Address = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Let two translators improve each other from monolingual text."""
+    from simultrans.recipes.jobs import DualJob
+    from simultrans.recipes.training import train_jobs
+    from simultrans.trainers.dual.inputs import DualInputs
+    from simultrans.trainers.dual.settings import system_settings
+
+    settings = system_settings(system, options.settings_from(config, overrides, preset))
+    inputs = DualInputs.read(model, corpus, monolingual, lm or ())
+    (folder,) = train_jobs([DualJob.plan(system, settings, inputs)], out, address)
+    _print(*(folder / pair for pair in inputs.models))

@@ -1,11 +1,11 @@
-"""`translate`."""
+"""`translate` and `dial`."""
 
 import json
 import sys
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,33 +16,163 @@ from simultrans.errors import UserError
 class Format(StrEnum):
     TEXT = "text"
     JSONL = "jsonl"
+    VTT = "vtt"
+    SRT = "srt"
+
+
+class Input(StrEnum):
+    AUTO = "auto"
+    TEXT = "text"
+    JSONL = "jsonl"
+
+
+class Metric(StrEnum):
+    LAAL = "LAAL"
+    DAL = "DAL"
+
+
+def dial(
+    run: Annotated[Path, options.file_argument("DIR", "A run, a sweep or a folder of policies.")],
+    lag: Annotated[float, typer.Option(help="The most lag that will do, in source words.")],
+    metric: Annotated[Metric, typer.Option(help="How lag is measured.")] = Metric.LAAL,
+) -> None:
+    """Print the policy that validation says is best at or under a lag."""
+    from simultrans.cluster.storage import shown
+
+    print(shown(_dialled(run, lag, metric)))
+
+
+def _dialled(run: Path, lag: float, metric: Metric = Metric.LAAL) -> Path:
+    from simultrans.progress import say
+    from simultrans.streaming.dial import policy_for_lag
+
+    choice = policy_for_lag(run, lag, "DAL" if metric == Metric.DAL else "LAAL")
+    say(f"{choice.folder.name}: {choice.bleu:.1f} at {metric} {choice.lag:.2f} on validation text.")
+    return choice.folder
 
 
 def translate(
     model: options.Model,
     file: Annotated[
-        Path | None,
-        typer.Argument(metavar="[FILE]", help="One sentence a line. Default: standard input."),
+        Path | None, options.file_argument("[FILE]", "The source text. Default: standard input.")
     ] = None,
     pair: options.Pair = None,
-    policy: Annotated[str, typer.Option(help=options.POLICY_HELP)] = "batch",
+    policy: Annotated[
+        str | None,
+        typer.Option(help=f"{options.POLICY_HELP} Default: batch, or wait-k:3 for a stream."),
+    ] = None,
+    lag: Annotated[
+        float | None,
+        typer.Option(help="With a run as --policy: take its best at or under this LAAL."),
+    ] = None,
     format: Annotated[
-        Format, typer.Option(help="A line for each input line, or a JSON object for each word.")
+        Format, typer.Option(help="A line for each sentence, an object for each word, or captions.")
     ] = Format.TEXT,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Read words as they arrive, with no need for newlines.")
+    ] = False,
+    input: Annotated[
+        Input, typer.Option(help="Stream: plain words, or timestamped JSON Lines.")
+    ] = Input.AUTO,
+    segment: Annotated[
+        bool, typer.Option(help="Stream: find the ends of sentences, or leave that to newlines.")
+    ] = True,
+    sentences: Annotated[
+        Path | None, options.file_option("Stream: source sentences to learn their ends from.")
+    ] = None,
+    max_words: Annotated[
+        int | None,
+        typer.Option(min=1, help="Stream: the longest unpunctuated sentence. Default: 30."),
+    ] = None,
+    max_lag: Annotated[
+        int | None, typer.Option(min=1, help="Stream: commit rather than lag more. Default: 16.")
+    ] = None,
+    silence: Annotated[
+        float,
+        typer.Option(min=0, help="Stream: seconds of silence that end a sentence; 0 for none."),
+    ] = 2.0,
+    int8: Annotated[
+        bool, typer.Option("--int8", help="Quantise the model, for speed on a CPU.")
+    ] = False,
     beam: Annotated[int, typer.Option(min=1, help="The beam's width. Batch policy only.")] = 1,
     temperature: Annotated[
         float, typer.Option(min=0, help="Above 0, sample. Batch policy only.")
     ] = 0.0,
     seed: Annotated[int, typer.Option(min=0, help="For sampling and the random policy.")] = 0,
 ) -> None:
-    """Translate text word by word under a policy."""
+    """Translate text, or a live stream, word by word under a policy."""
+    live = stream or format in (Format.VTT, Format.SRT)
+    policy = options.local_name(policy or ("wait-k:3" if stream else "batch"))
+    if (beam > 1 or temperature) and (policy != "batch" or live or (beam > 1 and temperature)):
+        raise UserError(
+            "Give --beam or --temperature, not both, and only with --policy batch, for lines of "
+            "text or JSON."
+        )
+    if not live and (sentences or max_words or max_lag or input == Input.JSONL):
+        raise UserError("--input, --sentences, --max-words and --max-lag need --stream.")
+    if lag is not None:
+        policy = str(_dialled(Path(policy), lag))
+    path = None if file is None or str(file) == "-" else file
+    if not live:
+        return _translate_lines(model, pair, policy, path, format, int8, beam, temperature, seed)
+    settings: dict[str, Any] = {"max_lag": max_lag, "max_words": max_words, "sentences": sentences}
+    settings |= {"segment": segment and stream, "int8": int8, "seed": seed}
+    _translate_live(model, pair, policy, path, format, input, silence, settings)
+
+
+def _translate_live(
+    model: str,
+    pair: str | None,
+    policy: str,
+    path: Path | None,
+    format: Format,
+    input: Input,
+    silence: float,
+    settings: dict[str, Any],
+) -> None:
+    from simultrans.cli import streaming, writers
+    from simultrans.progress import say
+    from simultrans.streaming.live import LiveTranslator
+
+    if path is not None and not path.exists():
+        raise UserError(f"{path} does not exist. Check the path.")
+    typed = path is None and sys.stdin.isatty()
+    listener = streaming.Listener(path, silence)  # First, so that no word's time is missed.
+    live = LiveTranslator(model, policy, pair, **settings)
+    source_gap, gap = (" " * (unit == "word") for unit in (live.source_unit, live.target_unit))
+    writer: writers.Writer
+    if format == Format.JSONL:
+        writer = writers.JSONWriter()
+    elif format != Format.TEXT:
+        writer = writers.CaptionWriter("vtt" if format == Format.VTT else "srt", gap)
+    else:
+        shows = sys.stdout.isatty()
+        if typed:
+            say("Type, and press Enter to send. Ctrl-D ends.")
+        writer = writers.SideBySide(source_gap, gap) if shows else writers.TextWriter(gap)
+    with listener.gentle_interrupt():
+        streaming.translate_stream(
+            live, streaming.arrivals(listener, input, live.source_unit), writer
+        )
+    if listener.interrupted:
+        raise typer.Exit(130)
+
+
+def _translate_lines(
+    model: str,
+    pair: str | None,
+    policy: str,
+    path: Path | None,
+    format: Format,
+    int8: bool,
+    beam: int,
+    temperature: float,
+    seed: int,
+) -> None:
     from simultrans.data import units
     from simultrans.data.text import name_of, read_lines
 
     searches = beam > 1 or temperature > 0
-    if searches and (policy != "batch" or (beam > 1 and temperature > 0)):
-        raise UserError("Give --beam or --temperature, not both, and only with --policy batch.")
-    path = None if file is None or str(file) == "-" else file
     typed = path is None and sys.stdin.isatty() and not searches
     lines = read_lines(path) if typed else list(read_lines(path))
 
@@ -53,7 +183,7 @@ def translate(
     from simultrans.streaming.learned import LearnedPolicy
     from simultrans.streaming.specs import load_policy
 
-    chosen, translator = load_policy(policy, seed), load_translator(model, pair)
+    chosen, translator = load_policy(policy, seed), load_translator(model, pair, int8=int8)
     info = translator.info
     if isinstance(chosen, LearnedPolicy):
         chosen.check_translator(info, policy)

@@ -1,20 +1,23 @@
 """Starting a private local Ray, or joining a cluster."""
 
 import logging
+import math
 import os
 import secrets
 import site
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from simultrans.cluster.placement import Need, check_fits, cluster_nodes
 from simultrans.errors import UserError
 
 # Ray reads its token once per process, so successive local clusters share one.
 _TOKEN = secrets.token_hex(32)
 _OBJECT_STORE_BYTES = 512 << 20
+_SPARE_CPUS = 6
 
 
 def usable_cpus() -> int:
@@ -48,7 +51,7 @@ def scratch_home(folder: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     before = {key: os.environ.get(key) for key in values}
     os.environ.update(values)
     try:
@@ -63,19 +66,21 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def ray_session(
-    address: str | None = None, cpus: int = 1, worker_logs: bool = False
+    address: str | None = None, cpus: int = 1, worker_logs: bool = False, needs: Sequence[Need] = ()
 ) -> Iterator[None]:
-    """Run the body with Ray connected, and at least `cpus` CPUs to schedule on.
+    """Run the body with Ray connected, and room for `needs`, or else for `cpus` CPUs.
 
     Joins `address` or $RAY_ADDRESS (which `ray job submit` sets). With neither, starts a local Ray
     and ends it afterwards. A Ray that this process is already connected to is left as it is.
     """
     address = address or os.environ.get("RAY_ADDRESS")
+    needs = needs or [Need("env runners or workers", cpus, 1)]
+    wanted = math.ceil(sum(need.count * need.cpus for need in needs))
     local = address in (None, "", "local")
     connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     with ExitStack() as stack:
         if local and not connected:
-            stack.enter_context(_environment(private_environment()))
+            stack.enter_context(environment(private_environment()))
         import ray
 
         if not connected:
@@ -85,10 +90,11 @@ def ray_session(
                 # Ray reads this setting on import, which may have come before us.
                 ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
                 stack.callback(ray.shutdown)
-                with _environment(scratch_home(Path(home))):
+                with environment(scratch_home(Path(home))):
                     ray.init(
                         "local",
-                        num_cpus=max(cpus, usable_cpus()),
+                        # Our processes mostly take turns, so a few more than the cores will do.
+                        num_cpus=max(min(wanted, usable_cpus() + _SPARE_CPUS), usable_cpus()),
                         include_dashboard=False,
                         object_store_memory=_OBJECT_STORE_BYTES,
                         **options,
@@ -102,9 +108,5 @@ def ray_session(
                         "Check the address and the token, or unset --address and RAY_ADDRESS."
                     ) from None
                 stack.callback(ray.shutdown)
-        if (have := ray.cluster_resources().get("CPU", 0)) < cpus:
-            raise UserError(
-                f"This needs {cpus} CPUs, one for each env runner or worker, and the Ray cluster "
-                f"has {have:g}. Ask for fewer, or add nodes."
-            )
+        check_fits(needs, cluster_nodes())
         yield

@@ -45,6 +45,16 @@ def _europarl(split: str, language: str, foreign: str) -> Source:
     return Source(f"{_STATMT}/wmt14", "wmt14", "dev.tgz", f"dev/newstest2011.{language}")
 
 
+def _wmt14(split: str, language: str, foreign: str) -> Source:
+    """The largest of WMT14's English-French corpora, with newstest2013 and newstest2014."""
+    if split == "train":
+        member = f"giga-fren.release2.fixed.{language}.gz"
+        return Source(f"{_STATMT}/wmt10", "wmt14", "training-giga-fren.tar", member)
+    if split == "valid":
+        return Source(f"{_STATMT}/wmt14", "wmt14", "dev.tgz", f"dev/newstest2013.{language}")
+    return _europarl("valid", language, foreign)
+
+
 def _kftt(split: str, language: str, foreign: str) -> Source:
     member = f"kftt-data-1.0/data/tok/kyoto-{'dev' if split == 'valid' else split}.{language}"
     return Source(_KFTT, "kftt", "kftt-data-1.0.tar.gz", member)
@@ -54,6 +64,7 @@ CORPORA: dict[str, tuple[Callable[[str, str, str], Source], tuple[set[str], ...]
     "multi30k": (_multi30k, ({"en", "de"}, {"en", "fr"}, {"de", "fr"})),
     "tanaka": (_tanaka, ({"ja", "en"},)),
     "europarl": (_europarl, ({"en", "de"}, {"en", "fr"})),
+    "wmt14": (_wmt14, ({"en", "fr"},)),
     "kftt": (_kftt, ({"ja", "en"},)),
 }
 
@@ -74,6 +85,15 @@ def corpus_files(
         split: [_obtain(locate(split, language, foreign), data_dir) for language in languages]
         for split in ("train", "valid", "test")
     }
+
+
+def monolingual_files(
+    name: str | None, languages: Sequence[str], data_dir: Path | None
+) -> list[Path]:
+    """The monolingual text that goes with a named corpus, if any does."""
+    home = f"{_STATMT}/wmt14/training-monolingual-news-crawl"
+    sources = (Source(home, "wmt14", f"news.2012.{x}.shuffled.gz") for x in languages)
+    return [_obtain(source, data_dir) for source in sources] if name == "wmt14" else []
 
 
 def _obtain(source: Source, data_dir: Path | None) -> Path:

@@ -1,9 +1,11 @@
 """A prepared corpus: one Parquet file per split, the tokenisers, and `corpus.json`."""
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow
@@ -21,6 +23,14 @@ class Ragged:
 
     values: np.ndarray
     offsets: np.ndarray
+
+    @classmethod
+    def of(cls, sequences: Iterable[Sequence[int]]) -> Self:
+        values, offsets = array("i"), array("q", [0])
+        for sequence in sequences:
+            values.extend(sequence)
+            offsets.append(len(values))
+        return cls(np.asarray(values), np.asarray(offsets))
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self.values[self.offsets[index] : self.offsets[index + 1]]

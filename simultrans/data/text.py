@@ -26,6 +26,7 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
 _BLOCK = 1 << 16
+_PIECE = 1 << 14
 
 # The decoder works ahead of the line being read, so it only marks bad bytes. A NUL does as the
 # mark: no text holds one, and UTF-16 with no byte-order mark is full of them.
@@ -36,12 +37,20 @@ def name_of(path: Path | None) -> str:
     return "standard input" if path is None else str(path)
 
 
+def _standard_input() -> Any:
+    """With a buffer of its own: Python aborts at exit if a thread is still reading sys.stdin's."""
+    try:
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    except io.UnsupportedOperation:
+        return sys.stdin.buffer
+
+
 @contextmanager
 def open_bytes(path: Path | None) -> Iterator[io.BufferedReader]:
     """Open a file (None is standard input), decompressing it if its first bytes call for that."""
     with ExitStack() as stack:
         try:
-            raw: Any = sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
+            raw: Any = _standard_input() if path is None else stack.enter_context(path.open("rb"))
         except FileNotFoundError:
             raise UserError(f"{path} does not exist. Check the path.") from None
         except OSError as error:
@@ -72,6 +81,34 @@ def open_bytes(path: Path | None) -> Iterator[io.BufferedReader]:
             ) from None
 
 
+def _marked(head: bytes, otherwise: str) -> str:
+    return next((name for mark, name in _MARKS if head.startswith(mark)), otherwise)
+
+
+def _undecodable(path: Path | None, line: int, encoding: str) -> UserError:
+    return UserError(
+        f"{name_of(path)}, line {line}: bytes that are not {encoding.upper()} text, so the "
+        "encoding cannot be told. Save the file as UTF-8."
+    )
+
+
+def read_pieces(path: Path | None) -> Iterator[str]:
+    """Yield text as soon as its bytes arrive, and a character only once it is whole."""
+    with open_bytes(path) as raw:
+        encoding, line = _marked(raw.peek(4), "utf-8"), 1
+        decoder = codecs.getincrementaldecoder(encoding)("simultrans-mark")
+        while True:
+            block = raw.read1(_PIECE)
+            text, bad, _ = decoder.decode(block, final=not block).partition("\0")
+            if text:
+                yield text
+            line += text.count("\n")
+            if bad:
+                raise _undecodable(path, line, encoding)
+            if not block:
+                return
+
+
 def raw_lines(
     path: Path | None, encoding: str = "utf-8", limit: int = MAX_LINE_CHARACTERS
 ) -> Iterator[str]:
@@ -82,7 +119,7 @@ def raw_lines(
     """
     with open_bytes(path) as raw:
         head = raw.peek(_BLOCK)
-        encoding = next((name for mark, name in _MARKS if head.startswith(mark)), encoding)
+        encoding = _marked(head, encoding)
         try:
             sample = head.decode(encoding, "ignore")
         except LookupError:
@@ -92,10 +129,7 @@ def raw_lines(
         try:
             for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
                 if "\0" in line:
-                    raise UserError(
-                        f"{name_of(path)}, line {number}: bytes that are not {encoding.upper()} "
-                        "text, so the encoding cannot be told. Save the file as UTF-8."
-                    )
+                    raise _undecodable(path, number, encoding)
                 stripped = line.rstrip("\r\n")
                 cut_short = len(line) > limit + 1 and not line.endswith(end)
                 if cut_short or len(stripped) > limit:

@@ -41,6 +41,16 @@ def join(units: Iterable[str], unit: Unit) -> str:
     return "".join(units).replace(_SPACE, " ").strip()
 
 
+def spell(unit: str) -> str:
+    """One unit as text. A character keeps the space that came before it."""
+    return unit.replace(_SPACE, " ") if len(unit) > 1 and unit[0] == _SPACE else unit
+
+
+def spaced(text: str, unit: Unit) -> str:
+    """Units with spaces between them, as BLEU is given them."""
+    return " ".join(split(text, unit))
+
+
 def split_sentence(text: str, unit: Unit, where: str) -> list[str]:
     """Split a sentence that is to be translated, refusing one that is past the limits."""
     units = split(text, unit)

@@ -16,7 +16,7 @@ from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
 from simultrans.envs.episode import Episode
 from simultrans.envs.task import Task
 from simultrans.errors import UserError
-from simultrans.nmt.interface import Translator
+from simultrans.nmt.interface import SERVER_TIMEOUT, Translator
 from simultrans.nmt.loading import load_translator
 from simultrans.streaming.features import BOUND, Observer
 from simultrans.streaming.machine import Action
@@ -36,11 +36,12 @@ class _Game:
         server: str | None = None,
         sources: Text | Sentences = SAMPLE_SENTENCES,
         references: Text | None = None,
+        server_timeout: float = SERVER_TIMEOUT,
         **task: Any,
     ) -> None:
         self.task = build(Task, task)
         sentences = _sentences(sources, references)
-        self.translator = _translator(model, pair, server)
+        self.translator = _translator(model, pair, server, server_timeout)
         info = self.translator.info
         self.observer = Observer(info, self.task.features, self.task.phrases)
         self.sources, self.references = (
@@ -101,12 +102,15 @@ def _sentences(sources: Text | Sentences, references: Text | None) -> Sentences:
 
 
 def _translator(
-    model: str | os.PathLike[str] | Translator | None, pair: str | None, server: str | None
+    model: str | os.PathLike[str] | Translator | None,
+    pair: str | None,
+    server: str | None,
+    timeout: float,
 ) -> Translator:
     if server is not None:
         from simultrans.nmt import server as remote  # Only this path needs Ray.
 
-        return remote.RemoteTranslator(server)
+        return remote.RemoteTranslator(server, timeout, spread=True)
     if model is None:
         return load_translator("google-t5/t5-small", pair or "en-de")
     return load_translator(model, pair) if isinstance(model, str | os.PathLike) else model

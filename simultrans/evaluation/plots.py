@@ -25,7 +25,7 @@ _STYLES = {
 AXES = {"LAAL": "LAAL (source words)", "DAL": "DAL (source words)", "waits": "WAITs per sentence"}
 
 
-def _tidy(axes: Axes, x: str, y: str) -> None:
+def tidy(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
@@ -61,7 +61,7 @@ def quality_latency(comparison: Comparison, metric: str) -> Figure:
         axes.axhline(system.scores["BLEU"], color="black", linestyle=":", linewidth=1, label=label)
         if streaming:  # Batch lies far to the right of all that matters.
             axes.set_xlim(min(streaming) - 0.3, max(streaming) + 0.5)
-    _tidy(axes, AXES[metric], comparison.quality)
+    tidy(axes, AXES[metric], comparison.quality)
     if drawn:
         figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     return figure
@@ -82,6 +82,6 @@ def learning_curves(systems: Sequence[System]) -> Figure | None:
             style = "-" if system.family == "dqn" else "--"
             axes.plot(steps, values, style, marker=".", label=system.label.replace("$", r"\$"))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        _tidy(axes, "Env steps", title)
+        tidy(axes, "Env steps", title)
     figure.legend(handles=list(axes.lines), loc="outside right upper", frameon=False, fontsize=8)
     return figure

@@ -1,22 +1,16 @@
 """`report.html`: one self-contained page, made from an evaluation folder alone."""
 
-import base64
-import csv
-import io
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import jinja2
-from matplotlib.figure import Figure
 
 from simultrans.data import units
 from simultrans.errors import UserError
 from simultrans.evaluation import plots
 from simultrans.evaluation.comparison import Comparison, System
 from simultrans.evaluation.logs import Trace
+from simultrans.evaluation.pages import write_page
 from simultrans.evaluation.scores import degeneracy
-from simultrans.files import atomic, write_text
+from simultrans.evaluation.systems_report import write_systems_report
 from simultrans.metrics.latency import LATENCY_METRICS
 
 COLUMNS = ("BLEU", "chrF", "waits", "return", *LATENCY_METRICS)
@@ -27,30 +21,29 @@ _LONGEST_TRACE = 25
 
 def write_report(folder: Path) -> Path:
     """Write the page into a run or evaluation folder; figures and tables go beside the scores."""
-    source = next((f for f in (folder / "eval", folder) if (f / "scores.json").is_file()), None)
-    if source is None:
-        raise UserError(f"{folder} holds no evaluation. Make one with 'simultrans evaluate'.")
+    for source in (folder / "eval", folder):
+        if (source / "systems.json").is_file():
+            return write_systems_report(source, folder / "report.html")
+        if (source / "scores.json").is_file():
+            return _write_policies_report(source, folder / "report.html")
+    raise UserError(f"{folder} holds no evaluation. Make one with 'simultrans evaluate'.")
+
+
+def _write_policies_report(source: Path, page: Path) -> Path:
     comparison = Comparison(source)
     figures = {f"quality-{axis}": plots.quality_latency(comparison, axis) for axis in plots.AXES}
     if curves := plots.learning_curves(comparison.learned):
         figures["learning"] = curves
     gains, spreads = comparison.gains(), comparison.spreads()
     scores = [{"policy": s.label} | {k: s.scores[k] for k in COLUMNS} for s in comparison.systems]
-    for name, rows in {"scores": scores, "gains": gains, "seeds": spreads}.items():
-        _write_csv(source / "tables" / f"{name}.csv", rows)
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("simultrans.evaluation", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    page = templates.get_template("report.html.j2").render(
+    return write_page(
+        "policies.html.j2",
+        page,
+        source,
+        figures,
+        {"scores": scores, "gains": gains, "seeds": spreads},
         comparison=comparison,
         columns=COLUMNS,
-        figures={
-            name: _save(figure, source / "figures" / name) for name, figure in figures.items()
-        },
         gains=gains,
         spreads=spreads,
         warnings=[
@@ -60,26 +53,6 @@ def write_report(folder: Path) -> Path:
         ],
         examples=_examples(comparison),
     )
-    write_text(folder / "report.html", page)
-    return folder / "report.html"
-
-
-def _write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
-    if rows:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        write_text(path, text.getvalue())
-
-
-def _save(figure: Figure, stem: Path) -> str:
-    """Write the SVG and the PNG, and return the SVG as a data URL."""
-    for kind in ("png", "svg"):
-        with atomic(stem.with_suffix(f".{kind}")) as scratch:
-            figure.savefig(scratch, format=kind, dpi=130)
-    encoded = base64.b64encode(stem.with_suffix(".svg").read_bytes()).decode()
-    return f"data:image/svg+xml;base64,{encoded}"
 
 
 def _examples(comparison: Comparison) -> list[list[dict[str, Any]]]:

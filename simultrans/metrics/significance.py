@@ -51,10 +51,16 @@ def gain_over_curve(point: Resampled, curve: Sequence[Resampled]) -> Gain:
     """BLEU above the curve's frontier, interpolated at the point's latency in every resample."""
     bleus = np.stack([system.bleu for system in curve], axis=1)
     latencies = np.stack([system.latency for system in curve], axis=1)
-    gains = point.bleu.copy()
+    level = np.empty_like(point.bleu)
     for i, (latency, bleu) in enumerate(zip(latencies, bleus, strict=True)):
         best = frontier(latency, bleu)
-        gains[i] -= np.interp(point.latency[i], latency[best], bleu[best])
-    low, high = np.percentile(gains[1:], [2.5, 97.5])
+        level[i] = np.interp(point.latency[i], latency[best], bleu[best])
     within = latencies[0].min() <= point.latency[0] <= latencies[0].max()
-    return Gain(float(gains[0]), float(low), float(high), bool(within))
+    return Gain(**paired_gain(point.bleu, level), within=bool(within))
+
+
+def paired_gain(bleu: np.ndarray, rival: np.ndarray) -> dict[str, float]:
+    """From two systems' resampled BLEU: the difference and its 95% interval."""
+    gains = bleu - rival
+    low, high = np.percentile(gains[1:], [2.5, 97.5])
+    return {"gain": float(gains[0]), "low": float(low), "high": float(high)}

@@ -1,6 +1,10 @@
 """Choosing a device and a precision."""
 
+from typing import Literal
+
 import torch
+
+Precision = Literal["auto", "float32", "bfloat16"]
 
 
 def best_device() -> torch.device:
@@ -12,3 +16,8 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+
+
+def mixed_precision(device: torch.device, precision: Precision) -> torch.autocast:
+    enabled = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16, enabled)

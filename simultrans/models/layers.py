@@ -1,5 +1,7 @@
 """Stand-ins for torch layers whose stock CPU kernels dominate the profile."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -69,8 +71,21 @@ class Dropout(nn.Dropout):
         return input * keep.view(torch.uint8).to(input.dtype).mul_(256 / (256 - dropped))
 
 
+@contextmanager
+def without_dropout(model: nn.Module) -> Iterator[None]:
+    """Unlike `eval`, this leaves cuDNN's GRUs able to give gradients."""
+    active = [m for m in model.modules() if isinstance(m, nn.Dropout) and m.training]
+    for module in active:
+        module.eval()
+    try:
+        yield
+    finally:
+        for module in active:
+            module.train()
+
+
 def freeze(model: nn.Module) -> None:
-    """Prepare a model for inference alone. Its weights must not change afterwards."""
+    """Prepare a model for inference alone. If its weights change, freeze it again."""
     model.eval().requires_grad_(False)
     for module in model.modules():
         if isinstance(module, Linear | GRU):

@@ -1,7 +1,7 @@
 """Model folders: `model.json`, `model.safetensors` and the two tokenisers."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
@@ -29,41 +29,60 @@ def load_weights(network: nn.Module, path: Path) -> None:
         raise UserError(f"{path} is missing or damaged. Copy the whole folder again.") from None
 
 
-def save_model(
-    folder: Path,
-    network: GRUTranslator | Transformer,
-    source: Tokenizer,
-    target: Tokenizer,
-    training: dict[str, Any],
-) -> None:
-    with atomic(folder) as scratch:
-        scratch.mkdir()
-        save_weights(network, scratch / "model.safetensors")
-        source.save(scratch)
-        target.save(scratch)
-        fields = {
-            "pair": f"{source.language}-{target.language}",
-            "architecture": "gru" if isinstance(network, GRUTranslator) else "transformer",
-            "shape": network.shape.model_dump(),
-            "fingerprint": sha256(*sorted(scratch.iterdir())),
-            "training": training,
-        }
-        write_versioned(scratch / "model.json", "model", fields)
+class NativeModel(NamedTuple):
+    """One of our own networks with its two tokenisers, as trainers need it."""
+
+    network: GRUTranslator | Transformer
+    source: Tokenizer
+    target: Tokenizer
+
+    @property
+    def pair(self) -> str:
+        return f"{self.source.language}-{self.target.language}"
+
+    def translator(self, name: str = "", fingerprint: str = "") -> TranslationModel:
+        return native_model(*self, name, fingerprint)
+
+    def save(self, folder: Path, training: dict[str, Any]) -> None:
+        with atomic(folder) as scratch:
+            scratch.mkdir()
+            save_weights(self.network, scratch / "model.safetensors")
+            self.source.save(scratch)
+            self.target.save(scratch)
+            fields = {
+                "pair": self.pair,
+                "architecture": "gru" if isinstance(self.network, GRUTranslator) else "transformer",
+                "shape": self.network.shape.model_dump(),
+                "fingerprint": sha256(*sorted(scratch.iterdir())),
+                "training": training,
+            }
+            write_versioned(scratch / "model.json", "model", fields)
+
+    @classmethod
+    def load(cls, folder: Path, dropout: float | None = None) -> "NativeModel":
+        fields = describe_model(folder)
+        shape = fields["shape"] | ({} if dropout is None else {"dropout": dropout})
+        network = (
+            GRUTranslator(GRUShape(**shape))
+            if fields["architecture"] == "gru"
+            else Transformer(TransformerShape(**shape))
+        )
+        load_weights(network, folder / "model.safetensors")
+        source, target = parse_pair(fields["pair"])
+        return cls(network, load_tokenizer(folder, source), load_tokenizer(folder, target))
+
+
+def describe_model(folder: Path) -> dict[str, Any]:
+    if not (folder / "model.json").is_file():
+        raise UserError(f"{folder} is not a model folder. Give one that 'train-nmt' wrote.")
+    return read_versioned(folder / "model.json", "model")
 
 
 def load_folder(folder: Path, pair: str | None) -> TranslationModel:
-    fields = read_versioned(folder / "model.json", "model")
-    languages = parse_pair(fields["pair"])
-    if pair is not None and parse_pair(pair) != languages:
+    fields = describe_model(folder)
+    if pair is not None and parse_pair(pair) != parse_pair(fields["pair"]):
         raise UserError(
             f"{folder} translates {fields['pair']}, not {pair}. Drop --pair, or give another model."
         )
-    network = (
-        GRUTranslator(GRUShape(**fields["shape"]))
-        if fields["architecture"] == "gru"
-        else Transformer(TransformerShape(**fields["shape"]))
-    )
-    load_weights(network, folder / "model.safetensors")
-    source, target = (load_tokenizer(folder, language) for language in languages)
     name = f"{fields['architecture']} {fields['pair']}"
-    return native_model(network, source, target, name, fields["fingerprint"])
+    return NativeModel.load(folder).translator(name, fields["fingerprint"])

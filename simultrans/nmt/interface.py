@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from simultrans.nmt.model import ModelInfo
 
 END = ""  # Follows the last word of a source that has ended.
+SERVER_TIMEOUT = 120.0  # Seconds that a translator in another process may take to answer.
 
 
 class Detail(IntEnum):

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from simultrans.errors import UserError
+from simultrans.files import Bundle
 from simultrans.models.hardware import best_device
 from simultrans.models.layers import freeze
 from simultrans.nmt.folder import load_folder
@@ -15,7 +16,10 @@ from simultrans.nmt.translator import DEFAULT_CACHE_MB, LocalTranslator
 
 
 def load_model(
-    model: str | os.PathLike[str], pair: str | None = None, device: torch.device | None = None
+    model: str | os.PathLike[str],
+    pair: str | None = None,
+    device: torch.device | None = None,
+    int8: bool = False,
 ) -> TranslationModel:
     """Open a model folder, a Hugging Face folder or a Hugging Face name, for inference."""
     name, folder = os.fspath(model), Path(model)
@@ -31,11 +35,24 @@ def load_model(
         from simultrans.nmt.huggingface import load_huggingface  # Takes seconds to import.
 
         loaded = load_huggingface(name, pair)
-    freeze(loaded.network.to(device or best_device()))
+    freeze(loaded.network.to(torch.device("cpu") if int8 else device or best_device()), int8)
     return loaded
 
 
+def model_files(model: str | os.PathLike[str]) -> Bundle:
+    """The files of a model that has been loaded here, for a node that cannot reach them."""
+    folder = Path(model)
+    if not folder.is_dir():
+        from transformers.utils import cached_file
+
+        folder = Path(cached_file(os.fspath(model), "config.json", local_files_only=True)).parent
+    return Bundle({path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()})
+
+
 def load_translator(
-    model: str | os.PathLike[str], pair: str | None = None, cache_mb: float = DEFAULT_CACHE_MB
+    model: str | os.PathLike[str],
+    pair: str | None = None,
+    cache_mb: float = DEFAULT_CACHE_MB,
+    int8: bool = False,
 ) -> LocalTranslator:
-    return LocalTranslator(load_model(model, pair), cache_mb)
+    return LocalTranslator(load_model(model, pair, int8=int8), cache_mb)

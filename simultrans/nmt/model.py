@@ -35,6 +35,7 @@ class Vocabulary:
     end: int
     source_end: int
     prompt: tuple[int, ...] = ()
+    encode_target: Callable[[str], list[int]] | None = None  # Only models that we can train.
 
     def starts_word(self, token: int) -> bool:
         return token < len(self.pieces) and self.pieces[token].startswith(WORD_START)
@@ -54,6 +55,10 @@ class TranslationModel:
         tokens = (token for word in words for token in vocabulary.encode_word(word))
         return [*vocabulary.prompt, *tokens, vocabulary.source_end]
 
+    def encode_target(self, sentence: str) -> list[int]:
+        assert self.vocabulary.encode_target is not None
+        return self.vocabulary.encode_target(sentence)
+
     def decode(self, tokens: Sequence[int]) -> str:
         words: list[list[int]] = []
         for token in tokens:
@@ -68,9 +73,8 @@ def native_model(
     network: "Seq2Seq", source: Tokenizer, target: Tokenizer, name: str = "", fingerprint: str = ""
 ) -> TranslationModel:
     """Join one of our own networks with its two tokenisers."""
-    vocabulary = Vocabulary(
-        source.encode_word, target.decode_word, target.pieces, target.unwritable(), BOS, EOS, EOS
-    )
+    spelling = (source.encode_word, target.decode_word, target.pieces, target.unwritable())
+    vocabulary = Vocabulary(*spelling, BOS, EOS, EOS, encode_target=target.encode)
     pair = f"{source.language}-{target.language}"
     sizes = (network.dim, network.target_embedding.embedding_dim)
     info = ModelInfo(name, pair, fingerprint, source.unit, target.unit, *sizes)

@@ -10,11 +10,13 @@ from simultrans.models.base import Tokens
 from simultrans.nmt.model import TranslationModel
 
 _ROWS_PER_BATCH = 128
+_NO_CAP = 1 << 30
 
 
 class Hypothesis(NamedTuple):
     tokens: list[int]  # Without the end token.
     log_probability: float  # With it.
+    capped: bool  # Whether the end token was forced.
 
     @property
     def score(self) -> float:
@@ -24,8 +26,8 @@ class Hypothesis(NamedTuple):
 class _Decoder:
     """Decoder state for a batch whose rows can be dropped or repeated between steps."""
 
-    def __init__(self, model: TranslationModel, sources: Sequence[Sequence[int]]) -> None:
-        self.network, self.vocabulary = model.network, model.vocabulary
+    def __init__(self, model: TranslationModel, sources: Sequence[Sequence[int]], cap: int) -> None:
+        self.network, self.vocabulary, self.cap = model.network, model.vocabulary, cap
         source = Tokens.of(sources, self.network.device)
         self.memory = [source.pad(part) for part in self.network.encode(source).memory]
         self.visible = source.lengths
@@ -38,13 +40,13 @@ class _Decoder:
         tokens = Tokens(self.tokens[:, -1:], ones, self.past, ones * written)
         output, state, _ = self.network.decode(tokens, self.memory, self.visible[:, None])
         rows = [part[:, None] for part in state]
-        self.past = (
-            [torch.cat(p, 1) for p in zip(self.past, rows, strict=True)] if written else rows
-        )
+        if written and not self.network.recurrent:
+            rows = [torch.cat(parts, 1) for parts in zip(self.past, rows, strict=True)]
+        self.past = rows
         scores = self.network.logits(output).float().log_softmax(dim=1)
         scores[:, self.vocabulary.unwritable] = -torch.inf
         # Past the length cap only the end token is left.
-        capped = written >= 3 * self.visible + 10
+        self.capped = capped = written >= (3 * self.visible + 10).clamp(max=self.cap)
         if capped.any():
             ending = scores[capped, self.vocabulary.end]
             scores[capped] = -torch.inf
@@ -58,8 +60,8 @@ class _Decoder:
             self.memory = [part[rows] for part in self.memory]
             self.visible = self.visible[rows]
 
-    def written(self, row: int) -> list[int]:
-        return self.tokens[row, 1:].tolist()
+    def ended(self, row: int, total: float) -> Hypothesis:
+        return Hypothesis(self.tokens[row, 1:].tolist(), total, bool(self.capped[row]))
 
 
 @torch.no_grad()
@@ -68,23 +70,26 @@ def sample(
     sources: Sequence[Sequence[int]],
     temperature: float,
     generator: torch.Generator | None = None,
+    max_tokens: int = _NO_CAP,
 ) -> list[Hypothesis]:
     """One translation per source. Temperature 0 is greedy."""
-    decoder = _Decoder(model, sources)
+    decoder = _Decoder(model, sources, max_tokens)
     results: dict[int, Hypothesis] = {}
     owners = torch.arange(len(sources), device=model.network.device)
     totals = torch.zeros(len(sources), device=owners.device)
     while len(owners):
         scores = decoder.step()
         if temperature:
-            weights = (scores / temperature).softmax(dim=1)
-            tokens = torch.multinomial(weights, 1, generator=generator)[:, 0]
+            # One random number a row, where torch.multinomial draws one for every token.
+            below = (scores / temperature).softmax(dim=1).cumsum(dim=1)
+            draws = 1 - torch.rand(len(below), 1, generator=generator, device=below.device)
+            tokens = torch.searchsorted(below, draws * below[:, -1:])[:, 0]
         else:
             tokens = scores.max(dim=1).indices
         totals = totals + scores.gather(1, tokens[:, None])[:, 0]
         ended = tokens == model.vocabulary.end
         for row in ended.nonzero()[:, 0].tolist():
-            results[int(owners[row])] = Hypothesis(decoder.written(row), float(totals[row]))
+            results[int(owners[row])] = decoder.ended(row, float(totals[row]))
         rows = (~ended).nonzero()[:, 0]
         decoder.extend(rows, tokens[rows])
         owners, totals = owners[rows], totals[rows]
@@ -93,10 +98,10 @@ def sample(
 
 @torch.no_grad()
 def beam_search(
-    model: TranslationModel, sources: Sequence[Sequence[int]], width: int
+    model: TranslationModel, sources: Sequence[Sequence[int]], width: int, max_tokens: int = _NO_CAP
 ) -> list[list[Hypothesis]]:
     """Up to `width` translations per source, best first by log-probability per token."""
-    decoder = _Decoder(model, sources)
+    decoder = _Decoder(model, sources, max_tokens)
     finished: list[list[Hypothesis]] = [[] for _ in sources]
     live = [(owner, 0.0) for owner in range(len(sources))]
     while live:
@@ -114,13 +119,38 @@ def beam_search(
             # Each finished translation narrows its sentence's beam by one.
             for total, row, token in sorted(ranked, reverse=True)[: width - len(finished[owner])]:
                 if token == model.vocabulary.end:
-                    finished[owner].append(Hypothesis(decoder.written(row), total))
+                    finished[owner].append(decoder.ended(row, total))
                 else:
                     live.append((owner, total))
                     chosen.append((row, token))
         if chosen:
             decoder.extend(*torch.tensor(chosen, device=scores.device).T)
     return [sorted(found, key=lambda h: h.score, reverse=True) for found in finished]
+
+
+def search(
+    model: TranslationModel,
+    sentences: Sequence[str],
+    beam: int = 1,
+    temperature: float = 0.0,
+    seed: int = 0,
+) -> list[list[Hypothesis]]:
+    """Each complete sentence's translations, best first. A blank one has none."""
+    sources = {i: model.encode(text) for i, text in enumerate(sentences) if text.strip()}
+    order = sorted(sources, key=lambda i: len(sources[i]))
+    generator = torch.Generator(model.network.device).manual_seed(seed)
+    results: list[list[Hypothesis]] = [[] for _ in sentences]
+    size = max(1, _ROWS_PER_BATCH // beam)
+    for start in range(0, len(order), size):
+        chunk = order[start : start + size]
+        batch = [sources[i] for i in chunk]
+        if beam > 1:
+            found = beam_search(model, batch, beam)
+        else:
+            found = [[hypothesis] for hypothesis in sample(model, batch, temperature, generator)]
+        for i, ranked in zip(chunk, found, strict=True):
+            results[i] = ranked
+    return results
 
 
 def translate_whole(
@@ -131,18 +161,5 @@ def translate_whole(
     seed: int = 0,
 ) -> list[str]:
     """Translate complete sentences, in order. A blank one stays blank."""
-    sources = {i: model.encode(text) for i, text in enumerate(sentences) if text.strip()}
-    order = sorted(sources, key=lambda i: len(sources[i]))
-    generator = torch.Generator(model.network.device).manual_seed(seed)
-    translations = [""] * len(sentences)
-    size = max(1, _ROWS_PER_BATCH // beam)
-    for start in range(0, len(order), size):
-        chunk = order[start : start + size]
-        batch = [sources[i] for i in chunk]
-        if beam > 1:
-            found = [ranked[0] for ranked in beam_search(model, batch, beam)]
-        else:
-            found = sample(model, batch, temperature, generator)
-        for i, hypothesis in zip(chunk, found, strict=True):
-            translations[i] = model.decode(hypothesis.tokens)
-    return translations
+    found = search(model, sentences, beam, temperature, seed)
+    return [model.decode(ranked[0].tokens) if ranked else "" for ranked in found]

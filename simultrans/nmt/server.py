@@ -1,24 +1,27 @@
-"""The NMT server: a named Ray actor that holds the model and answers a batch of envs per call."""
+"""NMT servers: named Ray actors that hold the model and answer a batch of envs per call."""
 
-import tempfile
+import itertools
+import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import ray
 import torch
 
 from simultrans.errors import UserError
-from simultrans.nmt.interface import Answer, Request
-from simultrans.nmt.loading import load_translator
+from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request
+from simultrans.nmt.loading import load_translator, model_files
 from simultrans.nmt.model import ModelInfo
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
 from simultrans.process import tune_memory
 from simultrans.progress import muted
 
 NAMESPACE = "simultrans"
-_RESTARTS = 3
+_RETRIES = 3
 # Ray's core prints this as an error for any restartable actor that is given an object reference,
 # RLlib's own included, in case its owner lets go of it. Neither we nor RLlib do.
 RESTART_REMARK = "has constructor arguments in the object store"
@@ -26,52 +29,90 @@ RESTART_REMARK = "has constructor arguments in the object store"
 
 class NMTServer:
     def __init__(
-        self, model: str | list[ray.ObjectRef], pair: str | None, cache_mb: float, threads: int
+        self,
+        model: str,
+        files: list[ray.ObjectRef],
+        pair: str | None,
+        cache_mb: float,
+        threads: int,
     ) -> None:
-        """`model` is a Hugging Face name, or a folder's files, which this node may lack."""
+        """`files` holds the model's folder, which this node may lack, or is empty."""
         tune_memory()
         torch.set_num_threads(threads)
-        with tempfile.TemporaryDirectory() as folder:
-            if isinstance(model, list):
-                for name, content in ray.get(model[0]).items():
-                    Path(folder, name).write_bytes(content)
-            self._translator = load_translator(
-                folder if isinstance(model, list) else model, pair, cache_mb
-            )
-        self._calls = 0
+        if files:
+            with ray.get(files[0]).unpacked() as folder:
+                self._translator = load_translator(folder, pair, cache_mb)
+        else:
+            self._translator = load_translator(model, pair, cache_mb)
+        self._info = self._translator.info
+        if self._translator.model.closes_prefixes:  # It would be named after the scratch folder.
+            self._info = replace(self._info, name=model)
+        self._calls, self._busy, self._tickets = 0, 0.0, itertools.count()
 
-    def info(self) -> ModelInfo:
-        return self._translator.info
+    def join(self, spread: bool) -> tuple[ModelInfo, int]:
+        """The model, and a number by which a client picks its server of the pool."""
+        return self._info, next(self._tickets) if spread else 0
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
-        self._calls += 1
-        return self._translator.answer(requests)
+        started = time.process_time()
+        answers = self._translator.answer(requests)
+        self._calls, self._busy = self._calls + 1, self._busy + time.process_time() - started
+        return answers
 
-    def statistics(self) -> dict[str, int | str]:
+    def statistics(self) -> dict[str, Any]:
         return {
             "calls": self._calls,
+            "cpu_seconds": self._busy,
             "computed_steps": self._translator.computed,
             "device": self._translator.model.network.device.type,
         }
 
 
 class RemoteTranslator:
-    """A server's client. It is found by name, as a handle in a config would spoil checkpoints."""
+    """A pool's client. It is found by name, as a handle in a config would spoil checkpoints."""
 
-    def __init__(self, name: str) -> None:
-        try:
-            if not ray.is_initialized():
-                raise ValueError(name)
-            self.actor = ray.get_actor(name, NAMESPACE)
-        except ValueError:
+    def __init__(self, name: str, timeout: float = SERVER_TIMEOUT, spread: bool = False) -> None:
+        """Clients that `spread` take the servers in turn. Each stays with its own, whose caches
+        hold its sentences, for as long as that one answers."""
+        self.name, self.timeout, self._own = name, timeout, 0
+        named = ray.util.list_named_actors(all_namespaces=True) if ray.is_initialized() else []
+        members = sorted(a["name"] for a in named if a["name"].rpartition("/")[0] == name)
+        self.actors = []
+        for member in members:
+            with suppress(ValueError):  # It has died since it was listed.
+                self.actors.append(ray.get_actor(member, NAMESPACE))
+        if not self.actors:
             raise UserError(
-                f"No NMT server named '{name}' is running. "
-                f"Start one with simultrans.nmt.server.serve(model, name='{name}')."
-            ) from None
-        self.info: ModelInfo = ray.get(self.actor.info.remote())
+                f"No NMT server named '{name}' is running. If it has died, run the command again "
+                f"to resume. To start one, use simultrans.nmt.server.serve(model, name='{name}')."
+            )
+        self.info: ModelInfo
+        self.info, ticket = self._call("join", spread)
+        self._own = ticket % len(self.actors)
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
-        return ray.get(self.actor.answer.remote(requests)) if requests else []
+        return self._call("answer", requests) if requests else []
+
+    def _call(self, method: str, argument: Any) -> Any:
+        """Ray restarts a dead server and repeats the call. Failing that, the next one is tried."""
+        for _ in self.actors:
+            call = getattr(self.actors[self._own], method).remote(argument)
+            try:
+                return ray.get(call, timeout=self.timeout)
+            except ray.exceptions.GetTimeoutError:
+                reason = f"has not answered for {self.timeout:g} s (server_timeout)"
+            except ray.exceptions.RayActorError as error:
+                reason = f"is dead ({str(error).strip().splitlines()[-1]})"
+            self._own = (self._own + 1) % len(self.actors)
+        raise UserError(
+            f"The NMT server '{self.name}' {reason}. Check that the cluster has the memory and the "
+            "resources for it, and run the command again to resume."
+        )
+
+
+def gpu_share(servers: int, gpus: float) -> float:
+    """The largest share that lets `servers` fit on `gpus`. A server cannot span two."""
+    return int(1000 / -(-servers // int(gpus))) / 1000 if gpus >= 1 else 0.0
 
 
 @contextmanager
@@ -80,33 +121,43 @@ def serve(
     pair: str | None = None,
     *,
     name: str | None = None,
+    servers: int = 1,
+    cpus: int = 0,
+    gpus: float | None = None,
     cache_mb: float = DEFAULT_CACHE_MB,
     threads: int = 1,
 ) -> Iterator[str]:
-    """Run a server on the current Ray cluster, on a GPU if one is free, and yield its name."""
+    """Run a pool of servers on the current Ray cluster, and yield its name.
+
+    `cpus` and `gpus` are reserved for each. Runners idle while their server works, so by default it
+    borrows their cores, and the servers share whatever GPUs are free.
+    """
     if not ray.is_initialized():
         raise UserError("Ray is not running. Enter simultrans.cluster.session.ray_session() first.")
-    name = name or f"nmt-{uuid.uuid4().hex[:12]}"
-    folder = Path(model)
-    source: str | list[ray.ObjectRef] = str(model)
-    if folder.is_dir():
-        files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-        # Wrapped, so that the actor fetches it; held here, so that a restarted one can too.
-        source = [ray.put(files)]
-    server = ray.remote(NMTServer).options(
-        name=name,
-        namespace=NAMESPACE,
-        # Runners idle while it works, so it borrows their cores and reserves none.
-        num_cpus=0,
-        num_gpus=1 if ray.available_resources().get("GPU", 0) >= 1 else 0,
-        # It keeps no sessions, so a call can simply be made again after a restart.
-        max_restarts=_RESTARTS,
-        max_task_retries=_RESTARTS,
-    )
-    with muted(RESTART_REMARK):
-        actor = server.remote(source, pair, cache_mb, threads)
+    name, folder = name or f"nmt-{uuid.uuid4().hex[:12]}", Path(model)
+    if gpus is None:
+        gpus = gpu_share(servers, ray.available_resources().get("GPU", 0))
+    # In a list, so that the actor fetches it; held here, so that a restarted one can too.
+    files = []
+    if folder.is_dir() or len(ray.nodes()) > 1:
+        files = [ray.put(model_files(model))]
+    label = folder.resolve().name if folder.is_dir() else str(model)
+    actors = []
     try:
+        for index in range(servers):
+            server = ray.remote(NMTServer).options(
+                name=f"{name}/{index}",
+                namespace=NAMESPACE,
+                num_cpus=cpus,
+                num_gpus=gpus,
+                scheduling_strategy="SPREAD",
+                # It keeps no sessions, so a call can simply be made again after a restart.
+                max_restarts=-1,
+                max_task_retries=_RETRIES,
+            )
+            with muted(RESTART_REMARK):
+                actors.append(server.remote(label, files, pair, cache_mb, cpus or threads))
         yield name
     finally:
-        if ray.is_initialized():
+        for actor in actors if ray.is_initialized() else ():
             ray.kill(actor)

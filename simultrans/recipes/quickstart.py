@@ -9,6 +9,8 @@ from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.nmt.loading import load_model, load_translator
 from simultrans.progress import say
 from simultrans.recipes import steps
+from simultrans.recipes.jobs import PolicyJob
+from simultrans.recipes.training import train_jobs
 from simultrans.streaming.driver import drive
 from simultrans.streaming.machine import Machine
 from simultrans.streaming.specs import load_policy
@@ -38,13 +40,13 @@ def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str 
     sample = Sentences.read(SAMPLE_SENTENCES, None)
     test = sample.select(range(0, len(sample), _TEST_ONE_IN))
     rest = sample.select([i for i in range(len(sample)) if i % _TEST_ONE_IN])
-    job = steps.PolicyJob.plan(settings.learner, settings, info, rest, None)
+    job = PolicyJob.plan(settings.learner, settings, MODEL, info, rest, None)
 
     say(
         f"2/3 Learning when to WAIT and when to COMMIT, on {len(job.train)} English sentences. "
         "The reward is agreement with the model's own full-sentence output."
     )
-    (policy,) = steps.train_policies(MODEL, info, [job], out, address)
+    (policy,) = train_jobs([job], out, address)
 
     say(f"3/3 Comparing with the baselines on {len(test)} sentences that training never saw.")
     translator = load_translator(MODEL, pair)

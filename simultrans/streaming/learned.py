@@ -16,10 +16,13 @@ from simultrans.nmt.model import ModelInfo
 from simultrans.streaming.features import Observer
 from simultrans.streaming.machine import Action, Machine, Pacing
 from simultrans.streaming.policies import Policy
+from simultrans.streaming.segmenter import Segmenter
 
 
 class LearnedPolicy(Policy):
     """Takes the action that its network scores highest."""
+
+    segmenter: Segmenter | None = None  # Learnt from its training text, for endless streams.
 
     def __init__(
         self,
@@ -44,6 +47,8 @@ class LearnedPolicy(Policy):
         with atomic(folder) as scratch:
             scratch.mkdir()
             save_weights(self.network, scratch / "policy.safetensors")
+            if self.segmenter:
+                self.segmenter.save(scratch)
             fields = {
                 "learner": self.family,
                 "translator": asdict(self.observer.info),
@@ -63,7 +68,9 @@ class LearnedPolicy(Policy):
         observer = Observer(
             ModelInfo(**fields["translator"]), fields["features"], fields["phrases"]
         )
-        return cls(network, observer, fields["pacing"], fields["learner"], fields["training"])
+        policy = cls(network, observer, fields["pacing"], fields["learner"], fields["training"])
+        policy.segmenter = Segmenter.load(folder)
+        return policy
 
     def check_translator(self, info: ModelInfo, name: str) -> None:
         own = self.observer.info

@@ -28,13 +28,18 @@ class Machine:
     """One sentence. Ask the translator `request()`, pass its answer to `receive()`, then `act()`.
 
     WAIT needs no answer. Once the source has ended, `receive()` writes the rest and it is `done`.
+    A `live` source has more to come: `extend()` it word by word, and `close()` it.
     """
 
     def __init__(
-        self, source: Sequence[str], pacing: Pacing = "read-write", index: int = 0
+        self,
+        source: Sequence[str],
+        pacing: Pacing = "read-write",
+        index: int = 0,
+        live: bool = False,
     ) -> None:
         self.pacing, self.index = pacing, index
-        self._whole = (*source, END)
+        self._whole = tuple(source) if live else (*source, END)
         self.read = min(1, len(source))
         self.words: list[str] = []
         self.delays: list[int] = []
@@ -48,7 +53,20 @@ class Machine:
     @property
     def ended(self) -> bool:
         """The end of the source is known with its last word."""
-        return self._whole[self.read] == END
+        return self.read < len(self._whole) and self._whole[self.read] == END
+
+    @property
+    def deciding(self) -> bool:
+        """False once the source has ended, and while a word is awaited that has not arrived."""
+        return self.read <= len(self._whole) and not self.ended
+
+    def extend(self, word: str) -> None:
+        self._whole += (word,)
+
+    def close(self, mark: str = "") -> None:
+        """End a live source, with `mark` added to its last word."""
+        self.read = min(self.read, len(self._whole))
+        self._whole = (*self._whole[:-1], self._whole[-1] + mark, END)
 
     @property
     def source(self) -> tuple[str, ...]:

@@ -105,6 +105,26 @@ class LocalAgreement(Policy):
         return all(words[: len(wanted)] == wanted for words in recent)
 
 
+class Guarded(Policy):
+    """Another policy, overruled whenever it would let the lag pass a limit."""
+
+    def __init__(self, policy: Policy, max_lag: int) -> None:
+        self.policy, self.max_lag = policy, max_lag
+        self.family, self.pacing = policy.family, policy.pacing
+
+    def waits_unseen(self, machine: Machine) -> bool:
+        return machine.lag < self.max_lag and self.policy.waits_unseen(machine)
+
+    def request(self, machine: Machine) -> Request:
+        return self.policy.request(machine)
+
+    def decide(self, machines: Sequence[Machine]) -> list[Action]:
+        return [
+            Action.COMMIT if action == Action.WAIT and machine.lag >= self.max_lag else action
+            for machine, action in zip(machines, self.policy.decide(machines), strict=True)
+        ]
+
+
 class Oracle(Policy):
     """Commits a word once it matches the full-sentence translation. It looks ahead, so it is a
     reference for what is possible, and no competitor."""

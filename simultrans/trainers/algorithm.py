@@ -1,14 +1,13 @@
-"""What our RLlib Algorithms share: array sampling, validation, and checkpoints that export."""
+"""What all our RLlib Algorithms share: counting, validation, faults, and exporting checkpoints."""
 
 import tempfile
-from dataclasses import replace
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow.fs
-import torch
-from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import (
     ENV_RUNNER_RESULTS,
@@ -16,64 +15,66 @@ from ray.rllib.utils.metrics import (
     LEARNER_RESULTS,
     NUM_ENV_STEPS_SAMPLED_LIFETIME,
 )
-from torch import nn
 
-from simultrans.data.sentences import Sentences
-from simultrans.envs.task import Task
-from simultrans.evaluation.scores import summarise
-from simultrans.evaluation.traces import Material, trace_policy
-from simultrans.models.policy import PolicyNetwork, PolicyShape
-from simultrans.nmt.model import ModelInfo
-from simultrans.nmt.server import RemoteTranslator
-from simultrans.streaming.features import Observer
-from simultrans.streaming.learned import LearnedPolicy
-from simultrans.trainers.runner import Order, Rollout
+from simultrans.errors import UserError
+from simultrans.files import Bundle
+from simultrans.trainers.rl_settings import RLSettings
+
+T = TypeVar("T")
 
 _SAMPLED = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
+_IDLE_SECONDS = 300
 
 
-class PolicyOptions:
-    """Our additions to an AlgorithmConfig. Like RLlib's own, each can be swept by Tune."""
-
-    translator_info: ModelInfo | None = None
-    validation_sentences: Sentences | None = None
-    validate_every = 50_000
-    optimizer_name = "adam"
-    reward_scale = 1.0
-    warm_start = 0
-
-
-def register_optimizer(learner: Any, module_id: str, config: Any) -> None:
-    parameters: list[nn.Parameter] = learner.get_parameters(learner.module[module_id])
-    optimizer = (
-        torch.optim.RMSprop(parameters, alpha=0.95, eps=1e-6, foreach=True)
-        if config.optimizer_name == "rmsprop"
-        else torch.optim.Adam(parameters, fused=True)
+def configure_common(config: Any, settings: RLSettings) -> Any:
+    config.env_runners(num_env_runners=settings.env_runners, sample_timeout_s=None)
+    config.learners(
+        num_learners=settings.remote_learners, num_gpus_per_learner=settings.learner_gpus
     )
-    learner.register_optimizer(
-        module_id=module_id, optimizer=optimizer, params=parameters, lr_or_lr_schedule=config.lr
+    # Target networks and unused heads get no gradient, which DDP must be told.
+    config.framework("torch", torch_ddp_kwargs={"find_unused_parameters": True})
+    # Each iteration waits this long for a dead runner, so the others must not be held up by much.
+    config.fault_tolerance(
+        env_runner_health_probe_timeout_s=1, delay_between_env_runner_restarts_s=0
     )
+    config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=0)
+    config.debugging(seed=settings.seed, log_level="ERROR")
+    config.validate_every = settings.validate_every
+    return config
 
 
-class PolicyAlgorithm:
+class BaseAlgorithm:
     """Mixed in ahead of an RLlib Algorithm."""
 
-    learner_name: str
+    exported: str  # The folder of a checkpoint that `export` fills.
+    criterion: str  # The validation score by which the best weights are chosen.
     config: Any
     metrics: Any
     learner_group: Any
     env_runner_group: Any
     _storage: Any
-    _material: Material | None = None
+    _idle_since: float | None = None
+
+    def validate(self) -> dict[str, float]:
+        raise NotImplementedError
+
+    def describe(self, scores: dict[str, float]) -> str:
+        raise NotImplementedError
+
+    def export(self, folder: Path) -> None:
+        """Write what has been learnt, in a form that needs neither Ray nor pickle."""
+        raise NotImplementedError
+
+    def sync_runners(self) -> None:
+        raise NotImplementedError
 
     @property
     def sampled(self) -> int:
         return int(self.metrics.peek(_SAMPLED, default=0))
 
     @property
-    def task(self) -> Task:
-        env_config = self.config.env_config
-        return Task(**{key: env_config[key] for key in Task.model_fields if key in env_config})
+    def validates(self) -> bool:
+        return True
 
     def _setup_logdir(self) -> None:
         if self._storage:
@@ -86,78 +87,87 @@ class PolicyAlgorithm:
         """One iteration. Every `validate_every` steps, the result gains `validation`."""
         before, every = self.sampled, self.config.validate_every
         result = super().step()  # type: ignore[misc]
-        if self.config.validation_sentences and self.sampled // every > before // every:
+        if self.sampled > before:
+            self._idle_since = None
+        else:
+            self._idle()
+        if self.validates and self.sampled // every > before // every:
             result["validation"] = self.validate()
         return result
 
-    def validate(self) -> dict[str, float]:
-        """Score the greedy policy on the validation sentences, just as `evaluate` would."""
-        translator = RemoteTranslator(self.config.env_config["server"])
-        if self._material is None:
-            self._material = Material.prepare(translator, self.config.validation_sentences)
-        traces = trace_policy(translator, self.policy(), self._material)
-        scores = summarise(traces, lowercase=True, task=self.task)
-        return {key: scores[key] or 0.0 for key in ("return", "BLEU", "LAAL", "DAL", "waits")}
+    def _idle(self) -> None:
+        """RLlib waits for dead runners without end."""
+        self._idle_since = self._idle_since or time.monotonic()
+        if time.monotonic() - self._idle_since > _IDLE_SECONDS:
+            raise UserError(
+                f"No env runner has answered for {_IDLE_SECONDS} s. Check that the cluster has "
+                "CPUs for them, and run the command again to resume."
+            )
 
-    def _weights(self) -> dict[str, np.ndarray]:
-        weights = self.learner_group.get_weights()[DEFAULT_MODULE_ID]
-        return {name: value for name, value in weights.items() if name.startswith("network.")}
-
-    def policy(self) -> LearnedPolicy:
-        """A copy of the current policy that needs no Ray. `.save(folder)` exports it."""
-        network = PolicyNetwork(PolicyShape(**self.config.model_config["shape"]))
-        network.load_state_dict(
-            {k.removeprefix("network."): torch.tensor(v) for k, v in self._weights().items()}
+    def diverged(self) -> UserError:
+        return UserError(
+            f"Training diverged by step {self.sampled:,}: a loss or a weight is not finite. The "
+            "last checkpoint is intact. Lower the learning rate and train into a new --out."
         )
-        task = self.task
-        observer = Observer(self.config.translator_info, task.features, task.phrases)
-        training = {"settings": task.model_dump(), "steps": self.sampled}
-        return LearnedPolicy(network, observer, task.pacing, self.learner_name, training)
 
-    def collect(self, length: int | None, epsilon: float | None, repeats: int = 1) -> list[Rollout]:
-        seed = (self.config.seed or 0, self.sampled)
-        order = Order(self._weights(), seed, length, epsilon, repeats)
-        order = replace(order, oracle=self.sampled < self.config.warm_start)
-        rollouts: list[Rollout] = self.env_runner_group.foreach_env_runner(
-            lambda runner: runner.collect(order), local_env_runner=not self.config.num_env_runners
-        )
-        steps = sum(int(rollout.valid.sum()) for rollout in rollouts)
+    def on_runners(self, order: Callable[[Any], T]) -> list[T]:
+        """The results of the runners that live. RLlib would take an error, such as a dead
+        server, for the runner's own death, so it comes back as a value and is raised here."""
+
+        def guarded(runner: Any) -> T | Exception:
+            try:
+                return order(runner)
+            except UserError as error:
+                return error
+
+        local = not self.config.num_env_runners
+        results = self.env_runner_group.foreach_env_runner(guarded, local_env_runner=local)
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+        return results
+
+    def count(self, steps: int, returns: Sequence[float]) -> None:
         self.metrics.log_value(_SAMPLED, steps, reduce="lifetime_sum")
-        if returns := [value for rollout in rollouts for value in rollout.returns]:
+        if returns:
             key = (ENV_RUNNER_RESULTS, EPISODE_RETURN_MEAN)
             self.metrics.log_value(key, float(np.mean(returns)), window=1)
-        return rollouts
 
-    def learn(self, columns: dict[str, np.ndarray], minibatch: int | None, timestep: int) -> None:
-        batch = SampleBatch(columns)
+    def learn(
+        self, batches: dict[str, dict[str, np.ndarray]], minibatch: int | None, timestep: int
+    ) -> list[dict[str, Any]]:
+        """`batches` are by module. Several learners share them, and each minibatch, out."""
+        modules = {module: SampleBatch(columns) for module, columns in batches.items()}
         results = self.learner_group.update(
-            batch=MultiAgentBatch({DEFAULT_MODULE_ID: batch}, len(batch)),
-            minibatch_size=minibatch,
+            batch=MultiAgentBatch(modules, max(map(len, modules.values()))),
+            minibatch_size=minibatch and -(-minibatch // max(self.config.num_learners, 1)),
             timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: timestep},
         )
         for result in results:
-            result[DEFAULT_MODULE_ID].pop("td_error", None)  # One value per transition.
+            for module in batches:
+                result.get(module, {}).pop("td_error", None)  # One value per transition.
         self.metrics.aggregate(results, key=LEARNER_RESULTS)
+        return results
 
     def save_to_path(self, path: str | Path | None = None, **kwargs: Any) -> str:
-        """An RLlib checkpoint, which is pickles, and in its `policy/` an export, which is not."""
+        """An RLlib checkpoint, which is pickles, and in it an export, which is not."""
         filesystem = kwargs.pop("filesystem", None)
         filesystem, location = _locate(path or tempfile.mkdtemp(), filesystem)
-        saved: str = super().save_to_path(location, filesystem=filesystem, **kwargs)  # type: ignore[misc]
         with tempfile.TemporaryDirectory() as scratch:
-            self.policy().save(Path(scratch, "policy"))
-            filesystem.create_dir(f"{saved}/policy")
-            for file in Path(scratch, "policy").iterdir():
-                with filesystem.open_output_stream(f"{saved}/policy/{file.name}") as stream:
-                    stream.write(file.read_bytes())
+            self.export(Path(scratch, self.exported))
+            files = Bundle.of(Path(scratch)).files
+        saved: str = super().save_to_path(location, filesystem=filesystem, **kwargs)  # type: ignore[misc]
+        for name, content in files.items():
+            filesystem.create_dir(f"{saved}/{name}".rpartition("/")[0])
+            with filesystem.open_output_stream(f"{saved}/{name}") as stream:
+                stream.write(content)
         return saved
 
     def restore_from_path(self, path: str | Path, **kwargs: Any) -> None:
         filesystem, location = _locate(path, kwargs.pop("filesystem", None))
         super().restore_from_path(location, filesystem=filesystem, **kwargs)  # type: ignore[misc]
         # RLlib's own sync is asynchronous, and runners drop it if their weights seem newer.
-        weights = self._weights()
-        self.env_runner_group.foreach_env_runner(lambda runner: runner.module.set_state(weights))
+        self.sync_runners()
 
 
 def _locate(path: str | Path, filesystem: Any) -> tuple[Any, str]:

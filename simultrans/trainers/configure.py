@@ -9,6 +9,7 @@ from simultrans.data.sentences import Sentences
 from simultrans.models.policy import PolicyShape
 from simultrans.nmt.server import RemoteTranslator
 from simultrans.streaming.features import BOUND, Observer
+from simultrans.trainers.algorithm import configure_common
 from simultrans.trainers.dqn import SimulDQNConfig
 from simultrans.trainers.module import ActorModule, QModule
 from simultrans.trainers.pg import SimulPGConfig
@@ -23,7 +24,7 @@ def algorithm_config(
     settings: PolicySettings, server: str, train: Sentences, validation: Sentences | None = None
 ) -> Any:
     """The config of `settings.learner`'s Algorithm, for the running NMT server `server`."""
-    info = RemoteTranslator(server).info
+    info = RemoteTranslator(server, settings.server_timeout).info
     observer = Observer(info, settings.features, settings.phrases)
     shape = PolicyShape(
         vector_size=observer.vector_size,
@@ -42,6 +43,7 @@ def algorithm_config(
         "simultrans:SimulTrans-v0",
         env_config={
             "server": server,
+            "server_timeout": settings.server_timeout,
             "sources": train,
             "autoreset": settings.learner != "pg",
             **settings.task,
@@ -50,10 +52,8 @@ def algorithm_config(
         action_space=gymnasium.spaces.Discrete(observer.actions),
     )
     config.env_runners(
-        num_env_runners=settings.env_runners,
         num_envs_per_env_runner=settings.envs_per_runner,
         gym_env_vectorize_mode="vector_entry_point",
-        sample_timeout_s=None,
     )
     config.rl_module(
         rl_module_spec=RLModuleSpec(
@@ -61,12 +61,10 @@ def algorithm_config(
         ),
         model_config={"shape": shape.model_dump()},
     )
-    config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=0)
-    config.debugging(seed=settings.seed, log_level="ERROR")
     config.translator_info, config.validation_sentences = info, validation
-    config.validate_every, config.warm_start = settings.validate_every, settings.warm_start
+    config.warm_start = settings.warm_start
     config.optimizer_name, config.reward_scale = settings.optimizer, settings.reward_scale
-    return config
+    return configure_common(config, settings)
 
 
 def _dqn(settings: PolicySettings) -> Any:
@@ -100,7 +98,7 @@ def _pg(settings: PolicySettings) -> Any:
 def _ppo(settings: PolicySettings) -> Any:
     config = SimulPPOConfig()
     config.training(
-        train_batch_size_per_learner=settings.round_steps,
+        train_batch_size_per_learner=settings.round_steps // max(settings.learners, 1),
         minibatch_size=min(settings.batch_size, settings.round_steps),
         num_epochs=3,
         lambda_=0.8,

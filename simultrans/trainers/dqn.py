@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from ray.rllib.algorithms.dqn import DQN, DQNConfig
 from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
+from ray.rllib.core import DEFAULT_MODULE_ID
 
-from simultrans.trainers.algorithm import PolicyAlgorithm, PolicyOptions, register_optimizer
+from simultrans.trainers.policy_algorithm import PolicyAlgorithm, PolicyOptions, register_optimizer
 from simultrans.trainers.replay import ArrayReplay
 
 
@@ -61,4 +62,5 @@ class SimulDQN(PolicyAlgorithm, DQN):
                 timestep = min(
                     before + (call + 1) * config.target_network_update_freq, self.sampled
                 )
-                self.learn(self.replay.sample(updates * size, rng), size, timestep)
+                batch = self.replay.sample(updates * size, rng)
+                self.learn({DEFAULT_MODULE_ID: batch}, size, timestep)

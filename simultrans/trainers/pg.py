@@ -11,13 +11,14 @@ import numpy as np
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from torch import Tensor
 
-from simultrans.trainers.algorithm import PolicyAlgorithm, PolicyOptions, register_optimizer
 from simultrans.trainers.module import ActorModule, TensorBatch
+from simultrans.trainers.policy_algorithm import PolicyAlgorithm, PolicyOptions, register_optimizer
 from simultrans.trainers.runner import Rollout
 
 _IMITATE = "imitate"
@@ -95,7 +96,7 @@ class SimulPG(PolicyAlgorithm, Algorithm):
         columns = {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
         # One pass, in equal minibatches: each step counts once.
         minibatches = max(1, round(count / config.train_batch_size_per_learner))
-        self.learn(columns, -(-count // minibatches), self.sampled)
+        self.learn({DEFAULT_MODULE_ID: columns}, -(-count // minibatches), self.sampled)
 
     def _columns(self, rollout: Rollout, repeats: int, imitate: bool) -> dict[str, np.ndarray]:
         valid = rollout.valid

@@ -10,15 +10,15 @@ from pydantic import Field, model_validator
 from simultrans.config import build, merge, take_preset
 from simultrans.envs.task import Task
 from simultrans.errors import UserError
+from simultrans.nmt.interface import SERVER_TIMEOUT
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
+from simultrans.trainers.rl_settings import RLSettings
 
 
-class PolicySettings(Task):
+class PolicySettings(Task, RLSettings):
     learner: Literal["dqn", "pg", "ppo"] = "dqn"
     reward: Literal["bleu", "regret"] = "regret"
     use_references: bool = True
-    steps: int = Field(80_000, ge=1)
-    seed: int = Field(0, ge=0)
 
     layers: tuple[Annotated[int, Field(ge=1)], ...] = (128, 64)
     bottleneck: int = Field(32, ge=0)
@@ -51,10 +51,12 @@ class PolicySettings(Task):
 
     train_sentences: int = Field(100_000, ge=1)
     validation_sentences: int = Field(300, ge=1)
-    validate_every: int = Field(20_000, ge=1)
-    env_runners: int = Field(1, ge=0)
     envs_per_runner: int = Field(512, ge=1)
     cache_mb: float = Field(DEFAULT_CACHE_MB, gt=0)
+    servers: int = Field(1, ge=1)
+    server_cpus: int = Field(0, ge=0)
+    server_gpus: float | None = Field(None, ge=0, le=1)
+    server_timeout: float = Field(SERVER_TIMEOUT, gt=0)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -2,7 +2,7 @@
 
 from ray.rllib.algorithms.ppo import PPO, PPOConfig
 
-from simultrans.trainers.algorithm import PolicyAlgorithm, PolicyOptions
+from simultrans.trainers.policy_algorithm import PolicyAlgorithm, PolicyOptions
 
 
 class SimulPPOConfig(PolicyOptions, PPOConfig):

@@ -11,12 +11,35 @@ from simultrans.data.batching import random_path
 from simultrans.data.tokenizers import BOS, EOS, WORD_START, Tokenizer
 from simultrans.models.base import Seq2Seq, Tokens, padded
 
+Ids = Sequence[int] | np.ndarray
+
 
 class Batch(NamedTuple):
     source: Tokens
     target: Tokens
     visible: Tensor  # [B, T]
     labels: Tensor  # [N]
+
+
+class Example(NamedTuple):
+    source: np.ndarray  # With the end token, as are the labels, unless they are cut short.
+    labels: np.ndarray
+    visible: np.ndarray  # How many source tokens each label sees.
+
+    @classmethod
+    def whole(cls, source: Ids, target: Ids) -> "Example":
+        ended = (np.append(side, EOS).astype(np.int64) for side in (source, target))
+        return cls(next(ended), next(ended), np.full(len(target) + 1, len(source) + 1))
+
+
+def collate(examples: Sequence[Example], device: torch.device) -> Batch:
+    sources, labels, visible = zip(*examples, strict=True)
+    return Batch(
+        Tokens.of(sources, device),
+        Tokens.of([np.concatenate([[BOS], tokens[:-1]]) for tokens in labels], device),
+        padded(visible, device, fill=1),
+        torch.from_numpy(np.concatenate(labels)).to(device),
+    )
 
 
 class PrefixBatcher:
@@ -30,33 +53,27 @@ class PrefixBatcher:
         )
 
     def __call__(
-        self, pairs: Sequence[tuple[np.ndarray, np.ndarray]], rng: np.random.Generator
+        self, pairs: Sequence[tuple[Ids, Ids]], rng: np.random.Generator, whole: Sequence[bool] = ()
     ) -> Batch:
-        sources, labels, visible = zip(*(self._example(*pair, rng) for pair in pairs), strict=True)
-        device = self.network.device
-        return Batch(
-            Tokens.of(sources, device),
-            Tokens.of([np.concatenate([[BOS], tokens[:-1]]) for tokens in labels], device),
-            padded(visible, device, fill=1),
-            torch.from_numpy(np.concatenate(labels)).to(device),
-        )
+        """`whole` marks the pairs that are never put on a path."""
+        examples = [
+            Example.whole(*pair) if whole and whole[i] else self.example(*pair, rng)
+            for i, pair in enumerate(pairs)
+        ]
+        return collate(examples, self.network.device)
 
-    def _example(
-        self, source: np.ndarray, target: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The source tokens, the labels, and how many source tokens each label sees."""
-        source, labels = np.append(source, EOS), np.append(target, EOS)
-        visible = np.full(len(labels), len(source))
+    def example(self, source: Ids, target: Ids, rng: np.random.Generator) -> Example:
+        source, labels, visible = example = Example.whole(source, target)
         if rng.random() >= self.share:
-            return source, labels, visible
+            return example
         # The source's end token comes with its last word, and the target's always sees it.
         word_ends = np.append(np.flatnonzero(self.source_starts[source])[1:], len(source))
         word_of_token = np.cumsum(self.target_starts[target]) - 1
         path = random_path(len(word_ends), word_of_token[-1] + 1, self.max_wait, rng)
         visible[:-1] = word_ends[path[word_of_token] - 1]
         if self.network.causal:
-            return source, labels, visible
+            return example
         # A bidirectional encoder would leak unread words, so cut the pair at a point on the path.
         cut = rng.choice(visible)
         kept = visible <= cut
-        return source[:cut], labels[kept], np.full(kept.sum(), cut)
+        return Example(source[:cut], labels[kept], np.full(kept.sum(), cut))

@@ -1,33 +1,26 @@
-"""Supervised training of a translator, in one process or as one of several workers."""
+"""Supervised training of a translator, from scratch or onwards from another."""
 
-import math
-import time
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import distributed, nn
-from torch.utils.tensorboard import SummaryWriter
 
 from simultrans.data import units
-from simultrans.data.batching import token_batches
-from simultrans.data.corpus import Corpus
-from simultrans.errors import UserError
-from simultrans.files import read_versioned, write_versioned
+from simultrans.data.corpus import Corpus, Ragged
+from simultrans.data.sentences import Sentences
 from simultrans.metrics.quality import corpus_bleu
 from simultrans.models.gru import GRUShape, GRUTranslator
-from simultrans.models.hardware import has_bfloat16
 from simultrans.models.loss import cross_entropy
 from simultrans.models.transformer import Transformer, TransformerShape
-from simultrans.nmt.folder import load_weights, save_model, save_weights
-from simultrans.nmt.model import native_model
+from simultrans.nmt.folder import NativeModel
+from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.search import translate_whole
-from simultrans.progress import progress_bar, say
-from simultrans.runs import checkpoints, new_checkpoint
-from simultrans.trainers.nmt_settings import NMTSettings
-from simultrans.trainers.prefixes import Batch, PrefixBatcher
+from simultrans.runs import Place
+from simultrans.trainers.epochs import EpochTrainer
+from simultrans.trainers.nmt_settings import NMTSettings, TuningSettings
+from simultrans.trainers.prefixes import PrefixBatcher
 
 
 def new_network(
@@ -54,163 +47,69 @@ def new_network(
     return Transformer(shape)
 
 
-@dataclass
-class Progress:
-    step: int = 0
-    seconds: float = 0.0
-    history: list[dict[str, float]] = field(default_factory=list)  # One entry per epoch.
-
-    @property
-    def best(self) -> dict[str, float]:
-        """Of equal epochs the latest, as a young model can score zero for a while."""
-        return max(reversed(self.history), key=lambda epoch: epoch["BLEU"])
+def validation_bleu(model: TranslationModel, sentences: Sentences) -> float:
+    """Case-insensitive BLEU of the greedy output."""
+    sides = translate_whole(model, sentences.sources), sentences.references or ()
+    found, wanted = ([units.spaced(text, model.info.target_unit) for text in s] for s in sides)
+    return corpus_bleu(found, wanted, lowercase=True)[0]
 
 
-class SupervisedTrainer:
-    """Every random draw follows from the seed and the step, so a resumed run repeats exactly."""
+@dataclass(frozen=True)
+class Examples:
+    sources: Ragged
+    targets: Ragged
+    # The pairs from here on are synthetic. They have weights, and are trained on whole.
+    synthetic_from: int | None = None
+    weights: np.ndarray | None = None
+
+
+class SupervisedTrainer(EpochTrainer):
+    metric = "BLEU"
 
     def __init__(
         self,
-        corpus: Corpus,
-        pair: tuple[str, str],
-        settings: NMTSettings,
-        run: Path,
-        device: torch.device,
+        model: NativeModel,
+        examples: Examples,
+        validation: Sentences,
+        settings: TuningSettings,
+        place: Place,
     ) -> None:
-        self.settings, self.run = settings, run
-        parallel = distributed.is_available() and distributed.is_initialized()
-        self.rank = distributed.get_rank() if parallel else 0
-        self.world = distributed.get_world_size() if parallel else 1
-        self.source, self.target = (corpus.tokenizer(language) for language in pair)
-        self.sources, self.targets = (corpus.tokens("train", language) for language in pair)
-        self.validation = [corpus.texts("valid", x, settings.validation_sentences) for x in pair]
-        self.steps_per_epoch = len(self._batches(0))
+        self.model, self.examples, self.validation = model, examples, validation
+        self.label_smoothing = settings.label_smoothing
+        self.batcher = PrefixBatcher(*model, settings.prefix_share, settings.max_wait)
+        super().__init__(model.network.train(), examples.targets.lengths + 1, settings, place)
 
+    @classmethod
+    def from_scratch(
+        cls,
+        corpus: Corpus,
+        pair: Sequence[str],
+        settings: NMTSettings,
+        place: Place,
+        device: torch.device,
+    ) -> Self:
+        source, target = (corpus.tokenizer(language) for language in pair)
         torch.manual_seed(settings.seed)
-        self.network = new_network(settings, len(self.source.pieces), len(self.target.pieces))
-        self.network.to(device)
-        self.batcher = PrefixBatcher(
-            self.network, self.source, self.target, settings.prefix_share, settings.max_wait
-        )
-        parameters = list(self.network.parameters())
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in parameters if p.dim() > 1]},
-            {"params": [p for p in parameters if p.dim() == 1], "weight_decay": 0.0},
-        ]
-        self.optimizer = torch.optim.AdamW(
-            groups, betas=(0.9, 0.98), weight_decay=settings.weight_decay, fused=True
-        )
-        automatic = settings.precision == "auto" and has_bfloat16(device)
-        self.bfloat16 = automatic or settings.precision == "bfloat16"
-        self.progress = Progress()
-        self._resume()
-        self.module: nn.Module = (
-            nn.parallel.DistributedDataParallel(self.network) if parallel else self.network
-        )
+        network = new_network(settings, len(source.pieces), len(target.pieces)).to(device)
+        examples = Examples(corpus.tokens("train", pair[0]), corpus.tokens("train", pair[1]))
+        validation = corpus.sentences(pair, "valid", settings.validation_sentences)
+        return cls(NativeModel(network, source, target), examples, validation, settings, place)
 
-    def train(self) -> None:
-        """Train to the last epoch or to early stopping, then write the best epoch to `model/`."""
-        settings, progress = self.settings, self.progress
-        total = settings.epochs * self.steps_per_epoch
-        started = time.monotonic() - progress.seconds
-        with progress_bar("Training the translator", total) as show:
-            while progress.step < total and not self._stalled():
-                epoch, done = divmod(progress.step, self.steps_per_epoch)
-                for indices in self._batches(epoch)[done:]:
-                    loss = self._update(indices, progress.step / total)
-                    progress.step += 1
-                    epoch_over = progress.step % self.steps_per_epoch == 0
-                    if epoch_over:
-                        self._validate(epoch + 1, loss)
-                    progress.seconds = time.monotonic() - started
-                    if self.rank == 0:
-                        show(progress.step, f"epoch {epoch + 1}, loss {loss:.2f}")
-                        if epoch_over or progress.step % settings.checkpoint_steps == 0:
-                            self._save(improved=epoch_over and progress.best["epoch"] == epoch + 1)
-        if self.rank == 0:
-            load_weights(self.network, self._checkpoints()[-1] / "best.safetensors")
-            training = {"settings": settings.model_dump(), **asdict(progress)}
-            save_model(self.run / "model", self.network, self.source, self.target, training)
+    def _loss(self, indices: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
+        examples = self.examples
+        pairs = [(examples.sources[i], examples.targets[i]) for i in indices]
+        whole = indices >= (examples.synthetic_from or len(self.lengths))
+        batch = self.batcher(pairs, rng, whole.tolist())
+        weights = None
+        if examples.weights is not None:
+            each = torch.from_numpy(examples.weights[indices]).to(self.device)
+            weights = each.repeat_interleave(batch.target.lengths)
+            weights = weights / weights.sum()
+        logits = self._forward(batch.source, batch.target, batch.visible)
+        return cross_entropy(logits, batch.labels, self.label_smoothing, weights)
 
-    def _batches(self, epoch: int) -> list[np.ndarray]:
-        rng = np.random.default_rng([self.settings.seed, epoch])
-        return token_batches(self.targets.lengths + 1, self.settings.batch_tokens, rng)
+    def _score(self) -> float:
+        return validation_bleu(self.model.translator(), self.validation)
 
-    def _stalled(self) -> bool:
-        history = self.progress.history
-        return (
-            bool(history) and len(history) - self.progress.best["epoch"] >= self.settings.patience
-        )
-
-    def _update(self, indices: np.ndarray, elapsed: float) -> float:
-        settings = self.settings
-        rng = np.random.default_rng([settings.seed, self.progress.step, self.rank, 1])
-        torch.manual_seed(int(rng.integers(2**63)))
-        share = indices[self.rank :: self.world] if len(indices) >= self.world else indices
-        batch = self.batcher([(self.sources[i], self.targets[i]) for i in share], rng)
-
-        rise = min(1.0, (elapsed + 1e-4) / settings.warmup) if settings.warmup else 1.0
-        fall = min(1.0, (1 - elapsed) / (1 - settings.warmup))
-        for group in self.optimizer.param_groups:
-            group["lr"] = (
-                settings.learning_rate * rise * (fall if settings.schedule == "linear" else 1)
-            )
-        self.optimizer.zero_grad()
-        loss = self._loss(batch)
-        loss.backward()
-        norm = nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
-        if not math.isfinite(norm):
-            raise UserError(
-                f"Training diverged at step {self.progress.step}; the last checkpoint is intact. "
-                "Lower learning_rate and train into a new --out."
-            )
-        self.optimizer.step()
-        return loss.item()
-
-    def _loss(self, batch: Batch) -> torch.Tensor:
-        with torch.autocast(self.network.device.type, torch.bfloat16, self.bfloat16):
-            logits = self.module(batch.source, batch.target, batch.visible)
-        return cross_entropy(logits, batch.labels, self.settings.label_smoothing)
-
-    def _validate(self, epoch: int, loss: float) -> None:
-        bleu = [0.0]
-        if self.rank == 0:
-            self.network.eval()
-            sources, references = self.validation
-            found = translate_whole(native_model(self.network, self.source, self.target), sources)
-            self.network.train()
-            spaced = (
-                [" ".join(units.split(text, self.target.unit)) for text in side]
-                for side in (found, references)
-            )
-            bleu[0] = corpus_bleu(next(spaced), next(spaced), lowercase=True)[0]
-            say(f"Epoch {epoch}: loss {loss:.2f}, validation BLEU {bleu[0]:.1f}")
-            with SummaryWriter(self.run / "tensorboard" / "nmt") as board:
-                board.add_scalar("train/loss", loss, self.progress.step)
-                board.add_scalar("validation/BLEU", bleu[0], self.progress.step)
-        if self.world > 1:
-            distributed.broadcast_object_list(bleu)
-        self.progress.history.append({"epoch": epoch, "loss": loss, "BLEU": bleu[0]})
-
-    def _checkpoints(self) -> list[Path]:
-        return checkpoints(self.run / "checkpoints" / "nmt")
-
-    def _save(self, improved: bool) -> None:
-        earlier = self._checkpoints()
-        with new_checkpoint(self.run / "checkpoints" / "nmt", self.progress.step) as folder:
-            save_weights(self.network, folder / "model.safetensors")
-            torch.save(self.optimizer.state_dict(), folder / "optimizer.pt")
-            best = folder / "model.safetensors"
-            if earlier and not improved:
-                best = earlier[-1] / "best.safetensors"
-            (folder / "best.safetensors").write_bytes(best.read_bytes())
-            write_versioned(folder / "progress.json", "checkpoint", asdict(self.progress))
-
-    def _resume(self) -> None:
-        for folder in self._checkpoints()[-1:]:
-            self.progress = Progress(**read_versioned(folder / "progress.json", "checkpoint"))
-            load_weights(self.network, folder / "model.safetensors")
-            state = torch.load(folder / "optimizer.pt", self.network.device, weights_only=True)
-            self.optimizer.load_state_dict(state)
-            if self.rank == 0:
-                say(f"Resuming from step {self.progress.step:,}.")
+    def _export(self, training: dict[str, Any]) -> None:
+        self.model.save(self.place.result, training)

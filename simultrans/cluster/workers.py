@@ -1,0 +1,36 @@
+"""Supervised training on several workers, through Ray Train."""
+
+import tempfile
+
+import ray
+import ray.train.torch
+from ray.train import RunConfig, ScalingConfig
+
+from simultrans.cluster.depot import borrowed, open_depot
+from simultrans.data.corpus import Corpus
+from simultrans.files import Bundle
+from simultrans.process import tune_memory
+from simultrans.runs import Place
+from simultrans.trainers.nmt_settings import NMTSettings
+from simultrans.trainers.supervised import SupervisedTrainer
+
+
+def train_on_workers(
+    corpus: Corpus, pair: tuple[str, str], settings: NMTSettings, place: Place
+) -> None:
+    """Each worker gets the corpus through Ray, and takes a share of every batch."""
+    files, name, result = ray.put(Bundle.of(corpus.folder)), place.name, place.folder
+    with open_depot(place.run) as depot, tempfile.TemporaryDirectory() as storage:
+
+        def work() -> None:
+            tune_memory()
+            device = ray.train.torch.get_device()
+            with ray.get(files).unpacked() as folder, borrowed(depot, name, result) as here:
+                SupervisedTrainer.from_scratch(Corpus(folder), pair, settings, here, device).train()
+
+        use_gpu = ray.cluster_resources().get("GPU", 0) >= settings.workers
+        ray.train.torch.TorchTrainer(
+            work,
+            scaling_config=ScalingConfig(num_workers=settings.workers, use_gpu=use_gpu),
+            run_config=RunConfig(storage_path=storage),
+        ).fit()

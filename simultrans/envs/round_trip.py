@@ -1,0 +1,102 @@
+"""Dual learning's game: a sentence is translated, and the translation is paid for being fluent
+and for letting the reverse translator recover the sentence.
+
+The players exchange text, so each of them and the language model may have its own vocabulary.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from simultrans.config import Settings
+from simultrans.data import units
+from simultrans.models.base import Tokens
+from simultrans.models.loss import sentence_log_probabilities
+from simultrans.nmt.language_model import LanguageModel
+from simultrans.nmt.model import TranslationModel
+from simultrans.nmt.search import Hypothesis, beam_search, sample
+
+
+class Rules(Settings):
+    alpha: float = Field(0.5, ge=0, le=1)
+    samples: int = Field(2, ge=1)  # K
+    search: Literal["sample", "beam"] = "sample"
+    temperature: float = Field(0.5, gt=0)
+    per_token: bool = True
+    max_tokens: int = Field(150, ge=1)
+
+
+class Trip(NamedTuple):
+    """One middle translation of one sentence."""
+
+    sentence: str
+    tokens: list[int]  # As the forward model wrote them.
+    capped: bool  # Whether its end token was forced on it.
+    text: str
+    fluency: float  # r₁
+    reconstruction: float  # r₂
+    reward: float
+    log_perplexity: float
+    length_ratio: float
+    copy_rate: float
+
+
+class RoundTripGame:
+    def __init__(
+        self, forward: TranslationModel, backward: TranslationModel, lm: LanguageModel, rules: Rules
+    ) -> None:
+        """`lm` is of the language in the middle."""
+        self.forward, self.backward, self.lm, self.rules = forward, backward, lm, rules
+
+    def play(self, sentences: Sequence[str], seed: int) -> list[list[Trip]]:
+        """Up to K trips for each sentence."""
+        rules, count = self.rules, self.rules.samples
+        sources = [self.forward.encode(text) for text in sentences]
+        if rules.search == "beam":
+            return self.judge(
+                sentences, beam_search(self.forward, sources, count, rules.max_tokens)
+            )
+        generator = torch.Generator(self.forward.network.device).manual_seed(seed)
+        repeated = [source for source in sources for _ in range(count)]
+        drawn = sample(self.forward, repeated, rules.temperature, generator, rules.max_tokens)
+        return self.judge(sentences, [drawn[i : i + count] for i in range(0, len(drawn), count)])
+
+    def judge(
+        self, sentences: Sequence[str], middles: Sequence[Sequence[Hypothesis]]
+    ) -> list[list[Trip]]:
+        flat = [(s, h) for s, group in zip(sentences, middles, strict=True) for h in group]
+        texts = [self.forward.decode(hypothesis.tokens) for _, hypothesis in flat]
+        fluency, lengths = self.lm.score(texts)
+        surprise = -fluency / lengths
+        recovery, lengths = self._recover([sentence for sentence, _ in flat], texts)
+        if self.rules.per_token:
+            fluency, recovery = -surprise, recovery / lengths
+        rewards = self.rules.alpha * fluency + (1 - self.rules.alpha) * recovery
+        scores = np.stack([fluency, recovery, rewards, surprise], axis=1).tolist()
+        trips = (
+            Trip(sentence, h.tokens, h.capped, text, *values, *self._symptoms(sentence, text))
+            for (sentence, h), text, values in zip(flat, texts, scores, strict=True)
+        )
+        return [[next(trips) for _ in group] for group in middles]
+
+    @torch.no_grad()
+    def _recover(self, sentences: list[str], middles: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """log P(sentence | middle) under the backward model, and the tokens that it sums over."""
+        model, device = self.backward, self.backward.network.device
+        wanted = [model.encode_target(text) for text in sentences]
+        source = Tokens.of([model.encode(text) for text in middles], device)
+        target = Tokens.of([[model.vocabulary.start, *ids] for ids in wanted], device)
+        labels = [token for ids in wanted for token in (*ids, model.vocabulary.end)]
+        logits = model.network(source, target, source.lengths[:, None].expand_as(target.ids))
+        scores = sentence_log_probabilities(logits, torch.tensor(labels, device=device), target)
+        return scores.cpu().numpy(), target.lengths.cpu().numpy()
+
+    def _symptoms(self, sentence: str, middle: str) -> tuple[float, float]:
+        """The length ratio and the copy rate, in which a private code would show."""
+        source = units.split(sentence.casefold(), self.forward.info.source_unit)
+        written = units.split(middle.casefold(), self.forward.info.target_unit)
+        copied = sum(word in source for word in written)
+        return len(written) / len(source), copied / max(len(written), 1)

@@ -1,0 +1,155 @@
+"""A recipe for dual learning: warm starts, language models, dual learning and its rivals."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from simultrans.config import Settings, build, parse_pair
+from simultrans.data.catalog import monolingual_files
+from simultrans.data.corpus import Corpus
+from simultrans.data.monolingual import divide, read_monolingual
+from simultrans.data.prepare import prepare
+from simultrans.data.readers import ReadOptions
+from simultrans.data.sentences import Sentences
+from simultrans.errors import UserError
+from simultrans.evaluation.evaluate import EvaluationSettings
+from simultrans.evaluation.systems import evaluate_systems
+from simultrans.files import sha256, write_text
+from simultrans.nmt.loading import load_translator
+from simultrans.progress import say
+from simultrans.recipes import steps
+from simultrans.recipes.jobs import DualJob
+from simultrans.recipes.reading import BaseRecipe
+from simultrans.recipes.training import train_jobs
+from simultrans.runs import Place, check_step, open_step
+from simultrans.streaming.specs import load_policy
+from simultrans.trainers.dual.inputs import MAX_SENTENCES, DualInputs
+from simultrans.trainers.dual.settings import DualSettings, RivalSettings, system_settings
+from simultrans.trainers.nmt_settings import LMSettings
+
+WARM_START = "nmt"
+
+
+class DualEvaluation(Settings):
+    lowercase: bool = True
+    beam: int = Field(1, ge=1)
+    sentences: int | None = Field(None, ge=1)
+    # The warm start and the dual-trained model are also scored under these policies.
+    policies: tuple[str, ...] = tuple(f"wait-k:{k}" for k in (1, 2, 3, 5, 7))
+
+
+class DualRecipe(BaseRecipe):
+    parallel_pairs: int | None = Field(None, ge=1)
+    monolingual: tuple[Path, ...] = ()
+    max_sentences: int = Field(MAX_SENTENCES, ge=1)
+    lm: dict[str, Any] = Field(default_factory=dict)
+    systems: dict[str, dict[str, Any] | None]
+    evaluate: DualEvaluation = DualEvaluation()
+
+
+def plan_jobs(
+    recipe: DualRecipe,
+    systems: Mapping[str, DualSettings | RivalSettings],
+    out: Path,
+    data_dir: Path | None,
+    address: str | None,
+) -> tuple[Corpus, list[DualJob]]:
+    """Check all settings and text, then make the warm starts and the language models."""
+    languages = parse_pair(recipe.pair)
+    nmt, lm = recipe.nmt_settings(), build(LMSettings, recipe.lm, "lm.")
+    for name, settings in systems.items():
+        check_step(out, f"models/{name}", settings.model_dump(), {})
+    for spec in recipe.evaluate.policies:
+        load_policy(spec)
+    corpus, monolingual = _texts(recipe, out, data_dir)
+
+    models = []
+    for direction in (languages, languages[::-1]):
+        pair = "-".join(direction)
+        place = Place(out, f"{WARM_START}/{pair}", f"models/{WARM_START}/{pair}")
+        models.append(steps.train_translator(corpus, direction, nmt, out, address, place))
+    lms = []
+    if any(isinstance(settings, DualSettings) for settings in systems.values()):
+        for language, path in zip(languages, monolingual, strict=True):
+            lms.append(steps.train_lm(_lm_corpus(recipe, language, path, out), language, lm, out))
+    inputs = DualInputs.read(models, corpus.folder, monolingual, lms, recipe.max_sentences)
+    return corpus, [DualJob.plan(name, settings, inputs) for name, settings in systems.items()]
+
+
+def _texts(recipe: DualRecipe, out: Path, data_dir: Path | None) -> tuple[Corpus, list[Path]]:
+    """The parallel corpus, and a file of monolingual text for each language."""
+    languages, files, text = parse_pair(recipe.pair), dict(recipe.files(data_dir)), out / "text"
+    paths: Sequence[Path] = recipe.monolingual or monolingual_files(
+        recipe.corpus, languages, data_dir
+    )
+    if not paths and not recipe.parallel_pairs:
+        raise UserError(
+            "There is no monolingual text. Give 'monolingual', a file for each language, or "
+            "'parallel_pairs', so that the other pairs become it."
+        )
+    settings = recipe.prepare
+    config = recipe.model_dump(include={"pair", "parallel_pairs", "max_sentences"})
+    given = [path for path in (*files["train"], *paths) if path.is_file()]
+    with open_step(out, "text", config, {"text": sha256(*given)}):
+        if recipe.parallel_pairs:
+            if not (text / "divided").exists():
+                divide(files["train"], languages, settings, recipe.parallel_pairs, text / "divided")
+            files["train"] = [text / "divided" / f"parallel.{x}" for x in languages]
+            paths = paths or [text / "divided" / f"rest.{x}" for x in languages]
+        corpus = prepare(files, languages, settings, out / "corpus")
+        say(corpus.describe())
+        for split in ("valid", "test"):
+            corpus.sentences(languages, split, 1)
+        for language, lines in read_monolingual(
+            paths, languages, corpus, recipe.max_sentences
+        ).items():
+            write_text(text / f"monolingual.{language}", "\n".join(lines) + "\n")
+            write_text(
+                text / f"valid.{language}", "\n".join(corpus.texts("valid", language)) + "\n"
+            )
+            say(f"{len(lines):,} monolingual {language} sentences.")
+    return corpus, [text / f"monolingual.{language}" for language in languages]
+
+
+def _lm_corpus(recipe: DualRecipe, language: str, path: Path, out: Path) -> Corpus:
+    given = recipe.prepare
+    own = {
+        "lowercase": tuple(x for x in given.lowercase if x == language),
+        "units": {x: unit for x, unit in given.units.items() if x == language},
+    }
+    settings = given.model_copy(update=own | ReadOptions().model_dump())
+    valid = [path.with_name(f"valid.{language}")]
+    files = {"train": [path], "valid": valid, "test": valid}
+    return prepare(files, [language], settings, out / "text" / f"corpus-{language}")
+
+
+def score_systems(
+    recipe: DualRecipe, names: Sequence[str], sentences: Sentences, run: Path, out: Path
+) -> list[dict[str, Any]]:
+    """Score the named systems beside their warm start."""
+    systems = {name: run / "models" / name for name in (WARM_START, *names)}
+    scoring = recipe.evaluate
+    return evaluate_systems(systems, recipe.pair, sentences, scoring.lowercase, scoring.beam, out)
+
+
+def run_dual_recipe(
+    recipe: DualRecipe, out: Path, data_dir: Path | None = None, address: str | None = None
+) -> list[dict[str, Any]]:
+    """Run, or resume, every step up to the evaluation."""
+    systems = {
+        name: system_settings(name, values, f"systems.{name}.")
+        for name, values in recipe.systems.items()
+        if values is not None
+    }
+    corpus, jobs = plan_jobs(recipe, systems, out, data_dir, address)
+    train_jobs(jobs, out, address)
+    scoring = recipe.evaluate
+    test = corpus.sentences(parse_pair(recipe.pair), "test", scoring.sentences)
+    for name in (WARM_START, "dual") if scoring.policies and "dual" in systems else ():
+        translator = load_translator(out / "models" / name / recipe.pair)
+        settings = EvaluationSettings(lowercase=scoring.lowercase)
+        folder = out / "eval" / "simultaneous" / name
+        steps.evaluate_run(translator, [], scoring.policies, test, settings, out, folder)
+    return score_systems(recipe, list(systems), test, out, out / "eval")

@@ -1,0 +1,115 @@
+"""The units of training that a command, a recipe or a sweep asks for."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from simultrans.data.sentences import Sentences
+from simultrans.errors import UserError
+from simultrans.nmt.model import ModelInfo
+from simultrans.runs import Place
+from simultrans.trainers.dual.inputs import DualInputs
+from simultrans.trainers.dual.settings import DualSettings, RivalSettings
+from simultrans.trainers.policy_settings import PolicySettings
+
+if TYPE_CHECKING:  # RLlib takes seconds to import, so mistakes are reported first.
+    from simultrans.trainers.loop import Report
+
+_VALIDATION_SHARE = 5  # At most one sentence in this many is set aside.
+
+
+@dataclass(frozen=True)
+class PolicyJob:
+    name: str
+    settings: PolicySettings
+    model: str | Path
+    info: ModelInfo
+    train: Sentences
+    validation: Sentences
+
+    @classmethod
+    def plan(
+        cls,
+        name: str,
+        settings: PolicySettings,
+        model: str | Path,
+        info: ModelInfo,
+        train: Sentences,
+        validation: Sentences | None,
+    ) -> "PolicyJob":
+        """Check the text and cut it to size. Without `validation`, set some of `train` aside."""
+        for sentences in (train, validation or train):
+            sentences.split_sources(info.source_unit)
+        usable = train.complete()
+        if validation is None:
+            count = max(1, min(settings.validation_sentences, len(usable) // _VALIDATION_SHARE))
+            validation = train.select(usable[:: max(1, len(usable) // count)][:count])
+            held = set(validation.sources)
+            usable = [i for i in usable if train.sources[i] not in held]
+        validation = validation.select(validation.complete()[: settings.validation_sentences])
+        if not usable or not validation.sources:
+            raise UserError(
+                f"{(validation if usable else train).origin} has too few usable sentences. "
+                "Training and validation need at least one each, with no blank reference."
+            )
+        train = train.select(usable[: settings.train_sentences])
+        if not settings.use_references:
+            train = Sentences(train.sources, None, train.origin)
+        return cls(name, settings, model, info, train, validation)
+
+    @property
+    def folder(self) -> str:
+        return f"policies/{self.name}"
+
+    def digests(self) -> dict[str, str]:
+        return {
+            "model": self.info.fingerprint,
+            "training text": self.train.digest(),
+            "validation text": self.validation.digest(),
+        }
+
+    def run(self, server: str, place: Place, report: "Report | None" = None) -> None:
+        from simultrans.trainers.policy_loop import train_policy
+
+        train_policy(self.settings, server, self.train, self.validation, place, report)
+
+
+@dataclass(frozen=True)
+class DualJob:
+    """Dual learning or one of its rivals, in both directions."""
+
+    name: str
+    settings: DualSettings | RivalSettings
+    inputs: DualInputs
+
+    @classmethod
+    def plan(
+        cls, name: str, settings: DualSettings | RivalSettings, inputs: DualInputs
+    ) -> "DualJob":
+        if isinstance(settings, DualSettings):
+            inputs.check_lms()
+        else:
+            inputs = replace(inputs, lms={})
+        for pair in inputs.models:
+            inputs.short_sentences(inputs.model(pair), settings.max_length)
+        return cls(name, settings, inputs)
+
+    @property
+    def folder(self) -> str:
+        return f"models/{self.name}"
+
+    def digests(self) -> dict[str, str]:
+        return self.inputs.digests()
+
+    def run(self, server: str, place: Place, report: "Report | None" = None) -> None:
+        if isinstance(self.settings, DualSettings):
+            from simultrans.trainers.dual.loop import train_dual
+
+            train_dual(self.settings, self.inputs, place, report)
+        else:
+            from simultrans.trainers.dual.rivals import train_rival
+
+            train_rival(self.inputs, self.settings, place)
+
+
+Job = PolicyJob | DualJob

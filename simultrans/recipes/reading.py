@@ -1,0 +1,76 @@
+"""Reading a recipe's YAML, and what every recipe has: a language pair and its text."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from simultrans.cluster.storage import is_uri, local
+from simultrans.config import Settings, build, merge, parse_pair, read_yaml, take_preset
+from simultrans.data.catalog import corpus_files
+from simultrans.data.prepare import SPLITS, PrepareSettings
+from simultrans.errors import UserError, choices
+from simultrans.trainers.nmt_settings import NMT_PRESETS, NMTSettings
+
+_BUILT_IN = Path(__file__).parent
+FILE_KEYS = (*SPLITS, "monolingual")
+
+
+class BaseRecipe(Settings):
+    pair: str
+    corpus: str | None = None
+    train: tuple[Path, ...] = ()
+    valid: tuple[Path, ...] = ()
+    test: tuple[Path, ...] = ()
+    prepare: PrepareSettings = PrepareSettings()
+    nmt: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator(*FILE_KEYS, mode="before", check_fields=False)
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        files = [value] if isinstance(value, str) else value
+        if not isinstance(files, list):
+            return files
+        return [local(file) if isinstance(file, str) else file for file in files]
+
+    @model_validator(mode="after")
+    def _has_text(self) -> Self:
+        if bool(self.corpus) == bool(self.train) or (self.corpus and (self.valid or self.test)):
+            raise ValueError("Give either 'corpus', a name, or your own files as 'train'.")
+        return self
+
+    def files(self, data_dir: Path | None) -> Mapping[str, Sequence[Path]]:
+        if self.corpus:
+            return corpus_files(self.corpus, parse_pair(self.pair), data_dir)
+        return {split: getattr(self, split) for split in SPLITS}
+
+    def nmt_settings(self) -> NMTSettings:
+        return build(NMTSettings, take_preset(self.nmt, NMT_PRESETS), "nmt.")
+
+
+def built_in_recipes() -> list[str]:
+    return sorted(path.stem for path in _BUILT_IN.glob("*.yaml"))
+
+
+def read_recipe(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A recipe's values over those of its `base`. Paths in a file are relative to that file."""
+    if name in built_in_recipes():
+        path = _BUILT_IN / f"{name}.yaml"
+    elif name.endswith((".yaml", ".yml")) or Path(name).is_file():
+        path = (within[-1].parent / name) if within else Path(local(name))
+    else:
+        raise UserError(f"Unknown recipe '{name}'. {choices(name, built_in_recipes())}")
+    if path.resolve() in within:
+        raise UserError(f"{path} is its own base. Remove the 'base' key.")
+    values = read_yaml(path)
+    for split in set(FILE_KEYS) & set(values):
+        files = values[split] if isinstance(values[split], list) else [values[split]]
+        values[split] = [
+            file if is_uri(file) else path.parent / Path(file).expanduser()
+            for file in map(str, filter(None, files))
+        ]
+    if isinstance(values.get("model"), str) and (path.parent / values["model"]).is_dir():
+        values["model"] = str(path.parent / values["model"])
+    base = values.pop("base", None)
+    return merge(read_recipe(str(base), (*within, path.resolve())), values) if base else values

@@ -1,0 +1,1 @@
+"""Dual learning (He et al. 2016), and the rivals that it is judged against."""

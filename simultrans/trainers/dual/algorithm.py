@@ -1,0 +1,175 @@
+"""Dual learning as an RLlib Algorithm.
+
+An iteration plays one game from each language. In a game the runners translate monolingual
+sentences K ways and reward each, the learner applies both gradients, and the weights go back.
+An env step is one monolingual sentence.
+"""
+
+import math
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import ray
+import torch
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+
+from simultrans.envs.round_trip import Trip
+from simultrans.nmt.folder import NativeModel
+from simultrans.trainers.algorithm import BaseAlgorithm, configure_common
+from simultrans.trainers.dual.dealer import Dealer
+from simultrans.trainers.dual.gradients import backward_columns, forward_columns
+from simultrans.trainers.dual.inputs import DualInputs, reverse
+from simultrans.trainers.dual.learner import FINITE, DualLearner, TranslatorModule
+from simultrans.trainers.dual.runner import SPACE, RoundTripRunner
+from simultrans.trainers.dual.settings import DualSettings, dual_settings
+from simultrans.trainers.supervised import validation_bleu
+
+_WATCHED = ("fluency", "reconstruction", "log_perplexity", "length_ratio", "copy_rate")
+_TOKENS = "num_tokens_trained_lifetime"
+
+
+class DualConfig(AlgorithmConfig):
+    """`dual` holds the keys of `train-dual`, and Tune can sweep any of them."""
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class or DualLearning)
+        self.inputs: DualInputs | None = None
+        self.dual: dict[str, Any] = {}
+
+    @property
+    def settings(self) -> DualSettings:
+        return dual_settings(self.dual)
+
+    def get_default_learner_class(self) -> type:
+        return DualLearner
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        return RLModuleSpec(module_class=TranslatorModule)
+
+    def get_multi_rl_module_spec(self, **kwargs: Any) -> MultiRLModuleSpec:
+        assert self.inputs is not None
+        shared = {"inputs": self.inputs, "settings": self.settings}
+        return MultiRLModuleSpec(
+            rl_module_specs={
+                pair: RLModuleSpec(
+                    TranslatorModule, SPACE, SPACE, model_config=shared | {"pair": pair}
+                )
+                for pair in self.inputs.models
+            }
+        )
+
+
+def dual_config(settings: DualSettings, inputs: DualInputs) -> Any:
+    inputs.check_lms()
+    config = DualConfig()
+    config.inputs, config.dual = inputs, settings.model_dump()
+    config.environment(observation_space=SPACE, action_space=SPACE)
+    config.multi_agent(policies=set(inputs.models), policy_mapping_fn=lambda pair, _: pair)
+    # There are no connectors whose state RLlib would have to merge.
+    config.env_runners(
+        env_runner_cls=RoundTripRunner,
+        merge_env_runner_states=False,
+        broadcast_env_runner_states=False,
+    )
+    return configure_common(config, settings)
+
+
+class DualLearning(BaseAlgorithm, Algorithm):
+    exported, criterion = "models", "BLEU"
+
+    @classmethod
+    def get_default_config(cls) -> DualConfig:
+        return DualConfig()
+
+    def setup(self, config: Any) -> None:
+        super().setup(config)
+        self.settings: DualSettings = self.config.settings
+        inputs: DualInputs = self.config.inputs
+        self._models = models = {pair: inputs.model(pair) for pair in inputs.models}
+        self._dealers = {
+            pair: Dealer(inputs, model, models[reverse(pair)], self.settings)
+            for pair, model in models.items()
+        }
+        self._watched: dict[str, list[float]] = defaultdict(list)  # Since the last validation.
+
+    def training_step(self) -> None:
+        played = self.sampled
+        for side, (pair, dealer) in enumerate(self._dealers.items()):
+            rng = np.random.default_rng([self.settings.seed, played, side])
+            sentences, bilingual = dealer.deal(played, rng)
+            if not (games := self._play(pair, sentences, int(rng.integers(2**31)))):
+                return  # Every runner is being restarted.
+            backward = self._models[reverse(pair)]
+            batches = {backward.pair: backward_columns(games, bilingual, backward, self.settings)}
+            if self.settings.forward_rate:
+                batches[pair] = forward_columns(games, self._models[pair], self.settings)
+            self._watch(pair, games)
+            self._update({module: columns for module, columns in batches.items() if columns})
+
+    def _play(self, pair: str, sentences: list[str], seed: int) -> list[list[Trip]]:
+        runners = self.env_runner_group.healthy_worker_ids() or [0]
+        weights = self.learner_group.get_weights()
+        if self.config.num_env_runners:
+            weights = ray.put(weights)
+
+        def order(runner: RoundTripRunner) -> list[list[Trip]]:
+            runner.load(ray.get(weights) if runner.worker_index else weights)
+            share = runners.index(runner.worker_index)
+            mine = sentences[share :: len(runners)]
+            return runner.sample(pair=pair, sentences=mine, seed=seed + share)
+
+        return [game for games in self.on_runners(order) for game in games]
+
+    def _watch(self, pair: str, games: list[list[Trip]]) -> None:
+        trips = [trip for game in games for trip in game]
+        rewards = [trip.reward for trip in trips]
+        if not all(map(math.isfinite, rewards)):
+            raise self.diverged()
+        self.count(len(games), rewards)
+        for key in _WATCHED:
+            self._watched[f"{pair} {key}"].append(fmean(getattr(trip, key) for trip in trips))
+
+    def _update(self, batches: dict[str, dict[str, np.ndarray]]) -> None:
+        for result in self.learn(batches, None, self.sampled):
+            if not all(
+                float(result[module][FINITE]) == 1 for module in batches if module in result
+            ):
+                raise self.diverged()
+        tokens = sum(int((columns["labels"] >= 0).sum()) for columns in batches.values())
+        self.metrics.log_value(_TOKENS, tokens, reduce="lifetime_sum")
+
+    def models(self) -> dict[str, NativeModel]:
+        """The two translators as they are now, by pair. `.save(folder, {})` exports one."""
+        for pair, weights in self.learner_group.get_weights().items():
+            state = {k.removeprefix("network."): torch.tensor(v) for k, v in weights.items()}
+            self._models[pair].network.eval().load_state_dict(state)
+        return self._models
+
+    def validate(self) -> dict[str, float]:
+        """Greedy BLEU in each direction and its mean, and the games' means since the last time."""
+        scores = {}
+        for pair, model in self.models().items():
+            sentences = self.config.inputs.validation_for(pair, self.settings.validation_sentences)
+            scores[f"{pair} BLEU"] = validation_bleu(model.translator(), sentences)
+        watched = {key: fmean(values) for key, values in self._watched.items()}
+        self._watched.clear()
+        tokens = int(self.metrics.peek(_TOKENS, default=0))
+        return {"BLEU": fmean(scores.values()), **scores, **watched, "tokens": tokens}
+
+    def describe(self, scores: dict[str, float]) -> str:
+        return "BLEU " + ", ".join(f"{scores[f'{p} BLEU']:.1f} {p}" for p in self._models)
+
+    def export(self, folder: Path) -> None:
+        training = {"settings": self.settings.model_dump(), "steps": self.sampled}
+        for pair, model in self.models().items():
+            model.save(folder / pair, training)
+
+    def sync_runners(self) -> None:
+        weights = self.learner_group.get_weights()
+        self.env_runner_group.foreach_env_runner(lambda runner: runner.load(weights))

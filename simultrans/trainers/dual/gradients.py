@@ -1,0 +1,113 @@
+"""The two gradients of dual learning. Each is a cross-entropy with a weight on every token.
+
+forward model:   (r − baseline) ∇ log P(middle | sentence)
+backward model:  (1 − α) ∇ log P(sentence | middle), and ∇ log P of the bilingual pairs
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from simultrans.data.tokenizers import BOS
+from simultrans.envs.round_trip import Trip
+from simultrans.models.base import Seq2Seq, Tokens, padded
+from simultrans.models.hardware import mixed_precision
+from simultrans.models.layers import without_dropout
+from simultrans.models.loss import cross_entropy
+from simultrans.nmt.folder import NativeModel
+from simultrans.trainers.dual.settings import DualSettings
+from simultrans.trainers.prefixes import Example
+
+Columns = dict[str, np.ndarray]
+
+ROLE = "reinforce"  # The column that is true in the forward model's batch.
+_NEGLIGIBLE = 1e-6
+_NEVER = -1e4  # A logit whose probability is zero, and which leaves sums finite.
+
+
+def advantages(trips: Sequence[Trip], baseline: bool) -> np.ndarray:
+    """The baseline is the mean of the sentence's other samples, which keeps it unbiased."""
+    rewards = np.array([trip.reward for trip in trips])
+    if not baseline:
+        return rewards
+    return (rewards - rewards.mean()) * len(trips) / max(len(trips) - 1, 1)
+
+
+def forward_columns(
+    games: Sequence[Sequence[Trip]], model: NativeModel, settings: DualSettings
+) -> Columns:
+    examples, weights = [], []
+    for trips in games:
+        for trip, advantage in zip(trips, advantages(trips, settings.baseline), strict=True):
+            if abs(advantage) < _NEGLIGIBLE:  # As when all of a sentence's samples coincide.
+                continue
+            examples.append(Example.whole(model.source.encode(trip.sentence), trip.tokens))
+            weights.append(np.full(len(trip.tokens) + 1, advantage / len(trips) / len(games)))
+            weights[-1][-1] *= not trip.capped  # A forced end was not the model's choice.
+    return _columns(examples, weights, reinforce=True) if examples else {}
+
+
+def backward_columns(
+    games: Sequence[Sequence[Trip]],
+    bilingual: Sequence[Example],
+    model: NativeModel,
+    settings: DualSettings,
+) -> Columns:
+    examples, shares = list(bilingual), [1.0] * len(bilingual)
+    for trips in games:
+        # Samples often coincide, and one pass then does for them all.
+        for text, count in Counter(trip.text for trip in trips).items():
+            source, target = model.source.encode(text), model.target.encode(trips[0].sentence)
+            examples.append(Example.whole(source, target))
+            shares.append((1 - settings.alpha) * count / len(trips))
+    total, weights = len(games) + len(bilingual), []
+    for (_, labels, _), share in zip(examples, shares, strict=True):
+        tokens = len(labels) if settings.per_token else 1
+        weights.append(np.full(len(labels), share / total / tokens))
+    return _columns(examples, weights, reinforce=False)
+
+
+def _columns(examples: list[Example], weights: list[np.ndarray], reinforce: bool) -> Columns:
+    """A row for each example, so that RLlib can share them out among learners."""
+    sources, labels, visible = (
+        padded(side, torch.device("cpu"), fill=-1).numpy() for side in zip(*examples, strict=True)
+    )
+    spread = np.zeros(labels.shape, np.float32)
+    spread[labels >= 0] = np.concatenate(weights)
+    role = np.full(len(examples), reinforce)
+    return {"source": sources, "labels": labels, "visible": visible, "weights": spread, ROLE: role}
+
+
+def teacher_forced(network: Seq2Seq, batch: Mapping[str, Tensor], settings: DualSettings) -> Tensor:
+    """Logits [N, vocabulary] for a batch of either kind."""
+    source, labels = batch["source"].long(), batch["labels"].long()
+    inputs = labels.roll(1, dims=1).clamp(min=0)
+    inputs[:, 0] = BOS
+    sides = (
+        Tokens(source.clamp(min=0), (source >= 0).sum(dim=1)),
+        Tokens(inputs, (labels >= 0).sum(dim=1)),
+    )
+    # REINFORCE needs the very policy that was sampled from, and that had no dropout.
+    with (
+        without_dropout(network) if batch[ROLE][0] else nullcontext(),
+        mixed_precision(network.device, settings.precision),
+    ):
+        return network(*sides, batch["visible"].long())
+
+
+def weighted_loss(
+    logits: Tensor, batch: Mapping[str, Tensor], unwritable: Sequence[int], settings: DualSettings
+) -> Tensor:
+    """Its gradient is minus the gradient to be ascended."""
+    real = batch["labels"] >= 0
+    labels, weights = batch["labels"][real].long(), batch["weights"][real]
+    if not batch[ROLE][0]:
+        return cross_entropy(logits, labels, settings.label_smoothing, weights)
+    barred = torch.zeros(logits.shape[1], dtype=logits.dtype, device=logits.device)
+    barred[list(unwritable)] = _NEVER
+    sharpness = 1 / settings.temperature if settings.search == "sample" else 1
+    return cross_entropy(torch.add(barred, logits, alpha=sharpness), labels, 0.0, weights)

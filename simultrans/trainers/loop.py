@@ -1,0 +1,109 @@
+"""Training an Algorithm to the end: progress, validation, logs, checkpoints and resume."""
+
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EPISODE_RETURN_MEAN, LEARNER_RESULTS
+from torch.utils.tensorboard import SummaryWriter
+
+from simultrans.errors import UserError
+from simultrans.files import Bundle, read_versioned, write_versioned
+from simultrans.nmt.server import RESTART_REMARK
+from simultrans.progress import muted, progress_bar, say
+from simultrans.runs import Place, checkpoints, new_checkpoint
+from simultrans.trainers.rl_settings import RLSettings
+
+History = list[dict[str, float]]
+Report = Callable[[dict[str, float], str], None]  # Given a validation's scores, and them in words.
+
+
+def train_to_end(
+    config: Any, settings: RLSettings, place: Place, report: Report | None, from_zero: bool = False
+) -> tuple[Path, History]:
+    """Return the export with the best validation score, and every validation.
+
+    With `from_zero` the untrained weights are validated too, and can be the best.
+    """
+    logging.getLogger("ray.rllib").setLevel(logging.ERROR)
+    with muted(RESTART_REMARK):
+        algorithm = config.build_algo()
+    try:
+        with SummaryWriter(place.tensorboard) as board:
+            loop = _Loop(algorithm, settings, place, board, report or (lambda _, text: say(text)))
+            if from_zero and not loop.history:
+                loop.record(algorithm.validate())
+            loop.run()
+    except ray.exceptions.RayActorError:
+        raise UserError("A learner died. Run the command again to resume.") from None
+    finally:
+        algorithm.stop()
+    return checkpoints(place.checkpoints)[-1] / "best", loop.history
+
+
+class _Loop:
+    def __init__(
+        self,
+        algorithm: Any,
+        settings: RLSettings,
+        place: Place,
+        board: SummaryWriter,
+        report: Report,
+    ) -> None:
+        self.algorithm, self.settings, self.place = algorithm, settings, place
+        self.board, self.report = board, report
+        self.history: History = []
+        for latest in checkpoints(place.checkpoints)[-1:]:
+            self.history = read_versioned(latest / "progress.json", "checkpoint")["history"]
+            algorithm.restore_from_path(latest)
+            say(f"{place.name}: resuming from step {algorithm.sampled:,}.")
+        self.started = time.monotonic() - (self.history[-1]["seconds"] if self.history else 0)
+
+    @property
+    def since_best(self) -> int:
+        """Validations since the best one. Of equals, the latest counts."""
+        scores = [entry[self.algorithm.criterion] for entry in reversed(self.history)]
+        return scores.index(max(scores)) if scores else 0
+
+    def run(self) -> None:
+        algorithm, steps, patience = self.algorithm, self.settings.steps, self.settings.patience
+        with progress_bar(f"Training {self.place.name}", steps) as show:
+            while algorithm.sampled < steps and not (patience and self.since_best >= patience):
+                result = algorithm.train()
+                episode_return = self._log(result)
+                note = "" if episode_return is None else f"episode return {episode_return:.3f}"
+                show(algorithm.sampled, note)
+                if "validation" in result or algorithm.sampled >= steps:
+                    self.record(result.get("validation") or algorithm.validate())
+
+    def record(self, scores: dict[str, float]) -> None:
+        algorithm, step = self.algorithm, self.algorithm.sampled
+        for key, value in scores.items():
+            self.board.add_scalar(f"validation/{key}", value, step)
+        self.history.append({"steps": step, "seconds": time.monotonic() - self.started, **scores})
+        earlier = checkpoints(self.place.checkpoints)
+        with new_checkpoint(self.place.checkpoints, step) as folder:
+            algorithm.save_to_path(folder)
+            best = earlier[-1] / "best" if self.since_best else folder / algorithm.exported
+            Bundle.of(best).write(folder / "best")
+            write_versioned(folder / "progress.json", "checkpoint", {"history": self.history})
+        self.board.flush()
+        self.place.saved()
+        text = f"{self.place.name}, step {step:,}: validation {algorithm.describe(scores)}"
+        self.report(self.history[-1], text)
+
+    def _log(self, result: dict[str, Any]) -> float | None:
+        """Write the iteration's losses and mean episode return, and return the latter."""
+        step = self.algorithm.sampled
+        for module, values in result.get(LEARNER_RESULTS, {}).items():
+            prefix = f"train/{module} " if self.algorithm.config.is_multi_agent else "train/"
+            for key, value in values.items():
+                if key.endswith(("loss", "entropy", "qf_mean")):
+                    self.board.add_scalar(prefix + key, value, step)
+        episode_return = result.get(ENV_RUNNER_RESULTS, {}).get(EPISODE_RETURN_MEAN)
+        if episode_return is not None:
+            self.board.add_scalar("train/episode_return", episode_return, step)
+        return episode_return
