@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install quickstart test lint
+.PHONY: install quickstart simuleval test lint
 
 install: .venv/.installed
 
@@ -12,6 +12,10 @@ install: .venv/.installed
 
 quickstart: install
 	$(BIN)/simultrans quickstart --out runs/quickstart
+
+# Without its dependencies, whose pins are old. The test of our agent is skipped if it is missing.
+simuleval: install
+	$(BIN)/python -m pip install --quiet --no-deps simuleval==1.1.4 textgrid tornado
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)

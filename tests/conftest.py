@@ -1,4 +1,5 @@
 import io
+import json
 import sys
 from types import SimpleNamespace
 
@@ -8,11 +9,16 @@ import torch
 import toy
 
 from simultrans.cli.main import main
+from simultrans.config import build
 from simultrans.data.prepare import PrepareSettings, prepare
 from simultrans.nmt.loading import load_translator
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.process import tune_memory
+from simultrans.recipes import dual
+from simultrans.recipes.reading import read_recipe
 from simultrans.recipes.steps import train_translator
+from simultrans.streaming.segmenter import learn_segmenter
+from simultrans.trainers.dual.settings import dual_settings
 from simultrans.trainers.nmt_settings import NMTSettings
 
 hypothesis.settings.register_profile(
@@ -54,6 +60,33 @@ def toy_model(toy_corpus, tmp_path_factory):
 @pytest.fixture(scope="session")
 def translator(toy_model):
     return load_translator(toy_model)
+
+
+@pytest.fixture(scope="session")
+def toy_policy(translator, tmp_path_factory):
+    policy, folder = (
+        toy.erratic_policy(translator.info),
+        tmp_path_factory.mktemp("toy-policy") / "dqn",
+    )
+    policy.segmenter = learn_segmenter(tuple(source for source, _ in toy.pairs(200, 0)), "word")
+    policy.save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def dual_run(tmp_path_factory):
+    """A dual recipe's file and its run folder, with weak warm starts and the language models."""
+    folder = tmp_path_factory.mktemp("dual")
+    sizes = {"train": 1600, "valid": 40, "test": 60}
+    recipe = toy.DUAL_RECIPE | {
+        split: [path.name for path in toy.write_pairs(folder, split, toy.pairs(size, seed))]
+        for seed, (split, size) in enumerate(sizes.items())
+    }
+    (folder / "recipe.yaml").write_text(json.dumps(recipe))
+    loaded = build(dual.DualRecipe, read_recipe(str(folder / "recipe.yaml")))
+    settings = {"dual": dual_settings(toy.DUAL)}
+    _, (job,) = dual.plan_jobs(loaded, settings, folder / "run", None, None)
+    return SimpleNamespace(recipe=folder / "recipe.yaml", run=folder / "run", inputs=job.inputs)
 
 
 @pytest.fixture(scope="session", params=toy.ARCHITECTURES)

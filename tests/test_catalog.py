@@ -1,5 +1,6 @@
 """Named corpora, from small archives of the published layout served on loopback."""
 
+import gzip
 import io
 import tarfile
 import threading
@@ -8,9 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from simultrans.data.catalog import corpus_files
+from simultrans.data.catalog import corpus_files, monolingual_files
 from simultrans.data.downloads import download
 from simultrans.data.readers import read_rows
+from simultrans.data.text import read_lines
 from simultrans.errors import UserError
 
 
@@ -49,8 +51,9 @@ def archive(members):
     with tarfile.open(fileobj=content, mode="w:gz") as tar:
         for name, text in members.items():
             entry = tarfile.TarInfo(name)
-            entry.size = len(text.encode())
-            tar.addfile(entry, io.BytesIO(text.encode()))
+            data = text if isinstance(text, bytes) else text.encode()
+            entry.size = len(data)
+            tar.addfile(entry, io.BytesIO(data))
     return content.getvalue()
 
 
@@ -82,6 +85,24 @@ def test_europarl_and_newstest(site, other):
     assert read("europarl", ("en", other)) == expected
     assert read("europarl", ("en", other)) == expected
     assert len(site.requests) == 3, "Each archive is fetched once."
+
+
+def test_wmt14_with_its_monolingual_text(site):
+    sides = ("en", "fr")
+    giga = {f"giga-fren.release2.fixed.{x}.gz": gzip.compress(f"train {x}".encode()) for x in sides}
+    stem = "test-full/newstest2014-fren"
+    site.files = {
+        "/wmt14/training-giga-fren.tar": gzip.decompress(archive(giga)),
+        "/wmt14/dev.tgz": archive({f"dev/newstest2013.{x}": f"valid {x}\n" for x in sides}),
+        "/wmt14/test-full.tgz": archive(
+            {f"{stem}-src.en.sgm": "<seg>test en</seg>", f"{stem}-ref.fr.sgm": "<seg>test fr</seg>"}
+        ),
+    } | {f"/wmt14/news.2012.{x}.shuffled.gz": gzip.compress(x.encode()) for x in sides}
+    assert read("wmt14", sides) == {s: [(f"{s} en", f"{s} fr")] for s in ("train", "valid", "test")}
+    assert [list(read_lines(p)) for p in monolingual_files("wmt14", sides, None)] == [
+        ["en"],
+        ["fr"],
+    ]
 
 
 def test_kftt_from_a_data_dir_needs_no_download(site, tmp_path):

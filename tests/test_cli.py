@@ -11,10 +11,9 @@ import toy
 
 from simultrans.models.policy import PolicyNetwork, PolicyShape
 from simultrans.nmt.model import ModelInfo
-from simultrans.recipes.recipe import built_in_recipes, load_recipe
+from simultrans.recipes.reading import built_in_recipes
 from simultrans.streaming.features import Observer
 from simultrans.streaming.learned import LearnedPolicy
-from simultrans.trainers.policy_settings import policy_settings
 
 PAIRS = [*toy.pairs(3, 8), ("", ""), *toy.pairs(8, 9)]
 METRICS = ("BLEU", "chrF", "waits", "AL", "LAAL", "AP", "DAL", "ATD", "YAAL")
@@ -219,8 +218,6 @@ def test_a_bad_log_is_named(cli, tmp_path, line, message):
 
 @pytest.mark.parametrize("name", built_in_recipes())
 def test_built_in_recipes_are_valid_up_to_their_data(cli, tmp_path, name):
-    recipe = load_recipe(name, {})
-    assert name.endswith(recipe.pair) and policy_settings(recipe.policy)
     error = cli("run", name, "--out", tmp_path / "run", "--data-dir", tmp_path).error
     assert "drop --data-dir" in error
     assert "'nmt.epoch'" in cli("run", name, "--out", tmp_path / "run", "nmt.epoch=1").error

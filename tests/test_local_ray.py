@@ -24,11 +24,6 @@ def wait_for(condition, seconds=180):
     return result
 
 
-def survivors(processes):
-    _, alive = psutil.wait_procs(processes, timeout=30)
-    return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
-
-
 def listening(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return [c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
@@ -51,8 +46,8 @@ def home(tmp_path):
 
 def test_private_then_interrupted_then_resumed(toy_model, toy_corpus, home, tmp_path):
     arguments = ["train-policy", "--model", toy_model, "--corpus", toy_corpus.folder]
-    arguments += ["--out", tmp_path / "run", "steps=14000", "validate_every=2000"]
-    arguments += ["envs_per_runner=16", "validation_sentences=10"]
+    arguments += ["--out", tmp_path / "run", "steps=6000", "validate_every=1500"]
+    arguments += ["envs_per_runner=32", "validation_sentences=10"]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
     environment |= {"HOME": str(home), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     options = {"env": environment, "stderr": subprocess.PIPE, "text": True}
@@ -88,16 +83,16 @@ def test_private_then_interrupted_then_resumed(toy_model, toy_corpus, home, tmp_
         finally:
             os.killpg(driver.pid, signal.SIGINT)  # As a terminal does on Ctrl-C.
         assert "Traceback" not in driver.stderr.read()
-    assert driver.returncode != 0 and not survivors(family) and not scratch.exists()
+    assert driver.returncode != 0 and not toy.survivors(family) and not scratch.exists()
 
     with subprocess.Popen(toy.command(*arguments), **options) as driver:
         assert "Starting Ray" in driver.stderr.readline()
         assert "resuming from step" in driver.stderr.readline()
         family = psutil.Process(driver.pid).children(recursive=True)
         assert "Traceback" not in driver.stderr.read()
-    assert driver.returncode == 0 and not survivors(family)
+    assert driver.returncode == 0 and not toy.survivors(family)
     assert (tmp_path / "run/policies/dqn/policy.safetensors").exists()
-    assert [path.name for path in home.iterdir()] == ["ray_bootstrap_config.yaml"]
+    assert [path.name for path in home.rglob("*")] == ["ray_bootstrap_config.yaml"]
 
 
 def test_a_given_cluster_is_joined_and_left_running(toy_model, toy_corpus, tmp_path):

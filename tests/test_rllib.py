@@ -21,13 +21,13 @@ from simultrans.nmt.loading import load_model
 from simultrans.nmt.search import translate_whole
 from simultrans.nmt.server import RemoteTranslator, serve
 from simultrans.recipes.steps import train_translator
-from simultrans.runs import checkpoints
+from simultrans.runs import Place, checkpoints
 from simultrans.streaming.driver import drive
 from simultrans.streaming.policies import WaitK
 from simultrans.streaming.specs import load_policy
 from simultrans.trainers.configure import algorithm_config
 from simultrans.trainers.nmt_settings import NMTSettings
-from simultrans.trainers.policy_loop import run_training
+from simultrans.trainers.policy_loop import train_policy
 from simultrans.trainers.policy_settings import policy_settings
 
 TRAIN, VALID, TEST = (
@@ -57,8 +57,9 @@ def server(toy_model):
 
 def train(server, run, train=TRAIN, **values):
     settings = policy_settings(QUICK | values)
-    run_training(settings, server, train, VALID, run, settings.learner)
-    return load_policy(str(run / "policies" / settings.learner))
+    place = Place(run, settings.learner, f"policies/{settings.learner}")
+    train_policy(settings, server, train, VALID, place)
+    return load_policy(str(place.result))
 
 
 def behaviour(translator, policy):
@@ -156,8 +157,8 @@ def test_checkpoints_restore_everywhere_and_need_no_unpickling_to_use(
     assert next(drive(translator, load_policy(saved), SOURCES)).words
 
 
-@pytest.mark.parametrize("learner", ["dqn", "pg"])
-def test_a_plain_tuner_sets_beta_and_keeps_a_usable_checkpoint(server, tmp_path, learner):
+def test_a_plain_tuner_sets_beta_and_keeps_a_usable_checkpoint(server, tmp_path):
+    learner = "pg"  # The shipped example, which is tested too, uses DQN.
     settings = policy_settings(QUICK | {"learner": learner, "validate_every": 1})
     config = algorithm_config(settings, server, TRAIN, VALID)
     config.env_config["wait_penalty"] = tune.grid_search([0.3])
@@ -172,9 +173,9 @@ def test_the_server_answers_as_a_local_translator_even_after_being_killed(server
     remote = RemoteTranslator(server)
     expected = [machine.words for machine in drive(translator, WaitK(2), SOURCES)]
     assert [machine.words for machine in drive(remote, WaitK(2), SOURCES)] == expected
-    os.kill(ray.get(remote.actor.__ray_call__.remote(lambda self: os.getpid())), signal.SIGKILL)
+    os.kill(ray.get(remote.actors[0].__ray_call__.remote(lambda self: os.getpid())), signal.SIGKILL)
     assert [machine.words for machine in drive(remote, WaitK(2), SOURCES)] == expected
-    device = ray.get(remote.actor.statistics.remote())["device"]
+    device = ray.get(remote.actors[0].statistics.remote())["device"]
     assert device == ("cuda" if torch.cuda.is_available() else "cpu")
     with pytest.raises(UserError, match="No NMT server named 'other'"):
         RemoteTranslator("other")

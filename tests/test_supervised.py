@@ -27,10 +27,6 @@ def accuracy(model, **options):
     return np.mean([a == b for a, b in zip(found, REFERENCES, strict=True)])
 
 
-def assignments(values):
-    return [f"{key}={value}" for key, value in values.items()]
-
-
 def test_the_gru_learns_the_language(toy_model):
     assert accuracy(toy_model) >= 0.9
     assert accuracy(toy_model, beam=3) >= 0.9
@@ -66,7 +62,7 @@ def test_prefix_batches_hide_unread_words_but_not_from_the_end_token(toy_corpus,
 
 def test_killed_training_resumes_to_the_same_weights(toy_corpus, tmp_path, cli):
     values = toy.NMT | {"epochs": 3, "dropout": 0.1, "checkpoint_steps": 3}
-    arguments = ["train-nmt", "--corpus", toy_corpus.folder, *assignments(values), "--out"]
+    arguments = ["train-nmt", "--corpus", toy_corpus.folder, *toy.assignments(values), "--out"]
     saved = tmp_path / "killed" / "checkpoints" / "nmt"
     for past_step in (10, 75):
         with subprocess.Popen(toy.command(*arguments, tmp_path / "killed")) as process:
@@ -127,7 +123,7 @@ def test_unspaced_japanese_in_both_directions(tmp_path, cli):
     ja, en = (Corpus(tmp_path / "c").texts("test", language, 10) for language in ("ja", "en"))
     for pair, sources, expected in (("ja-en", ja, en), ("en-ja", en, ja)):
         options = ["--corpus", tmp_path / "c", "--pair", pair, "--out", tmp_path / pair]
-        assert cli("train-nmt", *options, *assignments(toy.NMT | {"prefix_share": 0.2})).ok
+        assert cli("train-nmt", *options, *toy.assignments(toy.NMT | {"prefix_share": 0.2})).ok
         translate = ["translate", "--model", tmp_path / pair / "model"]
         lines = cli(*translate, stdin="\n".join(sources).encode()).out.splitlines()
         assert sum(a == b for a, b in zip(lines, expected, strict=True)) >= 8

@@ -4,15 +4,21 @@ The source is: subject, one to four objects, verb, one to four adverbs, "stop".
 The target has the verb second, so a translator must wait there, and nowhere else.
 """
 
+import contextlib
 import random
 import subprocess
 import sys
+import time
 
+import psutil
 import torch
 
 from simultrans.data.tokenizers import train_tokenizer
 from simultrans.models.layers import freeze
+from simultrans.models.policy import PolicyNetwork, PolicyShape
 from simultrans.nmt.model import native_model
+from simultrans.streaming.features import Observer
+from simultrans.streaming.learned import LearnedPolicy
 from simultrans.trainers.nmt_settings import NMTSettings
 from simultrans.trainers.supervised import new_network
 
@@ -52,6 +58,31 @@ NMT = {
     "max_wait": 4,
     "precision": "float32",
     "validation_sentences": 50,
+}
+
+DUAL = {
+    "steps": 3200,
+    "validate_every": 1600,
+    "batch_size": 40,
+    "backward_rate": 0.01,
+    "forward_rate": 2e-4,
+    "precision": "float32",
+    "prefix_share": 0.2,
+}
+_RIVAL = {"batch_tokens": 300, "learning_rate": 0.01, "precision": "float32", "prefix_share": 0.2}
+DUAL_RECIPE = {
+    "pair": "vf-en",
+    "parallel_pairs": 120,
+    "prepare": {"vocabulary": 500},
+    "nmt": NMT | {"epochs": 12, "validate_epochs": 12, "batch_tokens": 150, "prefix_share": 0.2},
+    "lm": {"dim": 32, "epochs": 3, "batch_tokens": 300, "precision": "float32", "dropout": 0.0},
+    "systems": {
+        "continued": _RIVAL | {"epochs": 2},
+        "pseudo": _RIVAL | {"epochs": 2},
+        "joint": _RIVAL | {"rounds": 2, "epochs": 1},
+        "dual": DUAL,
+    },
+    "evaluate": {"policies": ["wait-k:2", "wait-k:5"]},
 }
 
 ARCHITECTURES = {
@@ -98,6 +129,35 @@ def untrained_model(architecture, seed=0):
         network.head.bias[[p.startswith("▁") for p in target.pieces]] += 2.5
     freeze(network)
     return native_model(network, source, target, architecture, f"{architecture}-{seed}")
+
+
+def erratic_policy(info, pacing="read-write"):
+    """Random weights, large enough that every observation matters to the action."""
+    observer = Observer(info, "both", phrases=True)
+    sizes = {"vector_size": observer.vector_size, "scalar_size": observer.scalar_size}
+    torch.manual_seed(1)
+    network = PolicyNetwork(PolicyShape(**sizes, actions=3, layers=()))
+    with torch.no_grad():
+        network.scores.weight.normal_()
+        network.scores.bias[0] += 6
+    return LearnedPolicy(network, observer, pacing, "dqn")
+
+
+def assignments(values):
+    return [f"{key}={value}" for key, value in values.items()]
+
+
+def survivors(processes):
+    """Those still running after a while. A zombie has ended, whether or not anyone reaps it."""
+
+    def running(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 60
+    while (processes := list(filter(running, processes))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return processes
 
 
 def command(*arguments):

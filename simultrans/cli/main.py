@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import simultrans
-from simultrans.cli import recipes, scoring, training, translating
+from simultrans.cli import bench, recipes, scoring, training, translating
 from simultrans.errors import UserError
 from simultrans.process import tune_memory
 
@@ -33,6 +33,7 @@ for command in (
     training.train_policy,
     training.train_lm,
     training.train_dual,
+    bench.bench,
 ):
     app.command()(command)
 

@@ -120,8 +120,9 @@ def translate_stream(live: LiveTranslator, source: Iterable[Arrival], writer: Wr
             writer.heard(pending)
 
     try:
-        for text, latest, end in source:  # noqa: B007
-            push(text, end)
+        for arrival in source:
+            latest = arrival.time
+            push(arrival.text, arrival.end)
     except UserError:
         push("", True)
         raise

@@ -164,6 +164,7 @@ class _Mirror:
 def mirrored(uri: str) -> Iterator[Path]:
     """Yield a local folder that starts as a copy of `uri`, and whose changes are copied there."""
     folder, stop = Path(tempfile.mkdtemp(prefix="simultrans-"), "out"), threading.Event()
+    folder.mkdir()
     try:
         mirror = _Mirror(uri, folder)
     except BaseException:

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from simultrans.models.int8 import Int8Weight
+
 Layers = Any  # An nn.ModuleList, whose members a type checker cannot see.
 
 
@@ -28,11 +30,17 @@ def _packed_linear(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
 
 class Linear(nn.Linear):
     _packed: Tensor | None = None
+    _int8: Int8Weight | None = None
 
-    def freeze(self) -> None:
-        self._packed = _pack(self.weight)
+    def freeze(self, int8: bool = False) -> None:
+        if int8:
+            self._int8 = Int8Weight(self.weight)
+        else:
+            self._packed = _pack(self.weight)
 
     def forward(self, input: Tensor) -> Tensor:
+        if self._int8 is not None:
+            return self._int8(input, self.bias)
         if self._packed is None:
             return super().forward(input)
         return _packed_linear(input, self._packed, self.bias)
@@ -84,9 +92,11 @@ def without_dropout(model: nn.Module) -> Iterator[None]:
             module.train()
 
 
-def freeze(model: nn.Module) -> None:
+def freeze(model: nn.Module, int8: bool = False) -> None:
     """Prepare a model for inference alone. If its weights change, freeze it again."""
     model.eval().requires_grad_(False)
     for module in model.modules():
-        if isinstance(module, Linear | GRU):
+        if isinstance(module, Linear):
+            module.freeze(int8)
+        elif isinstance(module, GRU):
             module.freeze()

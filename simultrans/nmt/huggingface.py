@@ -18,7 +18,7 @@ from simultrans.nmt.hf_weights import LAYOUTS, convert
 from simultrans.nmt.model import ModelInfo, TranslationModel, Vocabulary
 
 
-def _pretrained(loader: Any, name: str, **options: Any) -> Any:
+def pretrained(loader: Any, name: str, **options: Any) -> Any:
     """Prefer the local cache, so that a model fetched once needs no network."""
     try:
         return loader.from_pretrained(name, local_files_only=True, **options)
@@ -36,13 +36,13 @@ def _pretrained(loader: Any, name: str, **options: Any) -> Any:
 def load_huggingface(name: str, pair: str | None) -> TranslationModel:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    config = _pretrained(transformers.AutoConfig, name)
+    config = pretrained(transformers.AutoConfig, name)
     if config.model_type not in LAYOUTS:
         raise UserError(f"'{name}' is a {config.model_type} model. Give a T5 or a Marian model.")
-    tokenizer = _pretrained(transformers.AutoTokenizer, name)
+    tokenizer = pretrained(transformers.AutoTokenizer, name)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise UserError(f"'{name}' has no tokeniser files. Save its tokeniser in the same folder.")
-    prompts = _t5_prompts(config) if config.model_type == "t5" else _marian_prompts(tokenizer)
+    prompts = t5_prompts(config) if config.model_type == "t5" else _marian_prompts(tokenizer)
     if pair is None and len(prompts) != 1:
         options = f", one of: {', '.join(prompts)}" if prompts else ", as in --pair en-de"
         raise UserError(f"'{name}' needs --pair{options}.")
@@ -57,7 +57,7 @@ def load_huggingface(name: str, pair: str | None) -> TranslationModel:
         )
     prompt = prompts.get(pair, f">>{target}<<" if f">>{target}<<" in tokenizer.get_vocab() else "")
 
-    model = _pretrained(transformers.AutoModelForSeq2SeqLM, name, dtype=torch.float32)
+    model = pretrained(transformers.AutoModelForSeq2SeqLM, name, dtype=torch.float32)
     network = convert(model)
     digest = hashlib.sha256(pair.encode())
     for _, tensor in sorted(network.state_dict().items()):
@@ -69,7 +69,7 @@ def load_huggingface(name: str, pair: str | None) -> TranslationModel:
     return TranslationModel(network, vocabulary, info, closes_prefixes=True)
 
 
-def _t5_prompts(config: Any) -> dict[str, str]:
+def t5_prompts(config: Any) -> dict[str, str]:
     tasks = getattr(config, "task_specific_params", None) or {}
     return {
         f"{match[1]}-{match[2]}": task.get("prefix", "")

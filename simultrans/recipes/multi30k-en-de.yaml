@@ -4,7 +4,7 @@ pair: en-de
 corpus: multi30k
 prepare: {vocabulary: 5000, lowercase: [en]}
 policies:
-  dqn-low: {wait_penalty: 0.1}
+  dqn-low: {wait_penalty: 0.1, laal_floor: 1}
   dqn-mid: {wait_penalty: 0.05}
   dqn-mid-seed1: {wait_penalty: 0.05, seed: 1}
   dqn-mid-seed2: {wait_penalty: 0.05, seed: 2}

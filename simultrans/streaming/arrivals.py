@@ -50,8 +50,8 @@ class PlainText:
     def _check(self, word: str, ahead: int = 0) -> None:
         if len(word) > MAX_WORD_CHARACTERS:
             raise UserError(
-                f"{self.name}, line {self._line}, word {self._words + ahead}: longer than the limit "
-                f"of {MAX_WORD_CHARACTERS} characters. Shorten or remove it."
+                f"{self.name}, line {self._line}, word {self._words + ahead}: longer than the "
+                f"limit of {MAX_WORD_CHARACTERS} characters. Shorten or remove it."
             )
 
 

@@ -186,7 +186,7 @@ class Stream:
             self._give(out, 0)
 
     def _finish(self, out: list[Word], late: int = 0) -> Iterator[Machine]:
-        """`late` counts the words of the next sentence that it took to see that this one is over."""
+        """`late` counts the words of the next sentence that it took to see this one end."""
         live, machine = self._live, self._machine
         assert machine is not None
         segmenter, marked = live._segmenter, live._ends(self._heard[-1])

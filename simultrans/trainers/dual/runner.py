@@ -35,7 +35,7 @@ class RoundTripRunner(EnvRunner, Checkpointable):
             )
             for pair, model in models.items()
         }
-        freeze(self.module)
+        self._freeze()
 
     def sample(
         self, *, pair: str, sentences: Sequence[str], seed: int, **kwargs: Any
@@ -44,7 +44,11 @@ class RoundTripRunner(EnvRunner, Checkpointable):
 
     def load(self, weights: dict[str, Any]) -> None:
         self.module.set_state(weights)
-        freeze(self.module)
+        self._freeze()
+
+    def _freeze(self) -> None:
+        for game in self.games.values():
+            freeze(game.forward.network)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return {}  # The learner has the weights, and they come with every order.

@@ -1,0 +1,1 @@
+"""Benchmarks. Each yields rows of measurements, and of their ratios within the one run."""

@@ -1,0 +1,49 @@
+"""Rows of results, and the CPU time and memory of a family of processes."""
+
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+
+class Row(NamedTuple):
+    measure: str
+    value: float
+    unit: str
+
+
+def _family() -> list[psutil.Process]:
+    return [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+
+def _cpu_seconds() -> dict[int, float]:
+    seconds = {}
+    for process in _family():
+        with suppress(psutil.NoSuchProcess):
+            seconds[process.pid] = sum(process.cpu_times()[:2])
+    return seconds
+
+
+class Stopwatch:
+    """Wall time, and the CPU time of this process and of all that it has started, Ray included."""
+
+    def __init__(self) -> None:
+        self._cpu, self._wall = _cpu_seconds(), time.perf_counter()
+
+    def cpu(self) -> float:
+        return sum(seconds - self._cpu.get(pid, 0) for pid, seconds in _cpu_seconds().items())
+
+    def wall(self) -> float:
+        return time.perf_counter() - self._wall
+
+
+def memory_by_process() -> dict[tuple[int, str], int]:
+    """Resident bytes, less those shared through Ray's object store."""
+    sizes = {}
+    for process in _family():
+        with suppress(psutil.NoSuchProcess):
+            info = process.memory_info()
+            name = "driver" if process == psutil.Process() else process.name()
+            sizes[process.pid, name] = info.rss - getattr(info, "shared", 0)
+    return sizes

@@ -1,0 +1,175 @@
+"""The speed and the memory of sampling and of DQN, beside RLlib's defaults.
+
+Each case gets a new server, so none profits from another's caches.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+import ray
+
+from simultrans.bench.measure import Row, Stopwatch, memory_by_process
+from simultrans.bench.stock import stock_config
+from simultrans.data.sentences import Sentences
+from simultrans.nmt.server import RESTART_REMARK, RemoteTranslator, serve
+from simultrans.progress import muted, say
+from simultrans.trainers.configure import algorithm_config
+from simultrans.trainers.policy_settings import PolicySettings
+
+_TRAINED = ("learners", "default_policy", "num_module_steps_trained_lifetime")
+_ENV = "simultrans:SimulTrans-v0"
+_UNVECTORISED_ENVS = 16  # RLlib's default steps them one by one, so more would change nothing.
+
+
+@dataclass(frozen=True)
+class Bench:
+    model: str
+    pair: str
+    settings: PolicySettings
+    train: Sentences
+    validation: Sentences
+    steps: int
+
+    @contextmanager
+    def algorithm(self, stock: str | None = None, **changes: Any) -> Iterator[Any]:
+        """Ours, or stock DQN with the given way of vectorising the env."""
+        settings = self.settings.model_copy(update={"validate_every": 10**12, **changes})
+        logging.getLogger("ray.rllib").setLevel(logging.ERROR)
+        with serve(
+            self.model, self.pair, servers=settings.servers, cache_mb=settings.cache_mb
+        ) as name:
+            config = algorithm_config(settings, name, self.train, self.validation)
+            with muted(RESTART_REMARK):
+                algorithm = (stock_config(config, stock) if stock else config).build_algo()
+            try:
+                yield algorithm
+            finally:
+                algorithm.stop()
+
+    def collect(self, algorithm: Any, steps: int) -> tuple[float, float]:
+        """CPU seconds and wall seconds per step, under random actions."""
+        algorithm.collect(self.settings.rollout_length, 1.0)
+        before, watch = algorithm.sampled, Stopwatch()
+        while algorithm.sampled - before < steps:
+            algorithm.collect(self.settings.rollout_length, 1.0)
+        done = algorithm.sampled - before
+        return watch.cpu() / done, watch.wall() / done
+
+
+def sampling(bench: Bench) -> Iterator[Row]:
+    settings = bench.settings
+    say("Sampling: a bare loop, through the actor, and with one call per env.")
+    env = gymnasium.make_vec(
+        _ENV,
+        settings.envs_per_runner,
+        model=bench.model,
+        pair=bench.pair,
+        sources=bench.train,
+        **settings.task,
+    )
+    rng = np.random.default_rng(0)
+    _, done = env.reset(seed=0), np.zeros(env.num_envs, bool)
+
+    def play(rounds: int) -> int:
+        nonlocal done
+        steps = 0
+        for _ in range(rounds):
+            steps += int((~done).sum())
+            done = env.step(rng.integers(2, size=env.num_envs))[2]
+        return steps
+
+    play(settings.rollout_length)
+    watch = Stopwatch()
+    steps = play(-(-bench.steps // env.num_envs))
+    bare = watch.cpu() / steps
+    with bench.algorithm() as algorithm:
+        ours, _ = bench.collect(algorithm, bench.steps)
+    with bench.algorithm("SYNC", envs_per_runner=_UNVECTORISED_ENVS) as algorithm:
+
+        def sample(count: int) -> int:
+            return algorithm.env_runner_group.foreach_env_runner(
+                lambda r: sum(map(len, r.sample(num_timesteps=count, random_actions=True))),
+                local_env_runner=False,
+            )[0]
+
+        sample(_UNVECTORISED_ENVS * settings.rollout_length)
+        watch = Stopwatch()
+        steps = sample(max(bench.steps // 12, 1))
+        default = watch.cpu() / steps
+    yield Row("sampling, bare in-process loop", bare * 1e6, "CPU µs/step")
+    yield Row("sampling, through the actor", ours * 1e6, "CPU µs/step")
+    yield Row("sampling, one call per env", default * 1e6, "CPU µs/step")
+    yield Row("sampling speed over the bare loop's", bare / ours, "ratio")
+    yield Row("sampling speed over one call per env", default / ours, "ratio")
+
+
+def dqn(bench: Bench) -> Iterator[Row]:
+    costs = {}
+    for name, stock in (("ours", None), ("stock", "vector_entry_point")):
+        say(f"Training DQN: {name}.")
+        schedule = {"steps": bench.steps, "epsilon_steps": bench.steps // 2}
+        with bench.algorithm(stock, **schedule) as algorithm:
+            watch = Stopwatch()
+            while algorithm.sampled < bench.steps:
+                algorithm.train()
+            costs[name] = watch.cpu() / algorithm.sampled
+            trained = algorithm.metrics.peek(_TRAINED, default=0)
+            yield Row(f"DQN, {name}", costs[name] * 1e6, "CPU µs/step")
+            yield Row(f"DQN, {name}: replay ratio", trained / algorithm.sampled, "trained/sampled")
+            yield Row(f"DQN, {name}: validation", algorithm.validate()["return"], "return")
+            if not stock:
+                replay = algorithm.replay
+                values = len(replay) * replay.observations.shape[1]
+                yield Row("replay", replay.rows * replay.bytes_per_row / values, "bytes/value")
+    yield Row("DQN speed over stock RLlib's", costs["stock"] / costs["ours"], "ratio")
+
+
+def memory(bench: Bench) -> Iterator[Row]:
+    """The caches and the buffer are sized to be full by the first reading."""
+    say("Memory: a short run, and the same run at ten times the length.")
+    short = bench.steps // 2
+    small = {"cache_mb": 16, "envs_per_runner": 128, "replay_size": max(short // 2, 2048)}
+    with bench.algorithm(**small) as algorithm:
+        readings = []
+        for steps in (short, 10 * short):
+            while algorithm.sampled < steps:
+                algorithm.train()
+            readings.append(memory_by_process())
+    growth = {
+        key: readings[1][key] / size for key, size in readings[0].items() if key in readings[1]
+    }
+    for (pid, name), ratio in growth.items():
+        if name == "driver" or name.startswith(("ray::NMT", "ray::Array")):
+            yield Row(f"memory of {name}", readings[1][pid, name] / 1e6, "MB")
+            yield Row(f"memory of {name} at ten times the steps", ratio, "ratio")
+    yield Row("the most that any process grew", max(growth.values()), "ratio")
+
+
+def scaling(bench: Bench) -> Iterator[Row]:
+    shapes = [(envs, 1, 1) for envs in (4, 32, 128, 512)] + [(256, 2, 1), (256, 2, 2)]
+    costs = {}
+    for envs, runners, servers in shapes:
+        name = f"{runners} × {envs} envs, {servers} server{'s' * (servers > 1)}"
+        say(f"Scaling: {name}.")
+        with bench.algorithm(
+            envs_per_runner=envs, env_runners=runners, servers=servers
+        ) as algorithm:
+            cpu, wall = bench.collect(algorithm, min(bench.steps // 3, 100 * envs))
+            actors = RemoteTranslator(algorithm.config.env_config["server"]).actors
+            busy = sum(s["cpu_seconds"] for s in ray.get([a.statistics.remote() for a in actors]))
+            costs[envs] = cpu, busy / algorithm.sampled
+        yield Row(f"throughput, {name}", 1 / wall, "steps/s")
+        yield Row(f"cost, {name}", cpu * 1e6, "CPU µs/step")
+    # The cost of a step is taken as a fixed part and a share of its call's.
+    (few, _), (many, server) = costs[4], costs[512]
+    call = (few - many) / (1 / 4 - 1 / 512)
+    yield Row("cost of a call", call * 1e3, "CPU ms")
+    yield Row("cost of a step in the server", server * 1e6, "CPU µs")
+    yield Row("cost of a step elsewhere", (many - server) * 1e6, "CPU µs")
+    # A runner waits for its answer, and uses the server for that share of its time.
+    yield Row("runners that saturate a server (projected)", many / server, "runners")

@@ -1,0 +1,38 @@
+"""Our CPU kernels give what torch's own layers do."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from simultrans.models.layers import Linear, freeze
+from simultrans.models.loss import cross_entropy
+
+
+@given(seed=st.integers(0, 99), smoothing=st.sampled_from([0.0, 0.1]))
+def test_the_weighted_cross_entropy_is_torchs(seed, smoothing):
+    torch.manual_seed(seed)
+    logits, labels, weights = (
+        torch.randn(9, 6, requires_grad=True),
+        torch.randint(6, (9,)),
+        torch.randn(9),
+    )
+    ours = cross_entropy(logits, labels, smoothing, weights)
+    theirs = (
+        functional.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="none")
+        @ weights
+    )
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, logits) for loss in (ours, theirs)))
+
+
+@pytest.mark.skipif("fbgemm" not in torch.backends.quantized.supported_engines, reason="Needs x86.")
+def test_int8_is_close_and_no_row_affects_another():
+    torch.manual_seed(0)
+    layer, x = Linear(64, 32), torch.randn(5, 64)
+    x[0] *= 1000
+    exact = layer(x).detach()
+    freeze(layer, int8=True)
+    assert ((layer(x) - exact).norm(dim=1) < 0.03 * exact.norm(dim=1)).all()
+    assert not torch.equal(layer(x), exact) and torch.equal(layer(x)[1:], layer(x[1:]))
