@@ -110,8 +110,8 @@ def test_a_language_model_learns_its_languages_order(dual_run, cli, tmp_path):
 def test_batches_start_half_bilingual_and_land_on_the_floor(dual_run):
     models = [dual_run.inputs.model(pair) for pair in PAIRS]
     dealer = Dealer(dual_run.inputs, *models, dual_settings(toy.DUAL | {"prefix_share": 1.0}))
-    dealt = [dealer.deal(played, np.random.default_rng(0)) for played in (0, 480, 3000)]
-    assert [(len(mono), len(pairs)) for mono, pairs in dealt] == [(20, 20), (26, 14), (32, 8)]
+    dealt = [dealer.deal(played, np.random.default_rng(0)) for played in (0, 240, 3000)]
+    assert [(len(mono), len(pairs)) for mono, pairs in dealt] == [(20, 20), (28, 12), (36, 4)]
     assert any(example.visible[0] < len(example.source) for example in dealt[0][1]), "Prefix paths."
 
 

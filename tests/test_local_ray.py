@@ -51,6 +51,8 @@ def test_private_then_interrupted_then_resumed(toy_model, toy_corpus, home, tmp_
     environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
     environment |= {"HOME": str(home), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     options = {"env": environment, "stderr": subprocess.PIPE, "text": True}
+    # A shell's background job ignores Ctrl-C, and would pass that on.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     with subprocess.Popen(toy.command(*arguments), start_new_session=True, **options) as driver:
         try:

@@ -66,10 +66,17 @@ DUAL = {
     "batch_size": 40,
     "backward_rate": 0.01,
     "forward_rate": 2e-4,
+    "dropout": 0.0,
     "precision": "float32",
     "prefix_share": 0.2,
 }
-_RIVAL = {"batch_tokens": 300, "learning_rate": 0.01, "precision": "float32", "prefix_share": 0.2}
+_RIVAL = {
+    "dropout": 0.0,
+    "batch_tokens": 300,
+    "learning_rate": 0.01,
+    "precision": "float32",
+    "prefix_share": 0.2,
+}
 DUAL_RECIPE = {
     "pair": "vf-en",
     "parallel_pairs": 120,

@@ -126,8 +126,9 @@ def _rivals(model: str, pair: str, scratch: str) -> Iterator[tuple[str, Continue
 
 def _play(engine: Engine, sources: list[list[str]], streams: int) -> tuple[np.ndarray, list[str]]:
     """Each word's seconds, and the translations. A step's time is shared among its words."""
-    seconds, translations = [], [""] * len(sources)
-    waiting, read = iter(range(len(sources))), {}
+    seconds: list[float] = []
+    read: dict[int, int] = {}
+    waiting, translations = iter(range(len(sources))), [""] * len(sources)
     while True:
         read |= {i: 0 for _, i in zip(range(streams - len(read)), waiting, strict=False)}
         if not read:

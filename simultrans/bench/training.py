@@ -134,7 +134,7 @@ def memory(bench: Bench) -> Iterator[Row]:
     say("Memory: a short run, and the same run at ten times the length.")
     short = bench.steps // 2
     small = {"cache_mb": 16, "envs_per_runner": 128, "replay_size": max(short // 2, 2048)}
-    with bench.algorithm(**small) as algorithm:
+    with bench.algorithm(None, **small) as algorithm:
         readings = []
         for steps in (short, 10 * short):
             while algorithm.sampled < steps:

@@ -11,7 +11,7 @@ _MANY_NODES = 1000  # Stands for an autoscaler's "no limit".
 
 class Need(NamedTuple):
     what: str
-    count: int
+    number: int
     cpus: float
     gpus: float = 0.0
 
@@ -38,11 +38,11 @@ def cluster_nodes() -> list[Node]:
 def check_fits(needs: Sequence[Need], nodes: Sequence[Node]) -> None:
     remedy = "Ask for fewer, or add nodes."
     for kind, name in (("cpus", "CPUs"), ("gpus", "GPUs")):
-        asking = [need for need in needs if need.count and getattr(need, kind)]
-        wanted = sum(need.count * getattr(need, kind) for need in asking)
+        asking = [need for need in needs if need.number and getattr(need, kind)]
+        wanted = sum(need.number * getattr(need, kind) for need in asking)
         have = sum(getattr(node, kind) for node in nodes)
         if wanted > have + _SLACK:
-            terms = " + ".join(f"{n.count} × {getattr(n, kind):g} for {n.what}" for n in asking)
+            terms = " + ".join(f"{n.number} × {getattr(n, kind):g} for {n.what}" for n in asking)
             raise UserError(
                 f"This needs {wanted:g} {name} ({terms}), "
                 f"and the Ray cluster has {have:g}. {remedy}"
@@ -50,13 +50,13 @@ def check_fits(needs: Sequence[Need], nodes: Sequence[Node]) -> None:
     # The totals can suffice and still be split among nodes, or among GPUs, in the wrong way.
     cpus, gpus = [node.cpus for node in nodes], [[1.0] * int(node.gpus) for node in nodes]
     for need in sorted(needs, key=lambda need: (need.gpus, need.cpus), reverse=True):
-        for placed in range(need.count):
+        for placed in range(need.number):
             if not _place(need, cpus, gpus):
                 sizes = ", ".join(
                     f"{n.cpus:g} CPUs and {n.gpus:g} GPUs" for n in sorted(set(nodes))
                 )
                 raise UserError(
-                    f"Only {placed} of {need.count} {need.what} fit, at {need.cpus:g} CPUs and "
+                    f"Only {placed} of {need.number} {need.what} fit, at {need.cpus:g} CPUs and "
                     f"{need.gpus:g} GPUs each, on nodes of {sizes}. {remedy}"
                 )
 

@@ -75,7 +75,7 @@ def ray_session(
     """
     address = address or os.environ.get("RAY_ADDRESS")
     needs = needs or [Need("env runners or workers", cpus, 1)]
-    wanted = math.ceil(sum(need.count * need.cpus for need in needs))
+    wanted = math.ceil(sum(need.number * need.cpus for need in needs))
     local = address in (None, "", "local")
     connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     with ExitStack() as stack:

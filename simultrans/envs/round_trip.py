@@ -77,7 +77,9 @@ class RoundTripGame:
         rewards = self.rules.alpha * fluency + (1 - self.rules.alpha) * recovery
         scores = np.stack([fluency, recovery, rewards, surprise], axis=1).tolist()
         trips = (
-            Trip(sentence, h.tokens, h.capped, text, *values, *self._symptoms(sentence, text))
+            Trip._make(
+                (sentence, h.tokens, h.capped, text, *values, *self._symptoms(sentence, text))
+            )
             for (sentence, h), text, values in zip(flat, texts, scores, strict=True)
         )
         return [[next(trips) for _ in group] for group in middles]

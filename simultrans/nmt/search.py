@@ -84,6 +84,8 @@ def sample(
             below = (scores / temperature).softmax(dim=1).cumsum(dim=1)
             draws = 1 - torch.rand(len(below), 1, generator=generator, device=below.device)
             tokens = torch.searchsorted(below, draws * below[:, -1:])[:, 0]
+            # A diverged model's scores are NaN. Its sentence ends, and its caller sees the NaN.
+            tokens[tokens == below.shape[1]] = model.vocabulary.end
         else:
             tokens = scores.max(dim=1).indices
         totals = totals + scores.gather(1, tokens[:, None])[:, 0]

@@ -1,5 +1,5 @@
 # Image captions, English to German: a translator, then both learners at low, middle and high
-# latency, with three seeds at the middle.
+# latency, with three seeds of DQN at the middle.
 pair: en-de
 corpus: multi30k
 prepare: {vocabulary: 5000, lowercase: [en]}
@@ -9,10 +9,8 @@ policies:
   dqn-mid-seed1: {wait_penalty: 0.05, seed: 1}
   dqn-mid-seed2: {wait_penalty: 0.05, seed: 2}
   dqn-high: {wait_penalty: 0.02}
-  pg-low: {wait_penalty: 0.1, warm_start: 10000, laal_floor: 1}
+  pg-low: {wait_penalty: 0.08, warm_start: 10000, laal_floor: 1, discount: 0.9}
   pg-mid: {wait_penalty: 0.05, warm_start: 10000}
-  pg-mid-seed1: {wait_penalty: 0.05, warm_start: 10000, seed: 1}
-  pg-mid-seed2: {wait_penalty: 0.05, warm_start: 10000, seed: 2}
   pg-high: {wait_penalty: 0.02, warm_start: 10000}
 evaluate:
   lowercase: true

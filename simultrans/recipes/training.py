@@ -69,7 +69,7 @@ def _needs(settings: RLSettings, trial: bool) -> list[Need]:
 def _cluster(jobs: Sequence[Job], address: str | None, trials: bool = False) -> Iterator[str]:
     """Yield the name of the servers' pool, if the jobs have one."""
     each = [_needs(job.settings, trials) for job in jobs if isinstance(job.settings, RLSettings)]
-    largest = max(each, key=lambda needs: sum(need.count * need.cpus for need in needs))
+    largest = max(each, key=lambda needs: sum(need.number * need.cpus for need in needs))
     first = jobs[0]
     pool: list[Need] = []
     if isinstance(first, PolicyJob):
@@ -84,7 +84,7 @@ def _cluster(jobs: Sequence[Job], address: str | None, trials: bool = False) -> 
             check_fits(needs + pool, nodes)
         name = ""
         if isinstance(first, PolicyJob):
-            learning = max(ceil(sum(need.count * need.gpus for need in needs)) for needs in each)
+            learning = max(ceil(sum(need.number * need.gpus for need in needs)) for needs in each)
             name = stack.enter_context(_servers(first, learning))
         yield name
 

@@ -89,12 +89,13 @@ def learn_segmenter(sentences: tuple[str, ...], unit: Unit) -> Segmenter | None:
             rows.append(_features(words[:length], length, after))
             ends.append(length == len(words))
     endings = Counter(
-        (last[-1], len(last) == 1) if not bare(last[-1]) else ("", False)
-        for last in (words[-1] for words in written)
+        (final[-1], len(final) == 1) if not bare(final[-1]) else ("", False)
+        for final in (words[-1] for words in written)
     )
     capitalised = sum(words[0][0].isupper() for words in written) > len(written) / 2
     weights = _fit(np.array(rows), np.array(ends), rng)
-    return Segmenter(weights, capitalised, *endings.most_common(1)[0][0])
+    (mark, mark_is_word), _ = endings.most_common(1)[0]
+    return Segmenter(weights, capitalised, mark, mark_is_word)
 
 
 def _fit(rows: np.ndarray, ends: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -16,7 +16,7 @@ from simultrans.nmt.model import native_model
 from simultrans.trainers.dual.inputs import reverse
 
 # RLlib wants spaces, though it passes no observation or action here.
-SPACE = gymnasium.spaces.Discrete(1)
+SPACE: gymnasium.Space = gymnasium.spaces.Discrete(1)
 
 
 class RoundTripRunner(EnvRunner, Checkpointable):

@@ -15,22 +15,22 @@ from simultrans.trainers.rl_settings import RLSettings
 
 
 class DualSettings(Rules, RLSettings):
-    steps: int = Field(52_000, ge=1)
+    steps: int = Field(39_000, ge=1)
     validate_every: int = Field(6500, ge=1)
     validation_sentences: int = Field(500, ge=1)
     batch_size: int = Field(64, ge=2)
     max_length: int = Field(50, ge=1)
     baseline: bool = True
     bilingual_start: float = Field(0.5, ge=0, lt=1)
-    bilingual_floor: float = Field(0.2, ge=0, lt=1)
-    landing: float = Field(0.3, gt=0, le=1)
+    bilingual_floor: float = Field(0.1, ge=0, lt=1)
+    landing: float = Field(0.15, gt=0, le=1)
 
     optimizer: Literal["adam", "sgd"] = "adam"
-    forward_rate: float = Field(5e-5, ge=0)  # γ₁
+    forward_rate: float = Field(2e-4, ge=0)  # γ₁
     backward_rate: float = Field(2e-3, gt=0)  # γ₂
     anneal: bool = True
     weight_decay: float = Field(0.1, ge=0)
-    dropout: float | None = Field(None, ge=0, lt=1)
+    dropout: float | None = Field(0.1, ge=0, lt=1)
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     precision: Precision = "auto"
     prefix_share: float = Field(0.6, ge=0, le=1)
@@ -80,7 +80,7 @@ class RivalSettings(TuningSettings):
     temperature: float = Field(0.0, ge=0)
     repeat_real: int = Field(1, ge=1)
     max_length: int = Field(50, ge=1)
-    dropout: float | None = Field(None, ge=0, lt=1)
+    dropout: float | None = Field(0.1, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -90,9 +90,9 @@ class RivalSettings(TuningSettings):
 
 
 _RIVALS: dict[str, dict[str, Any]] = {
-    "continued": {"rounds": 0, "epochs": 6, "learning_rate": 5e-4, "validate_epochs": 2},
-    "pseudo": {"epochs": 5, "learning_rate": 2e-3},
-    "joint": {"rounds": 3, "epochs": 1, "beam": 2, "keep": "all", "learning_rate": 2e-3},
+    "continued": {"rounds": 0, "epochs": 4, "learning_rate": 5e-4, "dropout": None},
+    "pseudo": {"epochs": 3, "learning_rate": 2e-3},
+    "joint": {"rounds": 2, "epochs": 1, "beam": 2, "keep": "all", "learning_rate": 2e-3},
 }
 
 
