@@ -2,11 +2,11 @@
 # Give pair=, corpus= and a translator as model=.
 policy:
   preset: thesis
-  steps: 50000
-  epsilon_steps: 25000
+  steps: 40000
+  epsilon_steps: 20000
   replay_size: 60000
-  validate_every: 10000
-  validation_sentences: 200
+  validate_every: 8000
+  validation_sentences: 150
   envs_per_runner: 256
   env_runners: 0
 policies:
@@ -15,4 +15,4 @@ policies:
 evaluate:
   lowercase: true
   pacing: thesis
-  baselines: [batch, monotone, "random:0.1", "random:0.2", "random:0.35", "random:0.5", "random:0.65", "random:0.8"]
+  baselines: [batch, monotone, "random:0.1", "random:0.25", "random:0.4", "random:0.6", "random:0.8"]

@@ -34,6 +34,13 @@ tune_memory()
 torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    """The files that start Ray go first, so that parallel workers finish together."""
+    slow = ["cluster", "rllib", "sweep", "dual", "local_ray", "bench", "quickstart"]
+    order = {f"test_{name}": i for i, name in enumerate(slow)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
+
+
 @pytest.fixture(autouse=True)
 def no_outside_cluster(monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)

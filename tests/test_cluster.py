@@ -79,6 +79,8 @@ def actors(kind):
 
 def submit(cluster, tmp_path, *arguments):
     """As the docs do, except that the nodes have the dependencies already."""
+    # With several Rays on one machine, the address that Ray gives a job can be another one's.
+    arguments = (*arguments, "--address", cluster.address)
     runtime = yaml.safe_load((ROOT / "deploy/runtime-env.yaml").read_text())
     del runtime["pip"]
     (tmp_path / "env.yaml").write_text(json.dumps(runtime))
@@ -98,9 +100,6 @@ def submit(cluster, tmp_path, *arguments):
 def test_jobs_roll_out_on_the_other_node(cluster, toy_model, toy_corpus, dual_run, tmp_path):
     policy = ["train-policy", "--model", toy_model, "--corpus", toy_corpus.folder]
     policy += [*toy.assignments(BRIEF), "validation_sentences=5", "--out"]
-    lost = submit(cluster, tmp_path, *policy, "runs/lost")
-    assert lost.returncode and "which Ray deletes" in lost.stdout
-
     result = submit(cluster, tmp_path, *policy, (tmp_path / "bucket").as_uri())
     assert result.returncode == 0, result.stdout
     assert (tmp_path / "bucket/policies/dqn/policy.safetensors").exists()

@@ -80,6 +80,13 @@ def test_commands_take_uris_for_input_and_output(cli, toy_model, toy_policy, tmp
     assert "Cannot open nosuch://a" in cli("evaluate", *given, "--out", "nosuch://a").error
 
 
+def test_output_never_goes_into_a_jobs_working_directory(cli, tmp_path, monkeypatch):
+    cache = tmp_path / "runtime_resources" / "working_dir_files" / "_ray_pkg_1"
+    cache.mkdir(parents=True)
+    monkeypatch.chdir(cache)
+    assert "which Ray deletes" in cli("run", "multi30k-en-de", "--out", "runs/de").error
+
+
 def test_a_full_disk_leaves_the_last_checkpoint_whole(cli, toy_corpus, tmp_path):
     """A limit on file size makes writes fail halfway, as a full disk does."""
     options = ["train-lm", "--corpus", toy_corpus.folder, "--language=en", "--out", tmp_path]

@@ -4,7 +4,6 @@ corpus: multi30k
 prepare: {vocabulary: 5000, lowercase: [en]}
 nmt: {epochs: 8}
 policies:
-  dqn-low: {wait_penalty: 0.15}
   dqn-mid: {wait_penalty: 0.06}
 evaluate:
   lowercase: true
