@@ -4,6 +4,7 @@ Each case gets a new server, so none profits from another's caches.
 """
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,11 +12,13 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import psutil
 import ray
 
 from simultrans.bench.measure import Row, Stopwatch, memory_by_process
 from simultrans.bench.stock import stock_config
 from simultrans.data.sentences import Sentences
+from simultrans.nmt.interface import Request
 from simultrans.nmt.server import RESTART_REMARK, RemoteTranslator, serve
 from simultrans.progress import muted, say
 from simultrans.trainers.configure import algorithm_config
@@ -129,6 +132,17 @@ def dqn(bench: Bench) -> Iterator[Row]:
     yield Row("DQN speed over stock RLlib's", costs["stock"] / costs["ours"], "ratio")
 
 
+def recovery(bench: Bench) -> Iterator[Row]:
+    say("Recovery: killing the server.")
+    with serve(bench.model, bench.pair) as name:
+        translator = RemoteTranslator(name)
+        pid = ray.get(translator.actors[0].__ray_call__.remote(lambda _: os.getpid()))
+        psutil.Process(pid).kill()
+        watch = Stopwatch()
+        translator.answer([Request(("a",))])
+        yield Row("from a server's death to its next answer", watch.wall(), "s")
+
+
 def memory(bench: Bench) -> Iterator[Row]:
     """The caches and the buffer are sized to be full by the first reading."""
     say("Memory: a short run, and the same run at ten times the length.")
@@ -151,7 +165,7 @@ def memory(bench: Bench) -> Iterator[Row]:
 
 
 def scaling(bench: Bench) -> Iterator[Row]:
-    shapes = [(envs, 1, 1) for envs in (4, 32, 128, 512)] + [(256, 2, 1), (256, 2, 2)]
+    shapes = [(envs, 1, 1) for envs in (4, 64, 512)] + [(256, 2, 1), (256, 2, 2)]
     costs = {}
     for envs, runners, servers in shapes:
         name = f"{runners} × {envs} envs, {servers} server{'s' * (servers > 1)}"

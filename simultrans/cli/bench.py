@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 class Part(StrEnum):
     SAMPLING = "sampling"
     DQN = "dqn"
+    RECOVERY = "recovery"
     MEMORY = "memory"
     SCALING = "scaling"
     STREAMING = "streaming"
     ENDLESS = "endless"
 
 
-_ON_RAY = (Part.SAMPLING, Part.DQN, Part.MEMORY, Part.SCALING)
+_ON_RAY = (Part.SAMPLING, Part.DQN, Part.RECOVERY, Part.MEMORY, Part.SCALING)
 
 
 def bench(
