@@ -11,6 +11,13 @@ from simultrans.data.text import MAX_LINE_CHARACTERS
 from simultrans.data.units import MAX_WORD_CHARACTERS, Unit
 from simultrans.errors import UserError
 
+# A unit that is known to be whole. A last character may yet get a combining mark, and a last
+# carriage return its line feed.
+_WHOLE = {
+    "word": r"(?<!\S)\S++(?=\s)(?!\r\Z)",
+    "char": r"\S[\u0300-\u036f\u3099\u309a]*+(?!\r?\Z)",
+}
+
 
 class Arrival(NamedTuple):
     text: str
@@ -27,9 +34,7 @@ class PlainText:
 
     def feed(self, text: str, now: float) -> Iterator[Arrival]:
         text, start = self._held + text, 0
-        # An unspaced word is a character, and the last may yet be followed by a combining mark.
-        word = r"\S+(?=\s)" if self.unit == "word" else r"\S[\u0300-\u036f\u3099\u309a]*+(?=.|\n)"
-        for match in re.finditer(rf"({word})(?:[^\S\n]*(\n))?|(\n)", text):
+        for match in re.finditer(rf"({_WHOLE[self.unit]})(?:[^\S\n]*(\n))?|(\n)", text):
             start = match.end()
             if match[1]:
                 self._words += 1
