@@ -27,6 +27,7 @@ hypothesis.settings.register_profile(
     deadline=None,
     derandomize=True,
     database=None,
+    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],  # Shrinking takes minutes here.
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("quick")

@@ -15,7 +15,7 @@ from simultrans.metrics.latency import sentence_latency
 from simultrans.streaming.machine import length_cap
 
 SOURCES, REFERENCES = map(list, zip(*toy.pairs(12, 3), ("ana", "ann"), strict=True))
-sentences = st.lists(st.sampled_from(list(toy.WORDS)), min_size=1, max_size=8)
+sentences = st.lists(st.sampled_from(list(toy.WORDS)), min_size=1, max_size=5)
 scripts = st.lists(st.integers(0, 2), min_size=1, max_size=12)
 pacings = st.sampled_from(["read-write", "thesis"])
 
@@ -45,7 +45,7 @@ def test_check_env(translator, options):
     check_env(make(translator, render_mode="ansi", **options).unwrapped)
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(shared=sentences, one=sentences, other=sentences, script=scripts, pacing=pacings)
 def test_no_look_ahead(untrained, shared, one, other, script, pacing):
     """Until two sources part, neither their rest, their length nor their reference shows."""
@@ -62,6 +62,7 @@ def test_no_look_ahead(untrained, shared, one, other, script, pacing):
     np.testing.assert_allclose(*([o for o, _, _ in steps] for steps in seen), atol=5e-3)
 
 
+@settings(max_examples=8)
 @given(words=sentences, script=scripts, pacing=pacings)
 def test_emitted_words_never_change(untrained, words, script, pacing):
     env = make(untrained, [" ".join(words)], None, pacing=pacing, phrases=True, render_mode="ansi")

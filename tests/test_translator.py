@@ -109,7 +109,7 @@ def test_searches_report_true_probabilities_whatever_the_batch(untrained):
     for source, ranked, one in zip(sources, beams, drawn, strict=True):
         assert len({tuple(h.tokens) for h in ranked}) == 3
         assert [h.tokens for h in beam_search(model, [source], 3)[0]] == [h.tokens for h in ranked]
-        for tokens, log_probability in (*ranked, one):
+        for tokens, log_probability, _ in (*ranked, one):
             scores = forced(model, source, tokens, [len(source)] * (len(tokens) + 1))
             total = scores[range(len(scores)), [*tokens, model.vocabulary.end]].sum().item()
             assert log_probability == pytest.approx(total, abs=1e-2)
