@@ -9,7 +9,7 @@ policies:
   dqn-thesis-features: {features: thesis}
   dqn-scalar-features: {features: scalars}
   dqn-phrases: {phrases: true}
-  pg: {}
+  pg: {warm_start: 0}
   pg-warm-start: {warm_start: 10000}
 evaluate:
   lowercase: true

@@ -46,6 +46,7 @@ QUICK = {
     "target_update": 256,
     "layers": (64,),
     "learning_rate": 0.005,
+    "warm_start": 0,
 }
 
 

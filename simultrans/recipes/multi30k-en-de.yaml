@@ -9,9 +9,9 @@ policies:
   dqn-mid-seed1: {wait_penalty: 0.05, seed: 1}
   dqn-mid-seed2: {wait_penalty: 0.05, seed: 2}
   dqn-high: {wait_penalty: 0.02}
-  pg-low: {wait_penalty: 0.08, warm_start: 10000, laal_floor: 1, discount: 0.9}
-  pg-mid: {wait_penalty: 0.05, warm_start: 10000}
-  pg-high: {wait_penalty: 0.02, warm_start: 10000}
+  pg-low: {wait_penalty: 0.08, laal_floor: 1, discount: 0.9}
+  pg-mid: {wait_penalty: 0.05}
+  pg-high: {wait_penalty: 0.02}
 evaluate:
   lowercase: true
   # Confidence is swept over its lag bounds too, and its curve takes the best of them.

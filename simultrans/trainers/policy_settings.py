@@ -165,4 +165,8 @@ def policy_settings(
         has_references and values.get("use_references", True)
     ):
         values.setdefault("wait_penalty", AGREEMENT_WAIT_PENALTY)
-    return build(PolicySettings, merge(defaults, values), prefix)
+    settings = build(PolicySettings, merge(defaults, values), prefix)
+    # From a cold start, REINFORCE needs far more steps than these presets give it.
+    if settings.learner == "pg" and settings.reward == "regret" and "warm_start" not in values:
+        return settings.model_copy(update={"warm_start": settings.steps // 8})
+    return settings
