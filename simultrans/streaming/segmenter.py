@@ -78,8 +78,8 @@ class Segmenter:
 @lru_cache(1)  # A recipe trains many policies on one text.
 def learn_segmenter(sentences: tuple[str, ...], unit: Unit) -> Segmenter | None:
     """None if there are not even two sentences to learn from."""
-    rng, step = np.random.default_rng(0), -(-len(sentences) // _SENTENCES)
-    written = [words for text in sentences[:: step or 1] if (words := units.split(text, unit))]
+    rng, step = np.random.default_rng(0), max(1, -(-len(sentences) // _SENTENCES))
+    written = [words for text in sentences[::step] if (words := units.split(text, unit))]
     spoken = [kept for words in written if (kept := list(filter(None, map(bare, words))))]
     if len(spoken) < 2:
         return None
@@ -94,7 +94,7 @@ def learn_segmenter(sentences: tuple[str, ...], unit: Unit) -> Segmenter | None:
     )
     capitalised = sum(words[0][0].isupper() for words in written) > len(written) / 2
     weights = _fit(np.array(rows), np.array(ends), rng)
-    (mark, mark_is_word), _ = endings.most_common(1)[0]
+    mark, mark_is_word = max(endings, key=endings.__getitem__)
     return Segmenter(weights, capitalised, mark, mark_is_word)
 
 
@@ -105,7 +105,7 @@ def _fit(rows: np.ndarray, ends: np.ndarray, rng: np.random.Generator) -> np.nda
         for batch in np.array_split(rng.permutation(len(rows)), -(-len(rows) // _BATCH)):
             active = rows[batch]
             errors = 0.5 + 0.5 * np.tanh(weights[active].sum(axis=1) / 2) - ends[batch]
-            active, errors = active.ravel(), errors.repeat(active.shape[1])
+            active, errors = active.ravel(), errors.repeat(rows.shape[1])
             np.add.at(squares, active, errors**2)
             np.subtract.at(weights, active, _RATE * errors / np.sqrt(squares[active]))
     return weights.astype(np.float16)
