@@ -82,7 +82,9 @@ def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Arriva
         if piece[0].strip():
             break
     if kind == "auto":
-        kind = "jsonl" if opening and opening[-1][0].lstrip().startswith("{") else "text"
+        braced = opening and opening[-1][0].lstrip().startswith("{")
+        named = {".json", ".jsonl", ".ndjson"} & set(Path(listener.name.lower()).suffixes)
+        kind = "jsonl" if braced or named else "text"
     parser = (
         JSONLines(listener.name, unit, listener.silence)
         if kind == "jsonl"
