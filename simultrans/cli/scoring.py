@@ -42,7 +42,7 @@ def evaluate(
     values = {"lowercase": lowercase} | options.settings_from(None, overrides)
     settings = build(evaluation.EvaluationSettings, values)
     policies = [(spec, load_policy(options.local_name(spec), settings.seed)) for spec in policy]
-    translator = load_translator(model, pair)
+    translator = load_translator(model, pair, int8=settings.int8)
     print_scores(evaluation.evaluate(translator, policies, sentences, settings, out))
     say(f"Report: {shown(write_report(out))}")
 

@@ -31,6 +31,7 @@ class EvaluationSettings(Settings):
     wait_penalty: float | None = Field(None, ge=0)
     latency: Latency | None = None
     seed: int = Field(0, ge=0)
+    int8: bool = False  # For whoever loads the translator.
 
     @property
     def task(self) -> Task:

@@ -95,5 +95,5 @@ def run_recipe(
     corpus, model, jobs = plan_jobs(recipe, policies, out, data_dir, address)
     trained, scoring = train_jobs(jobs, out, address), recipe.evaluate
     test = corpus.sentences(parse_pair(recipe.pair), "test", scoring.sentences)
-    translator = load_translator(model, recipe.pair)
+    translator = load_translator(model, recipe.pair, int8=scoring.int8)
     return steps.evaluate_run(translator, trained, scoring.baselines, test, scoring.scoring, out)

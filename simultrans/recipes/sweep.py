@@ -117,7 +117,7 @@ def run_sweep(
             # Its list of policies changes if a failed trial succeeds when it is run again.
             shutil.rmtree(out / step, ignore_errors=True)
             scores = steps.evaluate_run(
-                load_translator(model, recipe.pair),
+                load_translator(model, recipe.pair, int8=scoring.int8),
                 folders,
                 scoring.baselines,
                 valid.select(range(min(len(valid), scoring.sentences or len(valid)))),
