@@ -83,8 +83,9 @@ def behaviour(translator, policy):
 @pytest.mark.parametrize(
     "values",
     [
-        {"learner": "dqn", "env_runners": 1},
-        {"learner": "dqn", "phrases": True},
+        # At a β of 0.1 guessing the verb nearly pays, and DQN explores enough to find that out.
+        {"learner": "dqn", "env_runners": 1, "wait_penalty": 0.06},
+        {"learner": "dqn", "phrases": True, "wait_penalty": 0.06},
         {"learner": "pg", "baseline": "learned", "envs_per_runner": 24, "steps": 24_000},
         {"learner": "pg", "baseline": "group", "reward": "bleu", "steps": 16_000},
         {"learner": "ppo", "rollout_length": 16, "steps": 20_000},
@@ -92,7 +93,7 @@ def behaviour(translator, policy):
     ids=["dqn", "dqn-phrases", "pg-learned", "pg-group", "ppo"],
 )
 def test_learns_to_wait_for_the_verb_and_only_there(server, translator, tmp_path, values):
-    learnt = behaviour(translator, train(server, tmp_path, wait_penalty=0.1, **values))
+    learnt = behaviour(translator, train(server, tmp_path, **{"wait_penalty": 0.1} | values))
     assert learnt.right >= 0.85 and learnt.prompt >= 0.85
     # Keeping one word in hand throughout gives 0.73. A learned baseline sheds that the slowest.
     assert learnt.first <= 1.2 and learnt.late <= (
