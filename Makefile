@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install quickstart simuleval test lint
+.PHONY: install quickstart simuleval test test-all lint
 
 install: .venv/.installed
 
@@ -18,7 +19,10 @@ simuleval: install
 	$(BIN)/python -m pip install --quiet --no-deps simuleval==1.1.4 textgrid tornado
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: install
+	$(PYTEST) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

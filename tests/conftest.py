@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import sys
 from types import SimpleNamespace
 
@@ -33,6 +34,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 tune_memory()
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # In child processes too: on busy cores, idle threads spin.
 
 
 def pytest_collection_modifyitems(items):

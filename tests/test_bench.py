@@ -2,12 +2,14 @@
 
 import json
 
+import pytest
 import toy
 
 from simultrans.bench import streaming
 from simultrans.streaming.live import LiveTranslator
 
 
+@pytest.mark.slow
 def test_bench_reports_its_ratios_as_json(cli, toy_model, toy_corpus):
     brief = {"envs_per_runner": 16, "learning_starts": 100, "batch_size": 64, "rollout_length": 4}
     parts = [f"--only={part}" for part in ("dqn", "streaming", "endless")]

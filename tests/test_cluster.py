@@ -43,6 +43,7 @@ class TwoNodes(Cluster):
         # Ray's socket paths must be short.
         return {
             "object_store_memory": 200 << 20,
+            "dashboard_agent_listen_port": 0,  # Another Ray on this machine may hold the usual one.
             "temp_dir": tempfile.mkdtemp(dir=self.scratch, prefix=""),
         }
 
@@ -101,14 +102,14 @@ def test_jobs_roll_out_on_the_other_node(cluster, toy_model, toy_corpus, dual_ru
     policy = ["train-policy", "--model", toy_model, "--corpus", toy_corpus.folder]
     policy += [*toy.assignments(BRIEF), "validation_sentences=5", "--out"]
     result = submit(cluster, tmp_path, *policy, (tmp_path / "bucket").as_uri())
-    assert result.returncode == 0, result.stdout
+    assert result.returncode == 0, result.stdout + result.stderr
     assert (tmp_path / "bucket/policies/dqn/policy.safetensors").exists()
 
     run = shutil.copytree(dual_run.run, tmp_path / "dual")
     brief = [f"systems.{name}=null" for name in ("continued", "pseudo", "joint")]
     brief += ["systems.dual.steps=120", "evaluate.sentences=5", "evaluate.policies=[]"]
     result = submit(cluster, tmp_path, "run", dual_run.recipe, "--out", run, *brief)
-    assert result.returncode == 0, result.stdout
+    assert result.returncode == 0, result.stdout + result.stderr
     assert (run / "models/dual/en-vf/model.json").exists() and (run / "report.html").exists()
 
     # With a remote runner the driver samples nothing, so these made every step that was trained on.

@@ -97,6 +97,7 @@ def test_private_then_interrupted_then_resumed(toy_model, toy_corpus, home, tmp_
     assert [path.name for path in home.rglob("*")] == ["ray_bootstrap_config.yaml"]
 
 
+@pytest.mark.slow
 def test_a_given_cluster_is_joined_and_left_running(toy_model, toy_corpus, tmp_path):
     import ray
 

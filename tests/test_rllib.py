@@ -183,6 +183,7 @@ def test_the_server_answers_as_a_local_translator_even_after_being_killed(server
         RemoteTranslator("other")
 
 
+@pytest.mark.slow
 def test_two_workers_train_a_translator_through_ray_train(server, toy_corpus, tmp_path):
     model = train_translator(toy_corpus, None, NMTSettings(**toy.NMT | {"workers": 2}), tmp_path)
     found = translate_whole(load_model(model), TEST.sources)

@@ -81,6 +81,7 @@ def test_a_sweep_killed_halfway_resumes_elsewhere_and_redoes_nothing(toy_model, 
     assert "its own --name" in cli(*command, run, "--over", "seed=1", "--name=wait_penalty").error
 
 
+@pytest.mark.slow
 def test_an_alpha_sweep_ranks_by_bleu_stops_early_and_outlives_a_failure(dual_run, cli, tmp_path):
     run = shutil.copytree(dual_run.run, tmp_path / "run")
     brief = {"env_runners": 0, "steps": 400, "validate_every": 40, "validation_sentences": 5}
@@ -96,6 +97,7 @@ def test_an_alpha_sweep_ranks_by_bleu_stops_early_and_outlives_a_failure(dual_ru
     assert "Validation BLEU of each trial" in (run / "sweeps/alpha/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_plain_tuner_example(toy_model, tmp_path):
     files = toy.write_pairs(tmp_path, "text", toy.pairs(50, 1))
     script = Path(__file__).parent.parent / "examples" / "tune_beta.py"
