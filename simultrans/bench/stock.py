@@ -33,6 +33,6 @@ def stock_config(config: Any, vectorise: str) -> Any:
     config.rl_module(rl_module_spec=RLModuleSpec(module_class=ExploringQModule))
     # RLlib counts the driver as a runner, and so would train more often than it is asked to.
     config.training_intensity *= config.num_env_runners / (config.num_env_runners + 1)
-    if vectorise == "SYNC":
+    if vectorise == "sync":
         del config.env_config["autoreset"]
     return config.env_runners(gym_env_vectorize_mode=vectorise)

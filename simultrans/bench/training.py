@@ -92,7 +92,7 @@ def sampling(bench: Bench) -> Iterator[Row]:
     bare = watch.cpu() / steps
     with bench.algorithm() as algorithm:
         ours, _ = bench.collect(algorithm, bench.steps)
-    with bench.algorithm("SYNC", envs_per_runner=_UNVECTORISED_ENVS) as algorithm:
+    with bench.algorithm("sync", envs_per_runner=_UNVECTORISED_ENVS) as algorithm:
 
         def sample(count: int) -> int:
             return algorithm.env_runner_group.foreach_env_runner(
