@@ -4,8 +4,10 @@ A trial keeps its checkpoints in the driver's run folder and not in Tune's stora
 shared disk, and a sweep resumes from that folder alone, on any cluster.
 """
 
+import io
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,7 +49,7 @@ def run_trials(trials: Sequence[Trial], run: Path, concurrent: int | None) -> di
             tune.with_parameters(_train, trials=named, depot=depot),
             lambda config: tune.PlacementGroupFactory(resources[config["name"]]),
         )
-        results = tune.Tuner(
+        tuner = tune.Tuner(
             trainable,
             param_space={"name": tune.grid_search(list(named))},
             tune_config=tune.TuneConfig(max_concurrent_trials=concurrent, reuse_actors=True),
@@ -57,7 +59,9 @@ def run_trials(trials: Sequence[Trial], run: Path, concurrent: int | None) -> di
                 callbacks=[_Listener()],
                 failure_config=tune.FailureConfig(max_failures=_RETRIES),
             ),
-        ).fit()
+        )
+        with redirect_stdout(io.StringIO()):  # However quiet, Tune prints where its scratch is.
+            results = tuner.fit()
         outcomes = {r.config["name"]: r for r in results if r.config}
     return {
         name: str(result.error).strip().splitlines()[-1] if result.error else result.metrics["text"]
