@@ -26,7 +26,7 @@ class GRUShape(Settings):
 
 
 def _carry_on(gru: GRU, x: Tensor, tokens: Tokens, part: int) -> Tensor:
-    return gru.carry_on(x, tokens.past[part][:, -1] if tokens.past else None)
+    return gru.carry_on(x, tokens.past[part][:, -1] if tokens.past else None, tokens.lengths)
 
 
 class DecoderLayer(nn.Module):

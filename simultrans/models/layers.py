@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from simultrans.models.int8 import Int8Weight
 
@@ -56,15 +57,31 @@ class GRU(nn.GRU):
         self._packed = _pack(weights["weight_ih_l0"]), _pack(weights["weight_hh_l0"])
         self._biases = weights["bias_ih_l0"].detach(), weights["bias_hh_l0"].detach()
 
-    def carry_on(self, x: Tensor, hidden: Tensor | None) -> Tensor:
-        """x: [B, T, inputs].  hidden: [B, size], or None to start afresh.  Returns [B, T, size]."""
+    def carry_on(self, x: Tensor, hidden: Tensor | None, lengths: Tensor) -> Tensor:
+        """x: [B, T, inputs].  hidden: [B, size], or None to start afresh.  Returns [B, T, size],
+        which past each row's length holds nothing of use."""
         from_input, from_hidden = self._packed
-        if from_input is None or from_hidden is None or hidden is None or x.shape[1] > 1:
+        if from_input is None or from_hidden is None:
             return self(x, None if hidden is None else hidden[None].contiguous())[0]
-        fed = _packed_linear(x[:, 0], from_input, self._biases[0]).unflatten(1, (3, -1))
+        if hidden is None:
+            hidden = x.new_zeros(len(x), self.hidden_size)
+        if x.shape[1] == 1:
+            fed = _packed_linear(x[:, 0], from_input, self._biases[0])
+            return self._cell(fed, hidden, from_hidden)[:, None]
+        # One more word and the rest of a sentence share a batch, which is then mostly padding.
+        real = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+        hidden, states = hidden[real.sorted_indices], []
+        all_fed = _packed_linear(real.data, from_input, self._biases[0])
+        for fed in all_fed.split(real.batch_sizes.tolist()):
+            hidden = self._cell(fed, hidden[: len(fed)], from_hidden)
+            states.append(hidden)
+        return pad_packed_sequence(real._replace(data=torch.cat(states)), batch_first=True)[0]
+
+    def _cell(self, fed: Tensor, hidden: Tensor, from_hidden: Tensor) -> Tensor:
+        fed = fed.unflatten(1, (3, -1))
         kept = _packed_linear(hidden, from_hidden, self._biases[1]).unflatten(1, (3, -1))
         reset, update = (fed[:, :2] + kept[:, :2]).sigmoid_().unbind(1)
-        return torch.addcmul(fed[:, 2], reset, kept[:, 2]).tanh_().lerp_(hidden, update)[:, None]
+        return torch.addcmul(fed[:, 2], reset, kept[:, 2]).tanh_().lerp_(hidden, update)
 
 
 class Dropout(nn.Dropout):

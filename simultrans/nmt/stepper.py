@@ -19,6 +19,7 @@ from simultrans.nmt.model import TranslationModel
 SENTENCE_MARKS = frozenset(".!?")
 CLAUSE_MARKS = frozenset(",;:")
 _BATCH_BYTES = 96 << 20
+_CPU_PADDING = 1000  # Tokens of padding that cost a CPU about as much as one more batch.
 
 # Source words, target tokens, and their reads (empty where the state does not depend on them).
 Prefix = tuple[tuple[str, ...], tuple[int, ...], tuple[int, ...]]
@@ -104,11 +105,15 @@ class Stepper:
     def _batches(self, prefixes: Sequence[Prefix]) -> Iterator[list[Prefix]]:
         sizes = {p: max(len(self._tokenise(p[0])[0]), len(p[1]) + 1) for p in prefixes}
         batch: list[Prefix] = []
+        real, most_padding = 0, _CPU_PADDING if self.device.type == "cpu" else self._batch_tokens
         for prefix in sorted(sizes, key=sizes.__getitem__):
-            if batch and (len(batch) + 1) * sizes[prefix] > self._batch_tokens:
+            width = sizes[prefix]
+            full = (len(batch) + 1) * width > self._batch_tokens
+            if batch and (full or len(batch) * width - real > most_padding):
                 yield batch
-                batch = []
+                batch, real = [], 0
             batch.append(prefix)
+            real += width
         yield batch
 
     def _tokens(
