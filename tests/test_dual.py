@@ -111,7 +111,7 @@ def test_batches_start_half_bilingual_and_land_on_the_floor(dual_run):
     models = [dual_run.inputs.model(pair) for pair in PAIRS]
     dealer = Dealer(dual_run.inputs, *models, dual_settings(toy.DUAL | {"prefix_share": 1.0}))
     dealt = [dealer.deal(played, np.random.default_rng(0)) for played in (0, 240, 3000)]
-    assert [(len(mono), len(pairs)) for mono, pairs in dealt] == [(20, 20), (28, 12), (36, 4)]
+    assert [(len(mono), len(pairs)) for mono, pairs in dealt] == [(20, 20), (26, 14), (32, 8)]
     assert any(example.visible[0] < len(example.source) for example in dealt[0][1]), "Prefix paths."
 
 
@@ -154,6 +154,7 @@ def test_the_recipe_learns_from_monolingual_text_and_reports(cluster, dual_run, 
 
 def test_the_reinforce_term_alone_raises_the_reward_and_spares_the_rest(cluster, dual_run):
     values = {
+        "preset": "sampled",
         "alpha": 1.0,
         "forward_rate": 0.005,
         "samples": 4,
@@ -193,8 +194,12 @@ def test_the_paper_preset_on_a_transformer_with_other_vocabularies(
     assert after.name == "transformer en-vf" and after.fingerprint != before.fingerprint
 
 
-def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(cluster, dual_run, tmp_path):
+@pytest.mark.parametrize("search", ["beam", "sample"])
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(
+    cluster, dual_run, tmp_path, search
+):
     values = {"optimizer": "sgd", "backward_rate": 1e30, "anneal": False, "validate_every": 1000}
+    values["search"] = search
     place = Place(tmp_path, "dual", "models/dual")
     with pytest.raises(UserError, match="diverged"):
         train_dual(dual_settings(BRIEF | values), dual_run.inputs, place)

@@ -25,7 +25,8 @@ from simultrans.trainers.nmt_settings import NMTSettings
 from simultrans.trainers.supervised import new_network
 
 SENTENCE = "b a b"
-EXACT = {"max_tokens": 2, "label_smoothing": 0.0, "precision": "float32", "alpha": 0.3}
+PLAIN = {"max_tokens": 2, "label_smoothing": 0.0, "precision": "float32", "alpha": 0.3}
+EXACT = PLAIN | {"preset": "sampled"}
 
 
 def words(language, text):
@@ -74,7 +75,7 @@ def enumerate_middles(forward, settings):
 @pytest.mark.parametrize(
     "values",
     [{}, {"baseline": False, "per_token": False, "temperature": 1.0}],
-    ids=["default", "plain"],
+    ids=["baseline", "plain"],
 )
 def test_both_gradients_equal_exact_enumeration(architecture, values):
     settings = dual_settings(EXACT | values)
@@ -112,6 +113,42 @@ def test_both_gradients_equal_exact_enumeration(architecture, values):
         assert max(gradient.abs().max() for gradient in exact) > 1e-2
         torch.testing.assert_close(
             torch.autograd.grad(-loss, parameters), exact, atol=1e-4, rtol=1e-3
+        )
+
+
+@pytest.mark.parametrize("architecture", ["gru", "transformer"])
+def test_on_a_beam_the_better_middle_is_preferred_and_reconstructed_from(architecture):
+    settings = dual_settings(PLAIN)
+    forward, backward, _, game = new_game(architecture, settings)
+    beam = [Hypothesis(forward.target.encode(text), 0.0, text == "x x") for text in ("x", "x x")]
+    (trips,) = game.judge([SENTENCE], [beam])
+    worse, better = sorted(trips, key=lambda trip: trip.reward)
+    barred = forward.target.unwritable()
+    chances = [
+        token_log_probabilities(forward, SENTENCE, trip.tokens, barred=barred)[:2].sum()
+        for trip in (better, worse)
+    ]
+    recovery = token_log_probabilities(backward, better.text, backward.target.encode(SENTENCE))
+    for model, objective, columns in (
+        (
+            forward,
+            (better.reward - worse.reward) * (chances[0] - chances[1]) / 2,
+            forward_columns([trips], forward, settings),
+        ),
+        (
+            backward,
+            (1 - settings.alpha) * recovery.mean(),
+            backward_columns([trips], [], backward, settings),
+        ),
+    ):
+        batch = {key: torch.tensor(column) for key, column in columns.items()}
+        logits = teacher_forced(model.network, batch, settings)
+        loss = weighted_loss(logits, batch, model.target.unwritable(), settings)
+        parameters = list(model.network.parameters())
+        exact = torch.autograd.grad(objective, parameters)
+        assert max(gradient.abs().max() for gradient in exact) > 1e-3
+        torch.testing.assert_close(
+            torch.autograd.grad(-loss, parameters), exact, atol=1e-5, rtol=1e-3
         )
 
 

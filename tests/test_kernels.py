@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from simultrans.models.layers import Linear, freeze
+from simultrans.models.layers import GRU, Linear, freeze
 from simultrans.models.loss import cross_entropy
 
 
@@ -36,3 +36,16 @@ def test_int8_is_close_and_no_row_affects_another():
     freeze(layer, int8=True)
     assert ((layer(x) - exact).norm(dim=1) < 0.03 * exact.norm(dim=1)).all()
     assert not torch.equal(layer(x), exact) and torch.equal(layer(x)[1:], layer(x[1:]))
+
+
+@pytest.mark.parametrize("lengths", [[1, 1, 1], [2, 9, 1, 9, 4], [5] * 19])
+@pytest.mark.parametrize("afresh", [True, False])
+def test_a_frozen_gru_agrees_with_torchs_on_every_real_token(lengths, afresh):
+    torch.manual_seed(0)
+    gru, lengths = GRU(6, 10, batch_first=True), torch.tensor(lengths)
+    x = torch.randn(len(lengths), lengths.max(), 6)
+    hidden = None if afresh else torch.randn(len(lengths), 10)
+    real = torch.arange(x.shape[1]) < lengths[:, None]
+    wanted = gru(x, None if afresh else hidden[None])[0]
+    freeze(gru)
+    torch.testing.assert_close(gru.carry_on(x, hidden, lengths)[real], wanted[real])

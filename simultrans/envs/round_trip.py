@@ -23,7 +23,7 @@ from simultrans.nmt.search import Hypothesis, beam_search, sample
 class Rules(Settings):
     alpha: float = Field(0.5, ge=0, le=1)
     samples: int = Field(2, ge=1)  # K
-    search: Literal["sample", "beam"] = "sample"
+    search: Literal["sample", "beam"] = "beam"
     temperature: float = Field(0.5, gt=0)
     per_token: bool = True
     max_tokens: int = Field(150, ge=1)
@@ -56,9 +56,10 @@ class RoundTripGame:
         rules, count = self.rules, self.rules.samples
         sources = [self.forward.encode(text) for text in sentences]
         if rules.search == "beam":
-            return self.judge(
-                sentences, beam_search(self.forward, sources, count, rules.max_tokens)
-            )
+            beams = beam_search(self.forward, sources, count, rules.max_tokens)
+            # A diverged model finds nothing. Its next reward or gradient then stops the run.
+            nothing = [Hypothesis([], np.nan, False)]
+            return self.judge(sentences, [beam or nothing for beam in beams])
         generator = torch.Generator(self.forward.network.device).manual_seed(seed)
         repeated = [source for source in sources for _ in range(count)]
         drawn = sample(self.forward, repeated, rules.temperature, generator, rules.max_tokens)

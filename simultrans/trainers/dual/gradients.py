@@ -59,6 +59,8 @@ def backward_columns(
 ) -> Columns:
     examples, shares = list(bilingual), [1.0] * len(bilingual)
     for trips in games:
+        if settings.reconstruct_from == "best":
+            trips = [max(trips, key=lambda trip: trip.reward)]
         # Samples often coincide, and one pass then does for them all.
         for text, count in Counter(trip.text for trip in trips).items():
             source, target = model.source.encode(text), model.target.encode(trips[0].sentence)

@@ -22,7 +22,8 @@ class TranslatorModule(TorchRLModule):
     def setup(self) -> None:
         self.settings: DualSettings = self.model_config["settings"]
         model = self.model_config["inputs"].model(self.model_config["pair"], self.settings.dropout)
-        self.network, self.unwritable = model.network, model.target.unwritable()
+        self.network, self.source, self.target = model
+        self.unwritable = self.target.unwritable()
 
     def _forward(self, batch: TensorBatch, **kwargs: Any) -> TensorBatch:
         return {_LOGITS: teacher_forced(self.network, batch, self.settings)}

@@ -25,10 +25,8 @@ class RoundTripRunner(EnvRunner, Checkpointable):
         spec: MultiRLModuleSpec = config.get_multi_rl_module_spec(spaces=self.get_spaces())
         self.module = spec.build()
         inputs = config.inputs
-        models = {
-            pair: native_model(self.module[pair].network, *inputs.model(pair)[1:])
-            for pair in inputs.models
-        }
+        modules = {pair: self.module[pair] for pair in inputs.models}
+        models = {pair: native_model(m.network, m.source, m.target) for pair, m in modules.items()}
         self.games = {
             pair: RoundTripGame(
                 model, models[reverse(pair)], inputs.lm(parse_pair(pair)[1]), config.settings

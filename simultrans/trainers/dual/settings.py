@@ -15,19 +15,20 @@ from simultrans.trainers.rl_settings import RLSettings
 
 
 class DualSettings(Rules, RLSettings):
-    steps: int = Field(39_000, ge=1)
+    steps: int = Field(65_000, ge=1)
     validate_every: int = Field(6500, ge=1)
     validation_sentences: int = Field(500, ge=1)
-    batch_size: int = Field(64, ge=2)
+    batch_size: int = Field(96, ge=2)
     max_length: int = Field(50, ge=1)
     baseline: bool = True
+    reconstruct_from: Literal["best", "all"] = "best"
     bilingual_start: float = Field(0.5, ge=0, lt=1)
-    bilingual_floor: float = Field(0.1, ge=0, lt=1)
+    bilingual_floor: float = Field(0.2, ge=0, lt=1)
     landing: float = Field(0.15, gt=0, le=1)
 
     optimizer: Literal["adam", "sgd"] = "adam"
-    forward_rate: float = Field(2e-4, ge=0)  # γ₁
-    backward_rate: float = Field(2e-3, gt=0)  # γ₂
+    forward_rate: float = Field(5e-4, ge=0)  # γ₁
+    backward_rate: float = Field(3e-3, gt=0)  # γ₂
     anneal: bool = True
     weight_decay: float = Field(0.1, ge=0)
     dropout: float | None = Field(0.1, ge=0, lt=1)
@@ -51,11 +52,22 @@ class DualSettings(Rules, RLSettings):
 
 DUAL_PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
+    # Both gradients are unbiased estimates of the expected reward's.
+    "sampled": {
+        "search": "sample",
+        "reconstruct_from": "all",
+        "steps": 39_000,
+        "batch_size": 64,
+        "bilingual_floor": 0.1,
+        "forward_rate": 2e-4,
+        "backward_rate": 2e-3,
+    },
     # The slides' pseudo-code, with their batch size and length limit.
     "paper": {
         "search": "beam",
         "samples": 2,
         "baseline": False,
+        "reconstruct_from": "all",
         "per_token": False,
         "batch_size": 80,
         "max_length": 50,
@@ -85,14 +97,14 @@ class RivalSettings(TuningSettings):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.beam > 1 and self.temperature:
-            raise ValueError("Give beam or temperature, not both.")
+            raise ValueError("Sampling at a temperature needs beam=1.")
         return self
 
 
 _RIVALS: dict[str, dict[str, Any]] = {
     "continued": {"rounds": 0, "epochs": 4, "learning_rate": 5e-4, "dropout": None},
-    "pseudo": {"epochs": 3, "learning_rate": 2e-3},
-    "joint": {"rounds": 2, "epochs": 1, "beam": 2, "keep": "all", "learning_rate": 2e-3},
+    "pseudo": {"epochs": 4, "beam": 3, "learning_rate": 3e-3},
+    "joint": {"rounds": 2, "epochs": 2, "beam": 2, "keep": "all", "learning_rate": 3e-3},
 }
 
 
