@@ -20,6 +20,7 @@ def test_bench_reports_its_ratios_as_json(cli, toy_model, toy_corpus):
     values = {row["measure"]: row["value"] for row in json.loads(result.out)}
     assert values["DQN speed over stock RLlib's"] == values["DQN, stock"] / values["DQN, ours"]
     assert all(3 < values[f"DQN, {name}: replay ratio"] < 5 for name in ("ours", "stock"))
+    assert 0 < values["DQN, ours: in the translator"] < values["DQN, ours"]
     assert values["largest lag"] == 5 and values["bare words, unsegmented"] > 50
 
 

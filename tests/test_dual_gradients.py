@@ -137,7 +137,7 @@ def test_on_a_beam_the_better_middle_is_preferred_and_reconstructed_from(archite
         ),
         (
             backward,
-            (1 - settings.alpha) * recovery.mean(),
+            (1 - settings.alpha) * recovery.sum(),
             backward_columns([trips], [], backward, settings),
         ),
     ):

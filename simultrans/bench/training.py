@@ -5,10 +5,11 @@ Each case gets a new server, so none profits from another's caches.
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -25,8 +26,17 @@ from simultrans.trainers.configure import algorithm_config
 from simultrans.trainers.policy_settings import PolicySettings
 
 _TRAINED = ("learners", "default_policy", "num_module_steps_trained_lifetime")
+_CALLS = 1000
 _ENV = "simultrans:SimulTrans-v0"
 _UNVECTORISED_ENVS = 16  # RLlib's default steps them one by one, so more would change nothing.
+
+
+class Cost(NamedTuple):
+    """Seconds for each env step."""
+
+    cpu: float
+    wall: float
+    server: float  # The part of `cpu` that the translator took.
 
 
 @dataclass(frozen=True)
@@ -54,14 +64,24 @@ class Bench:
             finally:
                 algorithm.stop()
 
-    def collect(self, algorithm: Any, steps: int) -> tuple[float, float]:
-        """CPU seconds and wall seconds per step, under random actions."""
-        algorithm.collect(self.settings.rollout_length, 1.0)
-        before, watch = algorithm.sampled, Stopwatch()
-        while algorithm.sampled - before < steps:
-            algorithm.collect(self.settings.rollout_length, 1.0)
-        done = algorithm.sampled - before
-        return watch.cpu() / done, watch.wall() / done
+    def collect(self, algorithm: Any, steps: int) -> Cost:
+        """Sample under random actions, after one rollout to warm up."""
+        rollout = partial(algorithm.collect, self.settings.rollout_length, 1.0)
+        rollout()
+        return _cost(algorithm, rollout, steps)
+
+
+def _cost(algorithm: Any, advance: Callable[[], object], steps: int) -> Cost:
+    servers = RemoteTranslator(algorithm.config.env_config["server"]).actors
+
+    def busy() -> float:
+        return sum(s["cpu_seconds"] for s in ray.get([a.statistics.remote() for a in servers]))
+
+    before, busy_before, watch = algorithm.sampled, busy(), Stopwatch()
+    while algorithm.sampled - before < steps:
+        advance()
+    done = algorithm.sampled - before
+    return Cost(watch.cpu() / done, watch.wall() / done, (busy() - busy_before) / done)
 
 
 def sampling(bench: Bench) -> Iterator[Row]:
@@ -91,7 +111,7 @@ def sampling(bench: Bench) -> Iterator[Row]:
     steps = play(-(-bench.steps // env.num_envs))
     bare = watch.cpu() / steps
     with bench.algorithm() as algorithm:
-        ours, _ = bench.collect(algorithm, bench.steps)
+        ours = bench.collect(algorithm, bench.steps).cpu
     with bench.algorithm("sync", envs_per_runner=_UNVECTORISED_ENVS) as algorithm:
 
         def sample(count: int) -> int:
@@ -117,14 +137,16 @@ def dqn(bench: Bench) -> Iterator[Row]:
         say(f"Training DQN: {name}.")
         schedule = {"steps": bench.steps, "epsilon_steps": bench.steps // 2}
         with bench.algorithm(stock, **schedule) as algorithm:
-            watch = Stopwatch()
-            while algorithm.sampled < bench.steps:
-                algorithm.train()
-            costs[name] = watch.cpu() / algorithm.sampled
+            cost = _cost(algorithm, algorithm.train, bench.steps)
+            costs[name] = cost.cpu
             trained = algorithm.metrics.peek(_TRAINED, default=0)
-            yield Row(f"DQN, {name}", costs[name] * 1e6, "CPU µs/step")
+            yield Row(f"DQN, {name}", cost.cpu * 1e6, "CPU µs/step")
+            yield Row(f"DQN, {name}: in the translator", cost.server * 1e6, "CPU µs/step")
             yield Row(f"DQN, {name}: replay ratio", trained / algorithm.sampled, "trained/sampled")
-            yield Row(f"DQN, {name}: validation", algorithm.validate()["return"], "return")
+            scores = algorithm.validate()
+            yield Row(f"DQN, {name}: validation", scores["return"], "return")
+            yield Row(f"DQN, {name}: validation quality", scores["BLEU"], "BLEU")
+            yield Row(f"DQN, {name}: validation latency", scores["LAAL"], "LAAL")
             if not stock:
                 replay = algorithm.replay
                 values = len(replay) * replay.observations.shape[1]
@@ -165,25 +187,30 @@ def memory(bench: Bench) -> Iterator[Row]:
 
 
 def scaling(bench: Bench) -> Iterator[Row]:
-    shapes = [(envs, 1, 1) for envs in (4, 64, 512)] + [(256, 2, 1), (256, 2, 2)]
-    costs = {}
-    for envs, runners, servers in shapes:
+    most, costs = bench.settings.envs_per_runner, {}
+    shapes = [(1, envs, 1) for envs in (4, 32, 128) if envs < most]
+    for runners, envs, servers in (*shapes, (1, most, 1), (2, most, 1), (2, most, 2)):
         name = f"{runners} × {envs} envs, {servers} server{'s' * (servers > 1)}"
         say(f"Scaling: {name}.")
         with bench.algorithm(
             envs_per_runner=envs, env_runners=runners, servers=servers
         ) as algorithm:
-            cpu, wall = bench.collect(algorithm, min(bench.steps // 3, 100 * envs))
-            actors = RemoteTranslator(algorithm.config.env_config["server"]).actors
-            busy = sum(s["cpu_seconds"] for s in ray.get([a.statistics.remote() for a in actors]))
-            costs[envs] = cpu, busy / algorithm.sampled
-        yield Row(f"throughput, {name}", 1 / wall, "steps/s")
-        yield Row(f"cost, {name}", cpu * 1e6, "CPU µs/step")
-    # The cost of a step is taken as a fixed part and a share of its call's.
-    (few, _), (many, server) = costs[4], costs[512]
-    call = (few - many) / (1 / 4 - 1 / 512)
-    yield Row("cost of a call", call * 1e3, "CPU ms")
-    yield Row("cost of a step in the server", server * 1e6, "CPU µs")
-    yield Row("cost of a step elsewhere", (many - server) * 1e6, "CPU µs")
+            cost = costs[runners, envs] = bench.collect(algorithm, min(bench.steps, 100 * envs))
+        yield Row(f"throughput, {name}", 1 / cost.wall, "steps/s")
+        yield Row(f"cost, {name}", cost.cpu * 1e6, "CPU µs/step")
+    cost = costs[1, most]
+    yield Row("cost of a step in the server", cost.server * 1e6, "CPU µs")
+    yield Row("cost of a step elsewhere", (cost.cpu - cost.server) * 1e6, "CPU µs")
+    yield Row("cost of a call that the caches answer", _bare_call(bench) * 1e3, "CPU ms")
     # A runner waits for its answer, and uses the server for that share of its time.
-    yield Row("runners that saturate a server (projected)", many / server, "runners")
+    yield Row("runners that saturate a server (projected)", cost.cpu / cost.server, "runners")
+
+
+def _bare_call(bench: Bench) -> float:
+    with serve(bench.model, bench.pair) as name:
+        translator, requests = RemoteTranslator(name), [Request(("a",))]
+        translator.answer(requests)
+        watch = Stopwatch()
+        for _ in range(_CALLS):
+            translator.answer(requests)
+        return watch.cpu() / _CALLS

@@ -21,11 +21,11 @@ from simultrans.nmt.search import Hypothesis, beam_search, sample
 
 
 class Rules(Settings):
-    alpha: float = Field(0.5, ge=0, le=1)
+    alpha: float = Field(0.3, ge=0, le=1)
     samples: int = Field(2, ge=1)  # K
     search: Literal["sample", "beam"] = "beam"
     temperature: float = Field(0.5, gt=0)
-    per_token: bool = True
+    per_token: bool = False  # A mean over tokens pays for repeating a fluent phrase.
     max_tokens: int = Field(150, ge=1)
 
 

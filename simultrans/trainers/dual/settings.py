@@ -56,6 +56,8 @@ DUAL_PRESETS: dict[str, dict[str, Any]] = {
     "sampled": {
         "search": "sample",
         "reconstruct_from": "all",
+        "per_token": True,
+        "alpha": 0.5,
         "steps": 39_000,
         "batch_size": 64,
         "bilingual_floor": 0.1,
