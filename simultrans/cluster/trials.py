@@ -52,7 +52,8 @@ def run_trials(trials: Sequence[Trial], run: Path, concurrent: int | None) -> di
         tuner = tune.Tuner(
             trainable,
             param_space={"name": tune.grid_search(list(named))},
-            tune_config=tune.TuneConfig(max_concurrent_trials=concurrent, reuse_actors=True),
+            # A process that is reused keeps much of each earlier trial's heap.
+            tune_config=tune.TuneConfig(max_concurrent_trials=concurrent, reuse_actors=False),
             run_config=tune.RunConfig(
                 storage_path=storage,
                 verbose=0,

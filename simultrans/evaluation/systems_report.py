@@ -101,6 +101,8 @@ def _simultaneous(folder: Path) -> Figure | None:
 def _sweep(sweep: Row, warm_start: Row, directions: Sequence[str]) -> Figure:
     """Every trial, against the first key of the grid."""
     key, values = next(iter(sweep["grid"].items()))
+    if all(isinstance(value, int | float) for value in values):
+        values = sorted(values)
     figure = Figure((6.4, 4.4), layout="constrained")
     axes = figure.subplots()
     x = [values.index(trial["values"][key]) for trial in sweep["trials"]]
