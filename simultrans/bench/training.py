@@ -180,7 +180,8 @@ def memory(bench: Bench) -> Iterator[Row]:
         key: readings[1][key] / size for key, size in readings[0].items() if key in readings[1]
     }
     for (pid, name), ratio in growth.items():
-        if name == "driver" or name.startswith(("ray::NMT", "ray::Array")):
+        ours = name == "driver" or name.startswith(("ray::NMT", "ray::Array"))
+        if ours or ratio == max(growth.values()):
             yield Row(f"memory of {name}", readings[1][pid, name] / 1e6, "MB")
             yield Row(f"memory of {name} at ten times the steps", ratio, "ratio")
     yield Row("the most that any process grew", max(growth.values()), "ratio")
