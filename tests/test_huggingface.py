@@ -1,10 +1,15 @@
 """The Hugging Face back end against transformers' own `generate`."""
 
+import hashlib
 import json
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import sentencepiece
 import torch
+import toy
 import transformers
 
 from simultrans.data.sentences import SAMPLE_SENTENCES
@@ -137,3 +142,54 @@ def test_a_model_folder_reproduces_generate(build, tmp_path):
         drive(translator, Batch(), map(str.split, texts)), expected, strict=True
     ):
         assert machine.words == words[: length_cap(machine.read)]
+
+
+def test_a_folder_without_its_tokeniser_says_so(tmp_path):
+    model, _ = tiny_gated_t5(tmp_path)
+    model.save_pretrained(tmp_path)
+    with pytest.raises(UserError, match=r"no tokeniser files.*same folder"):
+        load_model(tmp_path, "en-de")
+
+
+def hub_of(folder):
+    """A local server that hands out one model's files as the Hugging Face hub does."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            path = folder / self.path.rpartition("/")[2]
+            found = "/resolve/" in self.path and path.is_file()
+            body = path.read_bytes() if found else b""
+            self.send_response(200 if found else 404)
+            self.send_header("X-Repo-Commit", "0" * 40)
+            self.send_header("ETag", hashlib.sha256(body).hexdigest())
+            self.send_header("Content-Length", str(len(body)))
+            if not found:
+                self.send_header("X-Error-Code", "EntryNotFound")
+            self.end_headers()
+            return body
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    return ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+
+
+def test_a_named_model_is_fetched_whole_into_an_empty_cache(tmp_path):
+    torch.manual_seed(0)
+    line = SAMPLE[2]
+    parts = tiny_gated_t5(tmp_path)
+    train_to_copy(*parts, [line])
+    for part in parts:
+        part.save_pretrained(tmp_path / "model")
+    (expected,) = translate_whole(load_model(tmp_path / "model", "en-de"), [line])
+
+    with hub_of(tmp_path / "model") as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+        env["HF_ENDPOINT"] = f"http://127.0.0.1:{hub.server_port}"
+        env["HF_HOME"] = str(tmp_path / "cache")
+        options = ["--model", "tests/tiny", "--pair", "en-de", "--policy", "batch"]
+        done = toy.run_process("translate", *options, input=line, text=True, env=env)
+        hub.shutdown()
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split() == expected.split() != []

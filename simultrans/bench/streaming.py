@@ -72,9 +72,9 @@ def _retranslating(go_on: Continue, word_tokens: int) -> Engine:
 def _rivals(model: str, pair: str, scratch: str) -> Iterator[tuple[str, Continue, int]]:
     import transformers
 
-    from simultrans.nmt.huggingface import pretrained, t5_prompts
+    from simultrans.nmt.huggingface import load_tokenizer, pretrained, t5_prompts
 
-    tokenizer = pretrained(transformers.AutoTokenizer, model)
+    tokenizer = load_tokenizer(model)
     network = pretrained(transformers.AutoModelForSeq2SeqLM, model)
     prompt = t5_prompts(network.config).get(pair, "")
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,19 +19,39 @@ from simultrans.nmt.hf_weights import LAYOUTS, convert
 from simultrans.nmt.model import ModelInfo, TranslationModel, Vocabulary
 
 
-def pretrained(loader: Any, name: str, **options: Any) -> Any:
+def pretrained(
+    loader: Any, name: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any
+) -> Any:
     """Prefer the local cache, so that a model fetched once needs no network."""
+    with suppress(Exception):
+        cached = loader.from_pretrained(name, local_files_only=True, **options)
+        if is_whole(cached):
+            return cached
     try:
-        return loader.from_pretrained(name, local_files_only=True, **options)
-    except Exception:
-        try:
-            return loader.from_pretrained(name, **options)
-        except Exception as error:  # The hub, the parsers and the tokenisers all have their own.
-            reason = str(error).strip().partition("\n")[0]
-            raise UserError(
-                f"Cannot load the model '{name}'. Give a model folder, or a Hugging Face name such "
-                f"as google-t5/t5-small, which needs the network on first use. ({reason})"
-            ) from None
+        return loader.from_pretrained(name, **options)
+    except Exception as error:  # The hub, the parsers and the tokenisers all have their own.
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"Cannot load the model '{name}'. Give a model folder, or a Hugging Face name such "
+            f"as google-t5/t5-small, which needs the network on first use. ({reason})"
+        ) from None
+
+
+def _has_pieces(tokenizer: Any) -> bool:
+    """Given a configuration and no tokeniser files, transformers makes an empty tokeniser."""
+    return len(tokenizer) > len(tokenizer.all_special_ids) + 1
+
+
+def load_tokenizer(name: str) -> Any:
+    tokenizer = pretrained(transformers.AutoTokenizer, name, _has_pieces)
+    if not _has_pieces(tokenizer):
+        advice = (
+            "Save its tokeniser in the same folder."
+            if Path(name).is_dir()
+            else "If they have not been downloaded yet, try again with the network on."
+        )
+        raise UserError(f"'{name}' has no tokeniser files. {advice}")
+    return tokenizer
 
 
 def load_huggingface(name: str, pair: str | None) -> TranslationModel:
@@ -39,9 +60,7 @@ def load_huggingface(name: str, pair: str | None) -> TranslationModel:
     config = pretrained(transformers.AutoConfig, name)
     if config.model_type not in LAYOUTS:
         raise UserError(f"'{name}' is a {config.model_type} model. Give a T5 or a Marian model.")
-    tokenizer = pretrained(transformers.AutoTokenizer, name)
-    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise UserError(f"'{name}' has no tokeniser files. Save its tokeniser in the same folder.")
+    tokenizer = load_tokenizer(name)
     prompts = t5_prompts(config) if config.model_type == "t5" else _marian_prompts(tokenizer)
     if pair is None and len(prompts) != 1:
         options = f", one of: {', '.join(prompts)}" if prompts else ", as in --pair en-de"
