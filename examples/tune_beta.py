@@ -13,8 +13,8 @@ with ray_session(cpus=2):  # A trial takes one CPU, and its env runner another.
 
     from simultrans.data.sentences import Sentences
     from simultrans.nmt.server import serve
-    from simultrans.trainers.configure import algorithm_config
-    from simultrans.trainers.policy_settings import policy_settings
+    from simultrans.trainers.policy.config import algorithm_config
+    from simultrans.trainers.policy.settings import policy_settings
 
     settings = policy_settings(parse_overrides(overrides))
     text = Sentences.read(source, reference)

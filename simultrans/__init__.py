@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from simultrans import moved  # noqa: F401  Importing it makes released paths resolve.
 from simultrans.errors import UserError
 
 if TYPE_CHECKING:
-    from simultrans.streaming.dial import policy_for_lag
-    from simultrans.streaming.live import LiveTranslator, Stream, Word
+    from simultrans.live.session import LiveTranslator, Stream, Word
+    from simultrans.policies.dial import policy_for_lag
 
 __all__ = ["LiveTranslator", "Stream", "UserError", "Word", "__version__", "policy_for_lag"]
 __version__ = "0.1.0"
@@ -27,5 +28,5 @@ gymnasium.register(
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'simultrans' has no attribute '{name}'")
-    module = "dial" if name == "policy_for_lag" else "live"
-    return getattr(import_module(f"simultrans.streaming.{module}"), name)
+    module = "policies.dial" if name == "policy_for_lag" else "live.session"
+    return getattr(import_module(f"simultrans.{module}"), name)

@@ -12,15 +12,15 @@ import toy
 from simultrans.cli.main import main
 from simultrans.config import build
 from simultrans.data.prepare import PrepareSettings, prepare
+from simultrans.live.segmenter import learn_segmenter
 from simultrans.nmt.loading import load_translator
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.process import tune_memory
 from simultrans.recipes import dual
 from simultrans.recipes.reading import read_recipe
 from simultrans.recipes.steps import train_translator
-from simultrans.streaming.segmenter import learn_segmenter
 from simultrans.trainers.dual.settings import dual_settings
-from simultrans.trainers.nmt_settings import NMTSettings
+from simultrans.trainers.translation.settings import NMTSettings
 
 hypothesis.settings.register_profile(
     "quick",
@@ -39,7 +39,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # In child processes too: on busy cores, id
 
 def pytest_collection_modifyitems(items):
     """The files that start Ray go first, so that parallel workers finish together."""
-    slow = ["cluster", "rllib", "sweep", "dual", "local_ray", "bench", "quickstart"]
+    slow = ["two_nodes", "learners", "sweep", "dual", "v1", "local_ray", "bench", "quickstart"]
     order = {f"test_{name}": i for i, name in enumerate(slow)}
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 
@@ -78,8 +78,8 @@ def toy_policy(translator, tmp_path_factory):
         toy.erratic_policy(translator.info),
         tmp_path_factory.mktemp("toy-policy") / "dqn",
     )
-    policy.segmenter = learn_segmenter(tuple(source for source, _ in toy.pairs(200, 0)), "word")
     policy.save(folder)
+    learn_segmenter(tuple(source for source, _ in toy.pairs(200, 0)), "word").save(folder)
     return folder
 
 

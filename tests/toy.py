@@ -17,10 +17,10 @@ from simultrans.data.tokenizers import train_tokenizer
 from simultrans.models.layers import freeze
 from simultrans.models.policy import PolicyNetwork, PolicyShape
 from simultrans.nmt.model import native_model
-from simultrans.streaming.features import Observer
-from simultrans.streaming.learned import LearnedPolicy
-from simultrans.trainers.nmt_settings import NMTSettings
-from simultrans.trainers.supervised import new_network
+from simultrans.policies.features import Observer
+from simultrans.policies.learned import LearnedPolicy
+from simultrans.trainers.translation.settings import NMTSettings
+from simultrans.trainers.translation.supervised import new_network
 
 SUBJECTS = {"ana": "ann", "bobu": "bob", "kimu": "kim", "leo": "lee", "mia": "may", "ozu": "otto"}
 OBJECTS = {

@@ -8,8 +8,8 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
-from simultrans.trainers.dqn import SimulDQN
-from simultrans.trainers.module import QModule, TensorBatch
+from simultrans.trainers.policy.dqn import SimulDQN
+from simultrans.trainers.policy.module import QModule, TensorBatch
 
 
 class ExploringQModule(QModule):

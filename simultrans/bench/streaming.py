@@ -16,10 +16,10 @@ from simultrans.bench.measure import Row
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.data.tokenizers import WORD_START
+from simultrans.live.segmenter import bare
+from simultrans.live.session import LiveTranslator
 from simultrans.metrics.quality import corpus_bleu
 from simultrans.progress import say
-from simultrans.streaming.live import LiveTranslator
-from simultrans.streaming.segmenter import bare
 
 _K = 3
 _STREAMS = 32
@@ -72,7 +72,7 @@ def _retranslating(go_on: Continue, word_tokens: int) -> Engine:
 def _rivals(model: str, pair: str, scratch: str) -> Iterator[tuple[str, Continue, int]]:
     import transformers
 
-    from simultrans.nmt.huggingface import load_tokenizer, pretrained, t5_prompts
+    from simultrans.nmt.backends.seq2seq import load_tokenizer, pretrained, t5_prompts
 
     tokenizer = load_tokenizer(model)
     network = pretrained(transformers.AutoModelForSeq2SeqLM, model)

@@ -22,8 +22,8 @@ from simultrans.data.sentences import Sentences
 from simultrans.nmt.interface import Request
 from simultrans.nmt.server import RESTART_REMARK, RemoteTranslator, serve
 from simultrans.progress import muted, say
-from simultrans.trainers.configure import algorithm_config
-from simultrans.trainers.policy_settings import PolicySettings
+from simultrans.trainers.policy.config import algorithm_config
+from simultrans.trainers.policy.settings import PolicySettings
 
 _TRAINED = ("learners", "default_policy", "num_module_steps_trained_lifetime")
 _CALLS = 1000

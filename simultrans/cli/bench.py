@@ -51,7 +51,7 @@ def bench(
     from simultrans.nmt.loading import load_model
     from simultrans.progress import say
     from simultrans.recipes.jobs import PolicyJob
-    from simultrans.trainers.policy_settings import default_preset, policy_settings
+    from simultrans.trainers.policy.settings import default_preset, policy_settings
 
     settings = policy_settings(options.settings_from(None, overrides), default_preset(model))
     if settings.learner != "dqn" or settings.env_runners != 1:
@@ -103,7 +103,7 @@ def _endless(
     import tempfile
 
     from simultrans.bench.streaming import endless, segmentation
-    from simultrans.streaming.live import LiveTranslator
+    from simultrans.live.session import LiveTranslator
 
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "text").write_text("\n".join(train.sources), "utf-8")

@@ -36,8 +36,8 @@ def evaluate(
     from simultrans.evaluation import evaluate as evaluation
     from simultrans.evaluation.report import write_report
     from simultrans.nmt.loading import load_translator
+    from simultrans.policies.specs import load_policy
     from simultrans.progress import say
-    from simultrans.streaming.specs import load_policy
 
     values = {"lowercase": lowercase} | options.settings_from(None, overrides)
     settings = build(evaluation.EvaluationSettings, values)

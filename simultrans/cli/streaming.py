@@ -13,8 +13,8 @@ from simultrans.cli.writers import Writer
 from simultrans.data import units
 from simultrans.data.text import name_of, read_pieces
 from simultrans.errors import UserError
-from simultrans.streaming.arrivals import Arrival, JSONLines, PlainText
-from simultrans.streaming.live import LiveTranslator
+from simultrans.live.recognisers import Arrival, JSONLines, PlainText
+from simultrans.live.session import LiveTranslator
 
 _BACKLOG = 16  # Pieces read ahead. Past that the writer upstream waits, and memory stays bounded.
 _POLL_SECONDS = 0.05

@@ -65,7 +65,7 @@ def train_nmt(
     """Train a translator that is good at prefixes."""
     from simultrans.config import build, parse_pair, take_preset
     from simultrans.data.corpus import Corpus
-    from simultrans.trainers.nmt_settings import NMT_PRESETS, NMTSettings
+    from simultrans.trainers.translation.settings import NMT_PRESETS, NMTSettings
 
     values = take_preset(options.settings_from(config, overrides, preset), NMT_PRESETS)
     settings, prepared = build(NMTSettings, values), Corpus(corpus)
@@ -113,7 +113,7 @@ def train_policy(
     from simultrans.nmt.loading import load_model
     from simultrans.recipes.jobs import PolicyJob
     from simultrans.recipes.training import train_jobs
-    from simultrans.trainers.policy_settings import default_preset, policy_settings
+    from simultrans.trainers.policy.settings import default_preset, policy_settings
 
     values = options.settings_from(config, overrides, preset)
     has_references = len(Corpus(corpus).languages) == 2 if corpus else reference is not None
@@ -143,7 +143,7 @@ def train_lm(
     from simultrans.config import build
     from simultrans.data.corpus import Corpus
     from simultrans.recipes import steps
-    from simultrans.trainers.nmt_settings import LMSettings
+    from simultrans.trainers.translation.settings import LMSettings
 
     settings = build(LMSettings, options.settings_from(config, overrides))
     _print(steps.train_lm(Corpus(corpus), language, settings, out))

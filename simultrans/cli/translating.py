@@ -43,8 +43,8 @@ def dial(
 
 
 def _dialled(run: Path, lag: float, metric: Metric = Metric.LAAL) -> Path:
+    from simultrans.policies.dial import policy_for_lag
     from simultrans.progress import say
-    from simultrans.streaming.dial import policy_for_lag
 
     choice = policy_for_lag(run, lag, "DAL" if metric == Metric.DAL else "LAAL")
     say(f"{choice.folder.name}: {choice.bleu:.1f} at {metric} {choice.lag:.2f} on validation text.")
@@ -131,8 +131,8 @@ def _translate_live(
     settings: dict[str, Any],
 ) -> None:
     from simultrans.cli import streaming, writers
+    from simultrans.live.session import LiveTranslator
     from simultrans.progress import say
-    from simultrans.streaming.live import LiveTranslator
 
     if path is not None and not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
@@ -178,10 +178,10 @@ def _translate_lines(
 
     from simultrans.nmt.loading import load_translator
     from simultrans.nmt.search import translate_whole
+    from simultrans.policies.driver import BATCH, drive
+    from simultrans.policies.learned import LearnedPolicy
+    from simultrans.policies.specs import load_policy
     from simultrans.progress import say
-    from simultrans.streaming.driver import BATCH, drive
-    from simultrans.streaming.learned import LearnedPolicy
-    from simultrans.streaming.specs import load_policy
 
     chosen, translator = load_policy(policy, seed), load_translator(model, pair, int8=int8)
     info = translator.info

@@ -8,8 +8,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from simultrans.streaming.captions import Captions
-from simultrans.streaming.live import Word
+from simultrans.live.captions import Captions
+from simultrans.live.session import Word
 
 
 def _write(text: str) -> None:

@@ -15,14 +15,14 @@ import ray
 import torch
 from ray import tune
 
-from simultrans.cluster.depot import borrowed, open_depot
+from simultrans.cluster.checkpoint_store import borrowed, open_depot
 from simultrans.cluster.session import environment
 from simultrans.errors import UserError
 from simultrans.process import tune_memory
 from simultrans.progress import say
 from simultrans.runs import Place
 from simultrans.trainers.loop import Report
-from simultrans.trainers.rl_settings import RLSettings
+from simultrans.trainers.settings import RLSettings
 
 _RETRIES = 2
 _QUIET = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}

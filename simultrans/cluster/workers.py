@@ -6,13 +6,13 @@ import ray
 import ray.train.torch
 from ray.train import RunConfig, ScalingConfig
 
-from simultrans.cluster.depot import borrowed, open_depot
+from simultrans.cluster.checkpoint_store import borrowed, open_depot
 from simultrans.data.corpus import Corpus
 from simultrans.files import Bundle
 from simultrans.process import tune_memory
 from simultrans.runs import Place
-from simultrans.trainers.nmt_settings import NMTSettings
-from simultrans.trainers.supervised import SupervisedTrainer
+from simultrans.trainers.translation.settings import NMTSettings
+from simultrans.trainers.translation.supervised import SupervisedTrainer
 
 
 def train_on_workers(

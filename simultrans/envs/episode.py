@@ -11,8 +11,8 @@ from simultrans.envs.task import Task
 from simultrans.metrics.latency import idle_steps
 from simultrans.metrics.quality import SentenceBLEU
 from simultrans.nmt.interface import Answer, Request
-from simultrans.streaming.features import Observer
-from simultrans.streaming.machine import Action, Machine
+from simultrans.policies.features import Observer
+from simultrans.policies.machine import Action, Machine
 
 
 class Episode:

@@ -18,8 +18,8 @@ from simultrans.envs.task import Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, Translator
 from simultrans.nmt.loading import load_translator
-from simultrans.streaming.features import BOUND, Observer
-from simultrans.streaming.machine import Action
+from simultrans.policies.features import BOUND, Observer
+from simultrans.policies.machine import Action
 
 Text = str | os.PathLike[str] | Sequence[str]
 

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 
 from simultrans.config import Settings
 from simultrans.metrics.latency import dal, idle_steps, laal
-from simultrans.streaming.features import Features
-from simultrans.streaming.machine import Pacing
+from simultrans.policies.features import Features
+from simultrans.policies.machine import Pacing
 
 Latency = Literal["LAAL", "DAL", "LAAL+DAL", "waits"]
 

@@ -17,11 +17,11 @@ from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import Material, trace_policy
 from simultrans.files import write_json, write_versioned
 from simultrans.nmt.interface import Translator
+from simultrans.policies.learned import LearnedPolicy
+from simultrans.policies.machine import Pacing
+from simultrans.policies.rules import Policy
 from simultrans.progress import progress_bar
 from simultrans.runs import open_step
-from simultrans.streaming.learned import LearnedPolicy
-from simultrans.streaming.machine import Pacing
-from simultrans.streaming.policies import Policy
 
 
 class EvaluationSettings(Settings):

@@ -7,9 +7,9 @@ from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.evaluation.logs import Trace
 from simultrans.nmt.interface import Translator
-from simultrans.streaming.driver import drive
-from simultrans.streaming.machine import Pacing
-from simultrans.streaming.policies import Batch, Policy
+from simultrans.policies.driver import drive
+from simultrans.policies.machine import Pacing
+from simultrans.policies.rules import Batch, Policy
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def load_model(
     elif not folder.exists() and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise UserError(f"The model folder {name} does not exist. Check the path.")
     else:
-        from simultrans.nmt.huggingface import load_huggingface  # Takes seconds to import.
+        from simultrans.nmt.backends.seq2seq import load_huggingface  # Takes seconds to import.
 
         loaded = load_huggingface(name, pair)
     freeze(loaded.network.to(torch.device("cpu") if int8 else device or best_device()), int8)

@@ -18,16 +18,16 @@ from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.evaluation.systems import evaluate_systems
 from simultrans.files import sha256, write_text
 from simultrans.nmt.loading import load_translator
+from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps
 from simultrans.recipes.jobs import DualJob
 from simultrans.recipes.reading import BaseRecipe
 from simultrans.recipes.training import train_jobs
 from simultrans.runs import Place, check_step, open_step
-from simultrans.streaming.specs import load_policy
 from simultrans.trainers.dual.inputs import MAX_SENTENCES, DualInputs
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings, system_settings
-from simultrans.trainers.nmt_settings import LMSettings
+from simultrans.trainers.translation.settings import LMSettings
 
 WARM_START = "nmt"
 

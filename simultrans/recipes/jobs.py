@@ -10,7 +10,7 @@ from simultrans.nmt.model import ModelInfo
 from simultrans.runs import Place
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings
-from simultrans.trainers.policy_settings import PolicySettings
+from simultrans.trainers.policy.settings import PolicySettings
 
 if TYPE_CHECKING:  # RLlib takes seconds to import, so mistakes are reported first.
     from simultrans.trainers.loop import Report
@@ -69,7 +69,7 @@ class PolicyJob:
         }
 
     def run(self, server: str, place: Place, report: "Report | None" = None) -> None:
-        from simultrans.trainers.policy_loop import train_policy
+        from simultrans.trainers.policy.train import train_policy
 
         train_policy(self.settings, server, self.train, self.validation, place, report)
 
@@ -103,7 +103,7 @@ class DualJob:
 
     def run(self, server: str, place: Place, report: "Report | None" = None) -> None:
         if isinstance(self.settings, DualSettings):
-            from simultrans.trainers.dual.loop import train_dual
+            from simultrans.trainers.dual.train import train_dual
 
             train_dual(self.settings, self.inputs, place, report)
         else:

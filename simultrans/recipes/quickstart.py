@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
 from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.nmt.loading import load_model, load_translator
+from simultrans.policies.driver import drive
+from simultrans.policies.machine import Machine
+from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps
 from simultrans.recipes.jobs import PolicyJob
 from simultrans.recipes.training import train_jobs
-from simultrans.streaming.driver import drive
-from simultrans.streaming.machine import Machine
-from simultrans.streaming.specs import load_policy
-from simultrans.trainers.policy_settings import policy_settings
+from simultrans.trainers.policy.settings import policy_settings
 
 MODEL = "google-t5/t5-small"
 EXAMPLE = "A woman in a red dress is waiting for the train with her two children."

@@ -11,7 +11,7 @@ from simultrans.config import Settings, build, merge, parse_pair, read_yaml, tak
 from simultrans.data.catalog import corpus_files
 from simultrans.data.prepare import SPLITS, PrepareSettings
 from simultrans.errors import UserError, choices
-from simultrans.trainers.nmt_settings import NMT_PRESETS, NMTSettings
+from simultrans.trainers.translation.settings import NMT_PRESETS, NMTSettings
 
 _BUILT_IN = Path(__file__).parent
 FILE_KEYS = (*SPLITS, "monolingual")

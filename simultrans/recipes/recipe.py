@@ -12,14 +12,14 @@ from simultrans.data.corpus import Corpus
 from simultrans.data.prepare import prepare
 from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.nmt.loading import load_model, load_translator
+from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps
 from simultrans.recipes.jobs import PolicyJob
 from simultrans.recipes.reading import BaseRecipe
 from simultrans.recipes.training import train_jobs
 from simultrans.runs import check_step
-from simultrans.streaming.specs import load_policy
-from simultrans.trainers.policy_settings import PolicySettings, default_preset, policy_settings
+from simultrans.trainers.policy.settings import PolicySettings, default_preset, policy_settings
 
 _BASELINES = (
     "batch",

@@ -11,12 +11,12 @@ from simultrans.errors import UserError
 from simultrans.evaluation.evaluate import EvaluationSettings, evaluate
 from simultrans.models.hardware import best_device
 from simultrans.nmt.interface import Translator
+from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.runs import Place, open_step
-from simultrans.streaming.specs import load_policy
-from simultrans.trainers.language import LMTrainer
-from simultrans.trainers.nmt_settings import LMSettings, NMTSettings
-from simultrans.trainers.supervised import SupervisedTrainer
+from simultrans.trainers.translation.language_model import LMTrainer
+from simultrans.trainers.translation.settings import LMSettings, NMTSettings
+from simultrans.trainers.translation.supervised import SupervisedTrainer
 
 
 def is_done(place: Place) -> bool:

@@ -14,7 +14,7 @@ from simultrans.progress import say
 from simultrans.recipes.jobs import Job, PolicyJob
 from simultrans.recipes.steps import is_done
 from simultrans.runs import Place, check_step, open_step
-from simultrans.trainers.rl_settings import RLSettings
+from simultrans.trainers.settings import RLSettings
 
 
 def train_jobs(jobs: Sequence[Job], run: Path, address: str | None = None) -> list[Path]:

@@ -18,9 +18,10 @@ from ray.rllib.utils.metrics import (
 
 from simultrans.errors import UserError
 from simultrans.files import Bundle
-from simultrans.trainers.rl_settings import RLSettings
+from simultrans.trainers.settings import RLSettings
 
 T = TypeVar("T")
+TensorBatch = dict[str, Any]
 
 _SAMPLED = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
 _IDLE_SECONDS = 300

@@ -15,7 +15,7 @@ from simultrans.files import Bundle, read_versioned, write_versioned
 from simultrans.nmt.server import RESTART_REMARK
 from simultrans.progress import muted, progress_bar, say
 from simultrans.runs import Place, checkpoints, new_checkpoint
-from simultrans.trainers.rl_settings import RLSettings
+from simultrans.trainers.settings import RLSettings
 
 History = list[dict[str, float]]
 Report = Callable[[dict[str, float], str], None]  # Given a validation's scores, and them in words.

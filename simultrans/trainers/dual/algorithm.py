@@ -22,13 +22,13 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from simultrans.envs.round_trip import Trip
 from simultrans.nmt.folder import NativeModel
 from simultrans.trainers.algorithm import BaseAlgorithm, configure_common
-from simultrans.trainers.dual.dealer import Dealer
 from simultrans.trainers.dual.gradients import backward_columns, forward_columns
 from simultrans.trainers.dual.inputs import DualInputs, reverse
 from simultrans.trainers.dual.learner import FINITE, DualLearner, TranslatorModule
 from simultrans.trainers.dual.runner import SPACE, RoundTripRunner
+from simultrans.trainers.dual.sampler import Dealer
 from simultrans.trainers.dual.settings import DualSettings, dual_settings
-from simultrans.trainers.supervised import validation_bleu
+from simultrans.trainers.translation.supervised import validation_bleu
 
 _WATCHED = ("fluency", "reconstruction", "log_perplexity", "length_ratio", "copy_rate")
 _TOKENS = "num_tokens_trained_lifetime"

@@ -20,7 +20,7 @@ from simultrans.models.layers import without_dropout
 from simultrans.models.loss import cross_entropy
 from simultrans.nmt.folder import NativeModel
 from simultrans.trainers.dual.settings import DualSettings
-from simultrans.trainers.prefixes import Example
+from simultrans.trainers.translation.prefixes import Example
 
 Columns = dict[str, np.ndarray]
 

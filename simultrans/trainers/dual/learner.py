@@ -8,10 +8,10 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor, nn
 
+from simultrans.trainers.algorithm import TensorBatch
 from simultrans.trainers.dual.gradients import ROLE, teacher_forced, weighted_loss
 from simultrans.trainers.dual.settings import DualSettings
-from simultrans.trainers.epochs import adamw
-from simultrans.trainers.module import TensorBatch
+from simultrans.trainers.translation.epochs import adamw
 
 FINITE = "finite"
 _WARMUP = 0.05

@@ -21,7 +21,7 @@ from simultrans.progress import say
 from simultrans.runs import Place
 from simultrans.trainers.dual.inputs import DualInputs, reverse
 from simultrans.trainers.dual.settings import RivalSettings
-from simultrans.trainers.supervised import Examples, SupervisedTrainer
+from simultrans.trainers.translation.supervised import Examples, SupervisedTrainer
 
 _NEGLIGIBLE_WEIGHT = 0.05
 

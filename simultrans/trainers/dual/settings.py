@@ -10,8 +10,8 @@ from simultrans.config import build, merge, take_preset
 from simultrans.envs.round_trip import Rules
 from simultrans.errors import UserError
 from simultrans.models.hardware import Precision
-from simultrans.trainers.nmt_settings import TuningSettings
-from simultrans.trainers.rl_settings import RLSettings
+from simultrans.trainers.settings import RLSettings
+from simultrans.trainers.translation.settings import TuningSettings
 
 
 class DualSettings(Rules, RLSettings):

@@ -1,0 +1,1 @@
+"""The model families. Each is a codec and a decoder."""

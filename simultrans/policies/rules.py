@@ -1,0 +1,144 @@
+"""Policies that follow a fixed rule."""
+
+import random
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from simultrans.nmt.interface import Request, Translator
+from simultrans.policies.machine import Action, Machine, Pacing
+
+
+class Policy:
+    """Chooses actions for a batch of machines. This one commits whenever it is asked."""
+
+    family: str
+    pacing: Pacing | None = None  # A learned policy keeps the pacing that it was trained under.
+
+    def begin(self, translator: Translator, machines: Sequence[Machine]) -> None:
+        """Called before the machines' first step."""
+
+    def waits_unseen(self, machine: Machine) -> bool:
+        """Whether to WAIT without looking, which spares the translator this state."""
+        return False
+
+    def request(self, machine: Machine) -> Request:
+        return machine.request()
+
+    def decide(self, machines: Sequence[Machine]) -> list[Action]:
+        return [Action.COMMIT if self.commits(machine) else Action.WAIT for machine in machines]
+
+    def commits(self, machine: Machine) -> bool:
+        return True
+
+
+class Batch(Policy):
+    family = "batch"
+
+    def waits_unseen(self, machine: Machine) -> bool:
+        return True
+
+
+class WaitK(Policy):
+    family = "wait-k"
+
+    def __init__(self, k: int) -> None:
+        self.k = k
+
+    def waits_unseen(self, machine: Machine) -> bool:
+        return machine.lag < self.k
+
+
+class Monotone(WaitK):
+    family = "monotone"
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+
+class Random(Policy):
+    family = "random"
+
+    def __init__(self, wait_chance: float, seed: int) -> None:
+        self.wait_chance, self.seed = wait_chance, seed
+
+    def waits_unseen(self, machine: Machine) -> bool:
+        # Seeded by line and step, so that batching cannot change a draw.
+        draw = random.Random(f"{self.seed} {machine.index} {len(machine.actions)}").random()
+        return draw < self.wait_chance
+
+
+class Confidence(Policy):
+    """Commits a likely enough candidate. Unbounded, it would run far ahead on fluent guesses."""
+
+    family = "confidence"
+
+    def __init__(self, threshold: float, least_lag: int = 1, most_lag: int = 4) -> None:
+        self.threshold, self.least_lag, self.most_lag = threshold, least_lag, most_lag
+
+    def waits_unseen(self, machine: Machine) -> bool:
+        return machine.lag < self.least_lag
+
+    def commits(self, machine: Machine) -> bool:
+        return machine.lag >= self.most_lag or machine.candidate.probability >= self.threshold
+
+
+class LocalAgreement(Policy):
+    """Commits the words on which the translations of the last n prefixes agree."""
+
+    family = "local-agreement"
+    _WORDS_AHEAD = 4  # How far past the source a hypothesis is followed.
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+        self._hypotheses: WeakKeyDictionary[Machine, dict[int, list[str]]] = WeakKeyDictionary()
+
+    def request(self, machine: Machine) -> Request:
+        known = machine.read in self._hypotheses.get(machine, ())
+        return machine.request(limit=1 if known else max(machine.lag, 0) + self._WORDS_AHEAD)
+
+    def commits(self, machine: Machine) -> bool:
+        assert machine.answer is not None
+        hypotheses = self._hypotheses.setdefault(machine, {})
+        hypotheses.setdefault(machine.read, machine.words + [w.text for w in machine.answer.words])
+        wanted = [*machine.words, machine.candidate.text]
+        recent = (hypotheses.get(machine.read - back, []) for back in range(self.n))
+        return all(words[: len(wanted)] == wanted for words in recent)
+
+
+class Guarded(Policy):
+    """Another policy, overruled whenever it would let the lag pass a limit."""
+
+    def __init__(self, policy: Policy, max_lag: int) -> None:
+        self.policy, self.max_lag = policy, max_lag
+        self.family, self.pacing = policy.family, policy.pacing
+
+    def waits_unseen(self, machine: Machine) -> bool:
+        return machine.lag < self.max_lag and self.policy.waits_unseen(machine)
+
+    def request(self, machine: Machine) -> Request:
+        return self.policy.request(machine)
+
+    def decide(self, machines: Sequence[Machine]) -> list[Action]:
+        return [
+            Action.COMMIT if action == Action.WAIT and machine.lag >= self.max_lag else action
+            for machine, action in zip(machines, self.policy.decide(machines), strict=True)
+        ]
+
+
+class Oracle(Policy):
+    """Commits a word once it matches the full-sentence translation. It looks ahead, so it is a
+    reference for what is possible, and no competitor."""
+
+    family = "oracle"
+
+    def __init__(self) -> None:
+        self._translations: WeakKeyDictionary[Machine, list[str]] = WeakKeyDictionary()
+
+    def begin(self, translator: Translator, machines: Sequence[Machine]) -> None:
+        answers = translator.answer([machine.hindsight() for machine in machines])
+        for machine, answer in zip(machines, answers, strict=True):
+            self._translations[machine] = [word.text for word in answer.words]
+
+    def commits(self, machine: Machine) -> bool:
+        written = len(machine.words)
+        return self._translations[machine][written : written + 1] == [machine.candidate.text]

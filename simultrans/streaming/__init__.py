@@ -1,1 +1,0 @@
-"""The WAIT/COMMIT state machine and the policies that drive it."""

@@ -1,0 +1,1 @@
+"""Learning a policy with RLlib: DQN, policy gradient and PPO."""

@@ -1,0 +1,116 @@
+"""What the policy learners share: array sampling, validation and export."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from torch import nn
+
+from simultrans.data.sentences import Sentences
+from simultrans.envs.task import Task
+from simultrans.evaluation.scores import summarise
+from simultrans.evaluation.traces import Material, trace_policy
+from simultrans.models.policy import PolicyNetwork, PolicyShape
+from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.server import RemoteTranslator
+from simultrans.policies.features import Observer
+from simultrans.policies.learned import LearnedPolicy
+from simultrans.trainers.algorithm import BaseAlgorithm
+from simultrans.trainers.policy.runner import Order, Rollout
+
+
+class PolicyOptions:
+    """Our additions to an AlgorithmConfig. Like RLlib's own, each can be swept by Tune."""
+
+    translator_info: ModelInfo | None = None
+    validation_sentences: Sentences | None = None
+    validate_every = 50_000
+    optimizer_name = "adam"
+    reward_scale = 1.0
+    warm_start = 0
+
+
+def register_optimizer(learner: Any, module_id: str, config: Any) -> None:
+    parameters: list[nn.Parameter] = learner.get_parameters(learner.module[module_id])
+    optimizer = (
+        torch.optim.RMSprop(parameters, alpha=0.95, eps=1e-6, foreach=True)
+        if config.optimizer_name == "rmsprop"
+        else torch.optim.Adam(parameters, fused=True)
+    )
+    learner.register_optimizer(
+        module_id=module_id, optimizer=optimizer, params=parameters, lr_or_lr_schedule=config.lr
+    )
+
+
+class PolicyAlgorithm(BaseAlgorithm):
+    exported, criterion = "policy", "return"
+    learner_name: str
+    _material: Material | None = None
+
+    @property
+    def task(self) -> Task:
+        env_config = self.config.env_config
+        return Task(**{key: env_config[key] for key in Task.model_fields if key in env_config})
+
+    @property
+    def validates(self) -> bool:
+        return bool(self.config.validation_sentences)
+
+    def _translator(self) -> RemoteTranslator:
+        env_config = self.config.env_config
+        return RemoteTranslator(env_config["server"], env_config["server_timeout"])
+
+    def _idle(self) -> None:
+        self._translator()  # Raises if it is the server that is gone.
+        super()._idle()
+
+    def validate(self) -> dict[str, float]:
+        """Score the greedy policy on the validation sentences, just as `evaluate` would."""
+        translator = self._translator()
+        if self._material is None:
+            self._material = Material.prepare(translator, self.config.validation_sentences)
+        traces = trace_policy(translator, self.policy(), self._material)
+        scores = summarise(traces, lowercase=True, task=self.task)
+        return {key: scores[key] or 0.0 for key in ("return", "BLEU", "LAAL", "DAL", "waits")}
+
+    def describe(self, scores: dict[str, float]) -> str:
+        quality = "BLEU" if self.config.validation_sentences.references else "agreement"
+        return (
+            f"{quality} {scores['BLEU']:.1f} at LAAL {scores['LAAL']:.2f}, "
+            f"DAL {scores['DAL']:.2f}; return {scores['return']:.3f}"
+        )
+
+    def _weights(self) -> dict[str, np.ndarray]:
+        weights = self.learner_group.get_weights()[DEFAULT_MODULE_ID]
+        return {name: value for name, value in weights.items() if name.startswith("network.")}
+
+    def policy(self) -> LearnedPolicy:
+        """A copy of the current policy that needs no Ray. `.save(folder)` exports it."""
+        network = PolicyNetwork(PolicyShape(**self.config.model_config["shape"]))
+        network.load_state_dict(
+            {k.removeprefix("network."): torch.tensor(v) for k, v in self._weights().items()}
+        )
+        task = self.task
+        observer = Observer(self.config.translator_info, task.features, task.phrases)
+        training = {"settings": task.model_dump(), "steps": self.sampled}
+        return LearnedPolicy(network, observer, task.pacing, self.learner_name, training)
+
+    def export(self, folder: Path) -> None:
+        policy = self.policy()
+        if not all(weights.isfinite().all() for weights in policy.network.parameters()):
+            raise self.diverged()
+        policy.save(folder)
+
+    def sync_runners(self) -> None:
+        weights = self._weights()
+        self.env_runner_group.foreach_env_runner(lambda runner: runner.module.set_state(weights))
+
+    def collect(self, length: int | None, epsilon: float | None, repeats: int = 1) -> list[Rollout]:
+        seed, oracle = (self.config.seed or 0, self.sampled), self.sampled < self.config.warm_start
+        order = Order(self._weights(), seed, length, epsilon, repeats, oracle)
+        rollouts: list[Rollout] = self.on_runners(lambda runner: runner.collect(order))
+        steps = sum(int(rollout.valid.sum()) for rollout in rollouts)
+        self.count(steps, [value for rollout in rollouts for value in rollout.returns])
+        return rollouts

@@ -1,0 +1,108 @@
+"""Our settings, as an RLlib AlgorithmConfig."""
+
+from typing import Any
+
+import gymnasium
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+
+from simultrans.data.sentences import Sentences
+from simultrans.models.policy import PolicyShape
+from simultrans.nmt.server import RemoteTranslator
+from simultrans.policies.features import BOUND, Observer
+from simultrans.trainers.algorithm import configure_common
+from simultrans.trainers.policy.dqn import SimulDQNConfig
+from simultrans.trainers.policy.module import ActorModule, QModule
+from simultrans.trainers.policy.pg import SimulPGConfig
+from simultrans.trainers.policy.ppo import SimulPPOConfig
+from simultrans.trainers.policy.runner import ArrayEnvRunner
+from simultrans.trainers.policy.settings import PolicySettings
+
+_FINAL_RATE = 0.05  # An annealed learning rate ends at this share of its start.
+
+
+def algorithm_config(
+    settings: PolicySettings, server: str, train: Sentences, validation: Sentences | None = None
+) -> Any:
+    """The config of `settings.learner`'s Algorithm, for the running NMT server `server`."""
+    info = RemoteTranslator(server, settings.server_timeout).info
+    observer = Observer(info, settings.features, settings.phrases)
+    shape = PolicyShape(
+        vector_size=observer.vector_size,
+        scalar_size=observer.scalar_size,
+        actions=observer.actions,
+        layers=settings.layers,
+        bottleneck=settings.bottleneck,
+    )
+    config = {"dqn": _dqn, "pg": _pg, "ppo": _ppo}[settings.learner](settings)
+    rate = settings.learning_rate
+    config.training(
+        gamma=settings.discount,
+        lr=[[0, rate], [settings.steps, rate * _FINAL_RATE]] if settings.anneal else rate,
+    )
+    config.environment(
+        "simultrans:SimulTrans-v0",
+        env_config={
+            "server": server,
+            "server_timeout": settings.server_timeout,
+            "sources": train,
+            "autoreset": settings.learner != "pg",
+            **settings.task,
+        },
+        observation_space=gymnasium.spaces.Box(-BOUND, BOUND, (observer.size,)),
+        action_space=gymnasium.spaces.Discrete(observer.actions),
+    )
+    config.env_runners(
+        num_envs_per_env_runner=settings.envs_per_runner,
+        gym_env_vectorize_mode="vector_entry_point",
+    )
+    config.rl_module(
+        rl_module_spec=RLModuleSpec(
+            module_class=QModule if settings.learner == "dqn" else ActorModule
+        ),
+        model_config={"shape": shape.model_dump()},
+    )
+    config.translator_info, config.validation_sentences = info, validation
+    config.warm_start = settings.warm_start
+    config.optimizer_name, config.reward_scale = settings.optimizer, settings.reward_scale
+    return configure_common(config, settings)
+
+
+def _dqn(settings: PolicySettings) -> Any:
+    config = SimulDQNConfig()
+    config.training(
+        train_batch_size_per_learner=settings.batch_size,
+        replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": settings.replay_size},
+        training_intensity=settings.replay_ratio,
+        num_steps_sampled_before_learning_starts=settings.learning_starts,
+        n_step=settings.n_step,
+        double_q=settings.double,
+        dueling=settings.dueling,
+        td_error_loss_fn=settings.loss,
+        target_network_update_freq=settings.target_update,
+        epsilon=[[0, settings.epsilon_start], [settings.epsilon_steps, settings.epsilon_end]],
+    )
+    config.grad_clip = None
+    return config.env_runners(
+        env_runner_cls=ArrayEnvRunner, rollout_fragment_length=settings.rollout_length
+    )
+
+
+def _pg(settings: PolicySettings) -> Any:
+    config = SimulPGConfig()
+    config.baseline, config.entropy_coeff = settings.baseline, settings.entropy_bonus
+    config.episodes_per_sentence = settings.episodes_per_sentence
+    config.training(train_batch_size_per_learner=settings.batch_size)
+    return config.env_runners(env_runner_cls=ArrayEnvRunner)
+
+
+def _ppo(settings: PolicySettings) -> Any:
+    config = SimulPPOConfig()
+    config.training(
+        train_batch_size_per_learner=settings.round_steps // max(settings.learners, 1),
+        minibatch_size=min(settings.batch_size, settings.round_steps),
+        num_epochs=3,
+        lambda_=0.8,
+        use_kl_loss=False,
+        entropy_coeff=settings.entropy_bonus,
+    )
+    return config.env_runners(rollout_fragment_length=settings.rollout_length)

@@ -1,0 +1,67 @@
+"""The policy network as an RLModule, for DQN and for the policy-gradient learners."""
+
+from typing import Any
+
+import torch
+from ray.rllib.algorithms.dqn.dqn_learner import QF_NEXT_PREDS, QF_PREDS, QF_TARGET_NEXT_PREDS
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.utils import make_target_network
+from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import Tensor
+
+from simultrans.models.policy import PolicyNetwork, PolicyShape
+from simultrans.trainers.algorithm import TensorBatch
+
+
+class _NetworkModule(TorchRLModule):
+    def setup(self) -> None:
+        self.network = PolicyNetwork(PolicyShape(**self.model_config["shape"]))
+
+
+class ActorModule(_NetworkModule, ValueFunctionAPI):
+    """Scores are the logits of a distribution over actions."""
+
+    def _forward(self, batch: TensorBatch, **kwargs: Any) -> TensorBatch:
+        return {Columns.ACTION_DIST_INPUTS: self.network(batch[Columns.OBS])[0]}
+
+    def _forward_train(self, batch: TensorBatch, **kwargs: Any) -> TensorBatch:
+        scores, values = self.network(batch[Columns.OBS])
+        return {Columns.ACTION_DIST_INPUTS: scores, Columns.VF_PREDS: values}
+
+    def compute_values(self, batch: TensorBatch, embeddings: Any = None) -> Tensor:
+        return self.network(batch[Columns.OBS])[1]
+
+
+class QModule(_NetworkModule, QNetAPI, TargetNetworkAPI):
+    """Scores are Q-values, or with `dueling` their advantages over the state's value."""
+
+    def _q_values(self, network: PolicyNetwork, observations: Tensor) -> Tensor:
+        scores, values = network(observations.float())
+        if self.model_config["dueling"]:
+            return values[:, None] + scores - scores.mean(dim=1, keepdim=True)
+        return scores
+
+    def _forward(self, batch: TensorBatch, **kwargs: Any) -> TensorBatch:
+        return {Columns.ACTIONS: self._q_values(self.network, batch[Columns.OBS]).argmax(dim=1)}
+
+    def _forward_train(self, batch: TensorBatch, **kwargs: Any) -> TensorBatch:
+        outputs = self.compute_q_values(batch)
+        with torch.no_grad():
+            following = {Columns.OBS: batch[Columns.NEXT_OBS].float()}
+            outputs[QF_TARGET_NEXT_PREDS] = self.forward_target(following)[QF_PREDS]
+            if self.model_config["double_q"]:
+                outputs[QF_NEXT_PREDS] = self.compute_q_values(following)[QF_PREDS]
+        return outputs
+
+    def compute_q_values(self, batch: TensorBatch) -> TensorBatch:
+        return {QF_PREDS: self._q_values(self.network, batch[Columns.OBS])}
+
+    def make_target_networks(self) -> None:
+        self.target_network = make_target_network(self.network)
+
+    def get_target_network_pairs(self) -> list[tuple[PolicyNetwork, PolicyNetwork]]:
+        return [(self.network, self.target_network)]
+
+    def forward_target(self, batch: TensorBatch) -> TensorBatch:
+        return {QF_PREDS: self._q_values(self.target_network, batch[Columns.OBS])}

@@ -1,0 +1,172 @@
+"""The settings of `train-policy`. docs/configuration.md explains each."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from simultrans.config import build, merge, take_preset
+from simultrans.envs.task import Task
+from simultrans.errors import UserError
+from simultrans.nmt.interface import SERVER_TIMEOUT
+from simultrans.nmt.translator import DEFAULT_CACHE_MB
+from simultrans.trainers.settings import RLSettings
+
+
+class PolicySettings(Task, RLSettings):
+    learner: Literal["dqn", "pg", "ppo"] = "dqn"
+    reward: Literal["bleu", "regret"] = "regret"
+    use_references: bool = True
+
+    layers: tuple[Annotated[int, Field(ge=1)], ...] = (128, 64)
+    bottleneck: int = Field(32, ge=0)
+    discount: float = Field(1.0, gt=0, le=1)
+    reward_scale: float = Field(10.0, gt=0)
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    learning_rate: float = Field(1e-3, gt=0)
+    anneal: bool = True
+    batch_size: int = Field(512, ge=2)
+    warm_start: int = Field(0, ge=0)
+
+    # DQN
+    replay_size: int = Field(300_000, ge=1)
+    replay_ratio: float = Field(4.0, gt=0)
+    learning_starts: int = Field(2000, ge=0)
+    rollout_length: int = Field(8, ge=1)
+    n_step: int = Field(1, ge=1)
+    double: bool = True
+    dueling: bool = True
+    loss: Literal["huber", "mse"] = "mse"
+    target_update: int = Field(2000, ge=1)
+    epsilon_start: float = Field(0.2, ge=0, le=1)
+    epsilon_end: float = Field(0.05, ge=0, le=1)
+    epsilon_steps: int = Field(40_000, ge=1)
+
+    # Policy gradient
+    baseline: Literal["learned", "group"] = "learned"
+    episodes_per_sentence: int = Field(4, ge=2)
+    entropy_bonus: float = Field(0.01, ge=0)
+
+    train_sentences: int = Field(100_000, ge=1)
+    validation_sentences: int = Field(300, ge=1)
+    envs_per_runner: int = Field(512, ge=1)
+    cache_mb: float = Field(DEFAULT_CACHE_MB, gt=0)
+    servers: int = Field(1, ge=1)
+    server_cpus: int = Field(0, ge=0)
+    server_gpus: float | None = Field(None, ge=0, le=1)
+    server_timeout: float = Field(SERVER_TIMEOUT, gt=0)
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.warm_start and (self.reward != "regret" or self.learner == "ppo"):
+            raise ValueError("warm_start needs reward=regret, and the learner dqn or pg.")
+        grouped = self.learner == "pg" and self.baseline == "group"
+        if grouped and self.envs_per_runner % self.episodes_per_sentence:
+            raise ValueError("envs_per_runner must be a multiple of episodes_per_sentence.")
+        if self.learner == "dqn" and self.replay_size < max(self.learning_starts, self.round_steps):
+            raise ValueError(
+                f"replay_size must be at least learning_starts and one round of sampling "
+                f"({self.round_steps:,} steps)."
+            )
+        if self.n_step > self.rollout_length:
+            raise ValueError("n_step cannot exceed rollout_length.")
+        return self
+
+    @property
+    def round_steps(self) -> int:
+        return max(self.env_runners, 1) * self.envs_per_runner * self.rollout_length
+
+    @property
+    def task(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Task.model_fields))
+
+
+POLICY_PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    # For large models, whose states are dear: few steps, each replayed often, on scalars alone.
+    "pretrained": {
+        "features": "scalars",
+        "steps": 24_000,
+        "layers": (64,),
+        "batch_size": 256,
+        "replay_ratio": 16.0,
+        "learning_starts": 500,
+        "target_update": 256,
+        "epsilon_start": 0.15,
+        "epsilon_steps": 10_000,
+        "validation_sentences": 40,
+        "validate_every": 6000,
+        "envs_per_runner": 96,
+        "cache_mb": 1024,
+    },
+    # Table 6.3, and one update on 32 transitions for every fourth step, as in the DQN paper.
+    "thesis": {
+        "pacing": "thesis",
+        "reward": "bleu",
+        "steps": 300 * 25_000,
+        "layers": (512, 64),
+        "bottleneck": 0,
+        "discount": 0.99,
+        "reward_scale": 1.0,
+        "optimizer": "rmsprop",
+        "learning_rate": 2.5e-4,
+        "anneal": False,
+        "batch_size": 32,
+        "replay_size": 1_000_000,
+        "replay_ratio": 8.0,
+        "double": False,
+        "dueling": False,
+        "target_update": 1000,
+        "epsilon_start": 1.0,
+        "epsilon_end": 0.1,
+        "epsilon_steps": 200_000,
+        "validate_every": 25_000,
+    },
+}
+
+# Agreement punishes a synonym as hard as an error, so the same latency takes a larger β.
+AGREEMENT_WAIT_PENALTY = 0.2
+
+_LEARNER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "pg": {"learning_rate": 3e-3, "envs_per_runner": 256},
+    "ppo": {"envs_per_runner": 128, "rollout_length": 32},
+}
+
+
+def default_preset(model: str | None) -> str:
+    """`pretrained` for a Hugging Face model, and `default` for one of our own."""
+    return "default" if model is None or Path(model, "model.json").is_file() else "pretrained"
+
+
+def policy_settings(
+    values: Mapping[str, Any],
+    preset: str = "default",
+    prefix: str = "",
+    name: str | None = None,
+    has_references: bool = True,
+) -> PolicySettings:
+    """The learner's defaults, under the preset, under `values` (which may name another preset).
+
+    A policy's name starts with its learner, which need not be given again.
+    """
+    values = take_preset(values, POLICY_PRESETS, preset)
+    if name is not None:
+        match = re.fullmatch(r"(dqn|pg|ppo)[\w.-]*", name)
+        if not match or values.setdefault("learner", match[1]) != match[1]:
+            raise UserError(
+                f"'{name}' cannot name this policy. Start it with the learner "
+                f"({values.get('learner', 'dqn, pg or ppo')}), and go on with letters, digits, "
+                "'.', '-' and '_'."
+            )
+    defaults = _LEARNER_DEFAULTS.get(str(values.get("learner")), {})
+    if values.get("pacing") != "thesis" and not (
+        has_references and values.get("use_references", True)
+    ):
+        values.setdefault("wait_penalty", AGREEMENT_WAIT_PENALTY)
+    settings = build(PolicySettings, merge(defaults, values), prefix)
+    # From a cold start, REINFORCE needs far more steps than these presets give it.
+    if settings.learner == "pg" and settings.reward == "regret" and "warm_start" not in values:
+        return settings.model_copy(update={"warm_start": settings.steps // 8})
+    return settings

@@ -1,0 +1,1 @@
+"""Supervised training of translators and language models."""

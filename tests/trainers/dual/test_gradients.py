@@ -1,0 +1,163 @@
+"""Both gradients against exact enumeration, on a vocabulary with only a few middles."""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from simultrans.data.tokenizers import BOS, EOS, train_tokenizer
+from simultrans.envs.round_trip import RoundTripGame
+from simultrans.models.base import Tokens
+from simultrans.models.language import LMNetwork, LMShape
+from simultrans.nmt.folder import NativeModel
+from simultrans.nmt.language_model import LanguageModel
+from simultrans.nmt.search import Hypothesis
+from simultrans.trainers.dual.gradients import (
+    backward_columns,
+    forward_columns,
+    teacher_forced,
+    weighted_loss,
+)
+from simultrans.trainers.dual.settings import dual_settings
+from simultrans.trainers.translation.settings import NMTSettings
+from simultrans.trainers.translation.supervised import new_network
+
+SENTENCE = "b a b"
+PLAIN = {"max_tokens": 2, "label_smoothing": 0.0, "precision": "float32", "alpha": 0.3}
+EXACT = PLAIN | {"preset": "sampled"}
+
+
+def words(language, text):
+    return train_tokenizer("moses", language, "word", False, 20, Counter(text.split()))
+
+
+def new_game(architecture, settings):
+    """Each model has vocabularies of its own, in another order."""
+    torch.manual_seed(0)
+    models = []
+    for source, target in (
+        (words("aa", "a b"), words("bb", "x")),
+        (words("bb", "w w x"), words("aa", "b b a")),
+    ):
+        shape = NMTSettings(
+            architecture=architecture, dim=8, feed_forward=8, encoder_layers=1, dropout=0
+        )
+        network = new_network(shape, len(source.pieces), len(target.pieces))
+        models.append(NativeModel(network, source, target))
+    tokenizer = words("bb", "v w x")
+    lm = LanguageModel(LMNetwork(LMShape(vocabulary=len(tokenizer.pieces), dim=8)), tokenizer)
+    return *models, lm, RoundTripGame(*(model.translator() for model in models), lm, settings)
+
+
+def token_log_probabilities(model, text, tokens, temperature=1.0, barred=()):
+    cpu = torch.device("cpu")
+    source = Tokens.of([[*model.source.encode(text), EOS]], cpu)
+    target = Tokens.of([[BOS, *tokens]], cpu)
+    logits = model.network(source, target, source.lengths[:, None].expand_as(target.ids))
+    logits = logits.index_fill(1, torch.tensor(barred, dtype=torch.long), -torch.inf) / temperature
+    return logits.log_softmax(dim=1)[range(len(tokens) + 1), [*tokens, EOS]]
+
+
+def enumerate_middles(forward, settings):
+    """Every middle with its chance. After two tokens the end is forced."""
+    barred = forward.target.unwritable()
+    free = [t for t in range(len(forward.target.pieces)) if t not in (*barred, EOS)]
+    middles = [list(m) for n in range(3) for m in itertools.product(free, repeat=n)]
+    each = (
+        token_log_probabilities(forward, SENTENCE, m, settings.temperature, barred) for m in middles
+    )
+    return middles, torch.stack([scores[:2].sum() for scores in each]).exp()
+
+
+@pytest.mark.parametrize("architecture", ["gru", "transformer"])
+@pytest.mark.parametrize(
+    "values",
+    [{}, {"baseline": False, "per_token": False, "temperature": 1.0}],
+    ids=["baseline", "plain"],
+)
+def test_both_gradients_equal_exact_enumeration(architecture, values):
+    settings = dual_settings(EXACT | values)
+    forward, backward, lm, game = new_game(architecture, settings)
+    middles, chances = enumerate_middles(forward, settings)
+    assert chances.sum().item() == pytest.approx(1, abs=1e-5)
+
+    rewards = []
+    for middle in middles:
+        text, reduce = (
+            forward.target.decode(middle),
+            torch.mean if settings.per_token else torch.sum,
+        )
+        tokens, labels = lm.teach([lm.tokenizer.encode(text)])
+        fluency = lm.network(tokens).log_softmax(dim=1)[range(len(labels)), labels].detach()
+        recovery = token_log_probabilities(backward, text, backward.target.encode(SENTENCE))
+        rewards.append(settings.alpha * reduce(fluency) + (1 - settings.alpha) * reduce(recovery))
+    expected_reward = chances @ torch.stack(rewards)
+
+    (trips,) = game.judge([SENTENCE], [[Hypothesis(m, 0.0, len(m) == 2) for m in middles]])
+    assert [trip.reward for trip in trips] == pytest.approx([r.item() for r in rewards], abs=1e-4)
+    for model, columns_of in (
+        (forward, lambda pair: forward_columns([pair], forward, settings)),
+        (backward, lambda pair: backward_columns([pair], [], backward, settings)),
+    ):
+        # The trainer's loss, averaged over every pair of samples that it could draw.
+        loss = 0
+        for i, j in itertools.combinations_with_replacement(range(len(trips)), 2):
+            if batch := {k: torch.tensor(v) for k, v in columns_of([trips[i], trips[j]]).items()}:
+                logits = teacher_forced(model.network, batch, settings)
+                chance = (chances[i] * chances[j]).item() * (1 + (i != j))
+                loss += chance * weighted_loss(logits, batch, model.target.unwritable(), settings)
+        parameters = list(model.network.parameters())
+        exact = torch.autograd.grad(expected_reward, parameters, retain_graph=True)
+        assert max(gradient.abs().max() for gradient in exact) > 1e-2
+        torch.testing.assert_close(
+            torch.autograd.grad(-loss, parameters), exact, atol=1e-4, rtol=1e-3
+        )
+
+
+@pytest.mark.parametrize("architecture", ["gru", "transformer"])
+def test_on_a_beam_the_better_middle_is_preferred_and_reconstructed_from(architecture):
+    settings = dual_settings(PLAIN)
+    forward, backward, _, game = new_game(architecture, settings)
+    beam = [Hypothesis(forward.target.encode(text), 0.0, text == "x x") for text in ("x", "x x")]
+    (trips,) = game.judge([SENTENCE], [beam])
+    worse, better = sorted(trips, key=lambda trip: trip.reward)
+    barred = forward.target.unwritable()
+    chances = [
+        token_log_probabilities(forward, SENTENCE, trip.tokens, barred=barred)[:2].sum()
+        for trip in (better, worse)
+    ]
+    recovery = token_log_probabilities(backward, better.text, backward.target.encode(SENTENCE))
+    for model, objective, columns in (
+        (
+            forward,
+            (better.reward - worse.reward) * (chances[0] - chances[1]) / 2,
+            forward_columns([trips], forward, settings),
+        ),
+        (
+            backward,
+            (1 - settings.alpha) * recovery.sum(),
+            backward_columns([trips], [], backward, settings),
+        ),
+    ):
+        batch = {key: torch.tensor(column) for key, column in columns.items()}
+        logits = teacher_forced(model.network, batch, settings)
+        loss = weighted_loss(logits, batch, model.target.unwritable(), settings)
+        parameters = list(model.network.parameters())
+        exact = torch.autograd.grad(objective, parameters)
+        assert max(gradient.abs().max() for gradient in exact) > 1e-3
+        torch.testing.assert_close(
+            torch.autograd.grad(-loss, parameters), exact, atol=1e-5, rtol=1e-3
+        )
+
+
+def test_the_game_samples_middles_as_often_as_the_gradient_assumes():
+    settings = dual_settings(EXACT | {"samples": 4000, "temperature": 2.0})
+    forward, _, _, game = new_game("gru", settings)
+    middles, chances = enumerate_middles(forward, settings)
+    (trips,) = game.play([SENTENCE], seed=0)
+    drawn = Counter(tuple(trip.tokens) for trip in trips)
+    shares = np.array([drawn[tuple(middle)] for middle in middles]) / len(trips)
+    assert shares == pytest.approx(chances.detach().numpy(), abs=0.025)
+    assert all(trip.capped == (len(trip.tokens) == 2) for trip in trips)

@@ -1,0 +1,225 @@
+"""The trainers, on a real Ray with the NMT server as an actor."""
+
+import json
+import os
+import shutil
+import signal
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import ray
+import torch
+import toy
+from ray import tune
+from ray.rllib.algorithms.algorithm import Algorithm
+
+from simultrans.cluster.session import ray_session
+from simultrans.data.sentences import Sentences
+from simultrans.errors import UserError
+from simultrans.nmt.loading import load_model
+from simultrans.nmt.search import translate_whole
+from simultrans.nmt.server import RemoteTranslator, serve
+from simultrans.policies.driver import drive
+from simultrans.policies.rules import WaitK
+from simultrans.policies.specs import load_policy
+from simultrans.recipes.steps import train_translator
+from simultrans.runs import Place, checkpoints
+from simultrans.trainers.policy.config import algorithm_config
+from simultrans.trainers.policy.settings import policy_settings
+from simultrans.trainers.policy.train import train_policy
+from simultrans.trainers.translation.settings import NMTSettings
+
+TRAIN, VALID, TEST = (
+    Sentences.of(*zip(*toy.pairs(size, seed), strict=True))
+    for seed, size in ((10, 150), (11, 30), (12, 60))
+)
+SOURCES = [source.split() for source in TEST.sources]
+QUICK = {
+    "env_runners": 0,
+    "envs_per_runner": 64,
+    "batch_size": 256,
+    "steps": 16_000,
+    "validate_every": 4000,
+    "learning_starts": 500,
+    "epsilon_steps": 6000,
+    "target_update": 256,
+    "layers": (64,),
+    "learning_rate": 0.005,
+    "warm_start": 0,
+}
+
+
+@pytest.fixture(scope="module")
+def server(toy_model):
+    with ray_session(cpus=2), serve(toy_model) as name:
+        yield name
+
+
+def train(server, run, train=TRAIN, **values):
+    settings = policy_settings(QUICK | values)
+    place = Place(run, settings.learner, f"policies/{settings.learner}")
+    train_policy(settings, server, train, VALID, place)
+    return load_policy(str(place.result))
+
+
+def behaviour(translator, policy):
+    """How often the output is right, how often the verb is written as soon as it is read, and how
+    long the words after the verb are held back."""
+    right, prompt, late = [], [], []
+    for machine, source, reference in zip(
+        drive(translator, policy, SOURCES), SOURCES, TEST.references, strict=True
+    ):
+        verb = next(i for i, word in enumerate(source, 1) if word in toy.VERBS)
+        right.append(" ".join(machine.words) == reference)
+        prompt.append(machine.delays[1] == verb)
+        late += [delay - t for t, delay in enumerate(machine.delays, 1) if t > verb]
+    first = np.mean([m.delays[0] for m in drive(translator, policy, SOURCES)])
+    return SimpleNamespace(
+        right=np.mean(right), prompt=np.mean(prompt), late=np.mean(late), first=first
+    )
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        # At a β of 0.1 guessing the verb nearly pays, and DQN explores enough to find that out.
+        {"learner": "dqn", "env_runners": 1, "wait_penalty": 0.06},
+        {"learner": "dqn", "phrases": True, "wait_penalty": 0.06},
+        {"learner": "pg", "baseline": "learned", "envs_per_runner": 24, "steps": 24_000},
+        {"learner": "pg", "baseline": "group", "reward": "bleu", "steps": 16_000},
+        {"learner": "ppo", "rollout_length": 16, "steps": 20_000},
+    ],
+    ids=["dqn", "dqn-phrases", "pg-learned", "pg-group", "ppo"],
+)
+def test_learns_to_wait_for_the_verb_and_only_there(server, translator, tmp_path, values):
+    learnt = behaviour(translator, train(server, tmp_path, **{"wait_penalty": 0.1} | values))
+    assert learnt.right >= 0.85 and learnt.prompt >= 0.85
+    # Keeping one word in hand throughout gives 0.73. A learned baseline sheds that the slowest.
+    assert learnt.first <= 1.2 and learnt.late <= (
+        0.6 if values.get("baseline") == "learned" else 0.3
+    )
+    assert behaviour(translator, WaitK(2)).right < 0.5, "A fixed lag as short on average cannot."
+
+
+def test_a_large_beta_buys_latency_with_quality(server, translator, tmp_path):
+    hasty = train(server, tmp_path, wait_penalty=1.0, reward_scale=1, steps=8000)
+    assert behaviour(translator, hasty).right < 0.5
+    verbs = [machine.delays[1] for machine in drive(translator, hasty, SOURCES)]
+    assert np.mean(verbs) < 2.5, "The verb is read after 4.5 words on average."
+
+
+def test_source_text_alone_and_a_warm_start_suffice(server, translator, tmp_path):
+    values = {"learner": "pg", "warm_start": 8000, "steps": 8000}
+    policy = train(server, tmp_path, Sentences.of(TRAIN.sources, None), **values)
+    learnt = behaviour(translator, policy)
+    assert learnt.right >= 0.85 and learnt.late <= 0.3
+
+
+def test_the_thesis_preset_is_table_6_3_and_learns(server, translator, tmp_path):
+    config = algorithm_config(
+        policy_settings({"preset": "thesis", "env_runners": 0}), server, TRAIN
+    )
+    algorithm = config.build_algo()
+    (optimizer,) = algorithm.learner_group._learner._optimizer_parameters
+    widths = [layer.out_features for layer in algorithm.policy().network.trunk[::2]]
+    algorithm.stop()
+    assert isinstance(optimizer, torch.optim.RMSprop) and optimizer.param_groups[0]["lr"] == 2.5e-4
+    assert widths == [512, 64] and config.gamma == 0.99 and config.td_error_loss_fn == "mse"
+    assert not config.double_q and not config.dueling and config.n_step == 1
+
+    values = {"preset": "thesis", "layers": (64,), "learning_rate": 1e-3, "batch_size": 128}
+    assert behaviour(translator, train(server, tmp_path, steps=10_000, **values)).right >= 0.8
+
+
+def test_checkpoints_restore_everywhere_and_need_no_unpickling_to_use(
+    server, translator, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    exported = train(server, tmp_path, env_runners=1, steps=2000, validate_every=1000)
+    saved = shutil.move(checkpoints(tmp_path / "checkpoints" / "dqn")[-1], "moved")
+    weights = load_policy(saved).network.state_dict()
+    assert exported.training["history"][-1]["steps"] >= 2000
+    assert list((tmp_path / "tensorboard" / "dqn").glob("events.*"))
+
+    restored = Algorithm.from_checkpoint(str(tmp_path / saved))
+    try:
+        assert restored.sampled >= 2000
+        torch.testing.assert_close(restored.policy().network.state_dict(), weights)
+        restored.train()
+        restored.restore_from_path(saved)  # Older than what the runner now holds.
+        for held in restored.env_runner_group.foreach_env_runner(
+            lambda runner: runner.module.network.state_dict()
+        ):
+            torch.testing.assert_close(held, weights)
+    finally:
+        restored.stop()
+    for pickled in (tmp_path / saved).rglob("*.pkl"):
+        pickled.unlink()
+    assert next(drive(translator, load_policy(saved), SOURCES)).words
+
+
+def test_a_plain_tuner_sets_beta_and_keeps_a_usable_checkpoint(server, tmp_path):
+    learner = "pg"  # The shipped example, which is tested too, uses DQN.
+    settings = policy_settings(QUICK | {"learner": learner, "validate_every": 1})
+    config = algorithm_config(settings, server, TRAIN, VALID)
+    config.env_config["wait_penalty"] = tune.grid_search([0.3])
+    run = tune.RunConfig(storage_path=tmp_path, stop={"training_iteration": 2}, verbose=0)
+    (result,) = tune.Tuner(config.algo_class, param_space=config, run_config=run).fit()
+    assert result.error is None and result.metrics["validation"]["BLEU"] > 0
+    policy = load_policy(result.checkpoint.path)
+    assert policy.family == learner and policy.training["settings"]["wait_penalty"] == 0.3
+
+
+def test_the_server_answers_as_a_local_translator_even_after_being_killed(server, translator):
+    remote = RemoteTranslator(server)
+    expected = [machine.words for machine in drive(translator, WaitK(2), SOURCES)]
+    assert [machine.words for machine in drive(remote, WaitK(2), SOURCES)] == expected
+    os.kill(ray.get(remote.actors[0].__ray_call__.remote(lambda self: os.getpid())), signal.SIGKILL)
+    assert [machine.words for machine in drive(remote, WaitK(2), SOURCES)] == expected
+    device = ray.get(remote.actors[0].statistics.remote())["device"]
+    assert device == ("cuda" if torch.cuda.is_available() else "cpu")
+    with pytest.raises(UserError, match="No NMT server named 'other'"):
+        RemoteTranslator("other")
+
+
+@pytest.mark.slow
+def test_two_workers_train_a_translator_through_ray_train(server, toy_corpus, tmp_path):
+    model = train_translator(toy_corpus, None, NMTSettings(**toy.NMT | {"workers": 2}), tmp_path)
+    found = translate_whole(load_model(model), TEST.sources)
+    assert np.mean([a == b for a, b in zip(found, TEST.references, strict=True)]) >= 0.85
+
+
+def test_a_recipe_runs_from_raw_text_to_a_report(server, tmp_path, cli):
+    (tmp_path / "text.csv").write_text(
+        "vf,en\n" + "".join(f"{source},{target}\n" for source, target in toy.pairs(1200, 1))
+    )
+    recipe = {
+        "pair": "vf-en",
+        "train": "text.csv",
+        "nmt": toy.NMT,
+        "policy": QUICK | {"steps": 2000},
+        "policies": {"dqn-a": {}, "dqn-b": {"seed": 1}, "pg": {}},
+    }
+    (tmp_path / "mine.yaml").write_text(json.dumps(recipe))
+    arguments = ["run", tmp_path / "mine.yaml", "--out", tmp_path / "run"]
+    first = cli(*arguments)
+    assert first.ok, first.error
+    run = tmp_path / "run"
+    assert set(json.loads((run / "manifest.json").read_text())["steps"]) == {
+        "model",
+        *(f"policies/{name}" for name in recipe["policies"]),
+    }
+    page = (run / "report.html").read_text()
+    assert "Spread over seeds" in page and "over confidence" in page and "Learning curves" in page
+    for stored in (*run.glob("policies/*/*.json"), *run.glob("eval/*.json"), run / "manifest.json"):
+        assert str(tmp_path) not in stored.read_text()
+
+    again = cli(*arguments)
+    assert again.out == first.out and again.err.count("already trained") == 4
+    assert "wait_penalty was 0.04, now 0.5" in cli(*arguments, "policy.wait_penalty=0.5").error
+
+
+def test_a_request_for_more_cpus_than_there_are_fails_at_once(server):
+    with pytest.raises(UserError, match="needs 999 CPUs"), ray_session(cpus=999):
+        pass
