@@ -85,7 +85,7 @@ def open_step(
 
 
 @dataclass(frozen=True)
-class Place:
+class RunPaths:
     """Where, in a run folder, one trainer writes."""
 
     run: Path

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import psutil
 
 
-class Row(NamedTuple):
+class Measurement(NamedTuple):
     measure: str
     value: float
     unit: str

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import torch
 
-from simultrans.bench.measure import Row
+from simultrans.bench.measure import Measurement
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.data.tokenizers import WORD_START
@@ -142,7 +142,7 @@ def _play(engine: Engine, sources: list[list[str]], streams: int) -> tuple[np.nd
         read = {i: n + 1 for i, n in read.items() if not heard[i][1]}
 
 
-def streaming(model: str, pair: str, sentences: Sentences, count: int) -> Iterator[Row]:
+def streaming(model: str, pair: str, sentences: Sentences, count: int) -> Iterator[Measurement]:
     """One stream takes a sixteenth of the `count` sentences that the many streams take."""
     sentences = sentences.select(sentences.complete()[:count])
 
@@ -170,17 +170,19 @@ def streaming(model: str, pair: str, sentences: Sentences, count: int) -> Iterat
                     ("p95", np.percentile(seconds, 95)),
                     ("mean", seconds.mean()),
                 ):
-                    yield Row(f"{label}: {statistic}", float(value) * 1e3, "CPU ms/word")
+                    yield Measurement(f"{label}: {statistic}", float(value) * 1e3, "CPU ms/word")
                 if streams > 1 and sentences.references:
-                    yield Row(label, corpus_bleu(found, sentences.references, False)[0], "BLEU")
+                    yield Measurement(
+                        label, corpus_bleu(found, sentences.references, False)[0], "BLEU"
+                    )
     for (name, streams), mean in means.items():
         for own in ("float32", "int8"):
             if name not in (own, "int8"):
                 label = f"speed of {own} over {name}, {streams} stream{'s' * (streams > 1)}"
-                yield Row(label, mean / means[own, streams], "ratio")
+                yield Measurement(label, mean / means[own, streams], "ratio")
 
 
-def endless(live: LiveTranslator, sentences: Sentences, words: int) -> Iterator[Row]:
+def endless(live: LiveTranslator, sentences: Sentences, words: int) -> Iterator[Measurement]:
     """One stream with no punctuation, capitals or line breaks: the sentences, over and over."""
     spoken = [[w for w in map(bare, s) if w] for s in sentences.split_sources(live.source_unit)]
     stream, flat = live.stream(), [word for sentence in spoken for word in sentence]
@@ -193,15 +195,17 @@ def endless(live: LiveTranslator, sentences: Sentences, words: int) -> Iterator[
             sizes.append(psutil.Process().memory_info().rss)
             say(f"Endless stream: {i + 1:,} words.")
     fifths = np.array_split(seconds, 5)
-    yield Row("endless stream", seconds.mean() * 1e3, "CPU ms/word")
-    yield Row("time per word, last fifth over first", fifths[-1].mean() / fifths[0].mean(), "ratio")
-    yield Row("memory after the last fifth over the first", sizes[-1] / sizes[0], "ratio")
-    yield Row("largest lag", lags.max(), "words")
+    yield Measurement("endless stream", seconds.mean() * 1e3, "CPU ms/word")
+    yield Measurement(
+        "time per word, last fifth over first", fifths[-1].mean() / fifths[0].mean(), "ratio"
+    )
+    yield Measurement("memory after the last fifth over the first", sizes[-1] / sizes[0], "ratio")
+    yield Measurement("largest lag", lags.max(), "words")
 
 
 def segmentation(
     whole: LiveTranslator, live: LiveTranslator, sentences: Sentences, run_on: int = 50
-) -> Iterator[Row]:
+) -> Iterator[Measurement]:
     """BLEU over passages of `run_on` sentences, as a stream's own sentences need not match them."""
     assert sentences.references is not None
     starts = range(0, len(sentences), run_on)
@@ -221,4 +225,6 @@ def segmentation(
     ):
         words = translator.push_many({translator.stream(): text for text in texts}, end=True)
         found = [" ".join(passage) for passage in words.values()]
-        yield Row(name, corpus_bleu(found, passages(sentences.references, " "), True)[0], "BLEU")
+        yield Measurement(
+            name, corpus_bleu(found, passages(sentences.references, " "), True)[0], "BLEU"
+        )

@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 import ray
 
-from simultrans.bench.measure import Row, Stopwatch, memory_by_process
+from simultrans.bench.measure import Measurement, Stopwatch, memory_by_process
 from simultrans.bench.stock import stock_config
 from simultrans.data.sentences import Sentences
 from simultrans.nmt.interface import Request
@@ -84,7 +84,7 @@ def _cost(algorithm: Any, advance: Callable[[], object], steps: int) -> Cost:
     return Cost(watch.cpu() / done, watch.wall() / done, (busy() - busy_before) / done)
 
 
-def sampling(bench: Bench) -> Iterator[Row]:
+def sampling(bench: Bench) -> Iterator[Measurement]:
     settings = bench.settings
     say("Sampling: a bare loop, through the actor, and with one call per env.")
     env = gymnasium.make_vec(
@@ -124,14 +124,14 @@ def sampling(bench: Bench) -> Iterator[Row]:
         watch = Stopwatch()
         steps = sample(max(bench.steps // 12, 1))
         default = watch.cpu() / steps
-    yield Row("sampling, bare in-process loop", bare * 1e6, "CPU µs/step")
-    yield Row("sampling, through the actor", ours * 1e6, "CPU µs/step")
-    yield Row("sampling, one call per env", default * 1e6, "CPU µs/step")
-    yield Row("sampling speed over the bare loop's", bare / ours, "ratio")
-    yield Row("sampling speed over one call per env", default / ours, "ratio")
+    yield Measurement("sampling, bare in-process loop", bare * 1e6, "CPU µs/step")
+    yield Measurement("sampling, through the actor", ours * 1e6, "CPU µs/step")
+    yield Measurement("sampling, one call per env", default * 1e6, "CPU µs/step")
+    yield Measurement("sampling speed over the bare loop's", bare / ours, "ratio")
+    yield Measurement("sampling speed over one call per env", default / ours, "ratio")
 
 
-def dqn(bench: Bench) -> Iterator[Row]:
+def dqn(bench: Bench) -> Iterator[Measurement]:
     costs = {}
     for name, stock in (("ours", None), ("stock", "vector_entry_point")):
         say(f"Training DQN: {name}.")
@@ -140,21 +140,25 @@ def dqn(bench: Bench) -> Iterator[Row]:
             cost = _cost(algorithm, algorithm.train, bench.steps)
             costs[name] = cost.cpu
             trained = algorithm.metrics.peek(_TRAINED, default=0)
-            yield Row(f"DQN, {name}", cost.cpu * 1e6, "CPU µs/step")
-            yield Row(f"DQN, {name}: in the translator", cost.server * 1e6, "CPU µs/step")
-            yield Row(f"DQN, {name}: replay ratio", trained / algorithm.sampled, "trained/sampled")
+            yield Measurement(f"DQN, {name}", cost.cpu * 1e6, "CPU µs/step")
+            yield Measurement(f"DQN, {name}: in the translator", cost.server * 1e6, "CPU µs/step")
+            yield Measurement(
+                f"DQN, {name}: replay ratio", trained / algorithm.sampled, "trained/sampled"
+            )
             scores = algorithm.validate()
-            yield Row(f"DQN, {name}: validation", scores["return"], "return")
-            yield Row(f"DQN, {name}: validation quality", scores["BLEU"], "BLEU")
-            yield Row(f"DQN, {name}: validation latency", scores["LAAL"], "LAAL")
+            yield Measurement(f"DQN, {name}: validation", scores["return"], "return")
+            yield Measurement(f"DQN, {name}: validation quality", scores["BLEU"], "BLEU")
+            yield Measurement(f"DQN, {name}: validation latency", scores["LAAL"], "LAAL")
             if not stock:
                 replay = algorithm.replay
                 values = len(replay) * replay.observations.shape[1]
-                yield Row("replay", replay.rows * replay.bytes_per_row / values, "bytes/value")
-    yield Row("DQN speed over stock RLlib's", costs["stock"] / costs["ours"], "ratio")
+                yield Measurement(
+                    "replay", replay.rows * replay.bytes_per_row / values, "bytes/value"
+                )
+    yield Measurement("DQN speed over stock RLlib's", costs["stock"] / costs["ours"], "ratio")
 
 
-def recovery(bench: Bench) -> Iterator[Row]:
+def recovery(bench: Bench) -> Iterator[Measurement]:
     say("Recovery: killing the server.")
     with serve(bench.model, bench.pair) as name:
         translator = RemoteTranslator(name)
@@ -162,10 +166,10 @@ def recovery(bench: Bench) -> Iterator[Row]:
         psutil.Process(pid).kill()
         watch = Stopwatch()
         translator.answer([Request(("a",))])
-        yield Row("from a server's death to its next answer", watch.wall(), "s")
+        yield Measurement("from a server's death to its next answer", watch.wall(), "s")
 
 
-def memory(bench: Bench) -> Iterator[Row]:
+def memory(bench: Bench) -> Iterator[Measurement]:
     """The caches and the buffer are sized to be full by the first reading."""
     say("Memory: a short run, and the same run at ten times the length.")
     short = bench.steps // 2
@@ -182,12 +186,12 @@ def memory(bench: Bench) -> Iterator[Row]:
     for (pid, name), ratio in growth.items():
         ours = name == "driver" or name.startswith(("ray::NMT", "ray::Array"))
         if ours or ratio == max(growth.values()):
-            yield Row(f"memory of {name}", readings[1][pid, name] / 1e6, "MB")
-            yield Row(f"memory of {name} at ten times the steps", ratio, "ratio")
-    yield Row("the most that any process grew", max(growth.values()), "ratio")
+            yield Measurement(f"memory of {name}", readings[1][pid, name] / 1e6, "MB")
+            yield Measurement(f"memory of {name} at ten times the steps", ratio, "ratio")
+    yield Measurement("the most that any process grew", max(growth.values()), "ratio")
 
 
-def scaling(bench: Bench) -> Iterator[Row]:
+def scaling(bench: Bench) -> Iterator[Measurement]:
     most, costs = bench.settings.envs_per_runner, {}
     shapes = [(1, envs, 1) for envs in (4, 32, 128) if envs < most]
     for runners, envs, servers in (*shapes, (1, most, 1), (2, most, 1), (2, most, 2)):
@@ -197,14 +201,16 @@ def scaling(bench: Bench) -> Iterator[Row]:
             envs_per_runner=envs, env_runners=runners, servers=servers
         ) as algorithm:
             cost = costs[runners, envs] = bench.collect(algorithm, min(bench.steps, 100 * envs))
-        yield Row(f"throughput, {name}", 1 / cost.wall, "steps/s")
-        yield Row(f"cost, {name}", cost.cpu * 1e6, "CPU µs/step")
+        yield Measurement(f"throughput, {name}", 1 / cost.wall, "steps/s")
+        yield Measurement(f"cost, {name}", cost.cpu * 1e6, "CPU µs/step")
     cost = costs[1, most]
-    yield Row("cost of a step in the server", cost.server * 1e6, "CPU µs")
-    yield Row("cost of a step elsewhere", (cost.cpu - cost.server) * 1e6, "CPU µs")
-    yield Row("cost of a call that the caches answer", _bare_call(bench) * 1e3, "CPU ms")
+    yield Measurement("cost of a step in the server", cost.server * 1e6, "CPU µs")
+    yield Measurement("cost of a step elsewhere", (cost.cpu - cost.server) * 1e6, "CPU µs")
+    yield Measurement("cost of a call that the caches answer", _bare_call(bench) * 1e3, "CPU ms")
     # A runner waits for its answer, and uses the server for that share of its time.
-    yield Row("runners that saturate a server (projected)", cost.cpu / cost.server, "runners")
+    yield Measurement(
+        "runners that saturate a server (projected)", cost.cpu / cost.server, "runners"
+    )
 
 
 def _bare_call(bench: Bench) -> float:

@@ -13,7 +13,7 @@ from simultrans.cli.tables import print_table
 from simultrans.errors import UserError
 
 if TYPE_CHECKING:
-    from simultrans.bench.measure import Row
+    from simultrans.bench.measure import Measurement
     from simultrans.data.sentences import Sentences
 
 
@@ -67,7 +67,7 @@ def bench(
     job = PolicyJob.plan("dqn", settings, model, info, train, valid)
     parts, rows = only or list(Part), []
 
-    def keep(found: Iterator["Row"]) -> None:
+    def keep(found: Iterator["Measurement"]) -> None:
         for row in found:
             say(f"  {row.measure}: {row.value:,.3f} {row.unit}")
             rows.append(row._replace(value=float(row.value))._asdict())
@@ -99,7 +99,7 @@ def bench(
 
 def _endless(
     model: str, pair: str, policy: str, train: "Sentences", test: "Sentences", words: int
-) -> Iterator["Row"]:
+) -> Iterator["Measurement"]:
     import tempfile
 
     from simultrans.bench.streaming import endless, segmentation

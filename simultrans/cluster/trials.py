@@ -15,12 +15,12 @@ import ray
 import torch
 from ray import tune
 
-from simultrans.cluster.checkpoint_store import borrowed, open_depot
+from simultrans.cluster.checkpoint_store import mirrored_paths, open_checkpoint_store
 from simultrans.cluster.session import environment
 from simultrans.errors import UserError
 from simultrans.process import tune_memory
 from simultrans.progress import say
-from simultrans.runs import Place
+from simultrans.runs import RunPaths
 from simultrans.trainers.loop import Report
 from simultrans.trainers.settings import RLSettings
 
@@ -32,7 +32,7 @@ class Trial(NamedTuple):
     name: str
     folder: str
     settings: RLSettings
-    train: Callable[[Place, Report], None]
+    train: Callable[[RunPaths, Report], None]
 
 
 class _Listener(tune.Callback):
@@ -44,9 +44,13 @@ def run_trials(trials: Sequence[Trial], run: Path, concurrent: int | None) -> di
     """Return what went wrong, by name. One trial's failure does not stop the others."""
     named = {trial.name: trial for trial in trials}
     resources = {trial.name: _bundles(trial.settings) for trial in trials}
-    with open_depot(run) as depot, tempfile.TemporaryDirectory() as storage, environment(_QUIET):
+    with (
+        open_checkpoint_store(run) as store,
+        tempfile.TemporaryDirectory() as storage,
+        environment(_QUIET),
+    ):
         trainable = tune.with_resources(
-            tune.with_parameters(_train, trials=named, depot=depot),
+            tune.with_parameters(_train, trials=named, store=store),
             lambda config: tune.PlacementGroupFactory(resources[config["name"]]),
         )
         tuner = tune.Tuner(
@@ -77,12 +81,12 @@ def _bundles(settings: RLSettings) -> list[dict[str, float]]:
     return [{"CPU": 1.0}] * (1 + settings.env_runners) + [learner] * settings.remote_learners
 
 
-def _train(config: dict[str, str], trials: dict[str, Trial], depot: ray.actor.ActorHandle) -> None:
+def _train(config: dict[str, str], trials: dict[str, Trial], store: ray.actor.ActorHandle) -> None:
     tune_memory()
     torch.set_num_threads(1)
     trial = trials[config["name"]]
     try:
-        with borrowed(depot, trial.name, trial.folder) as place:
-            trial.train(place, lambda scores, text: tune.report({**scores, "text": text}))
+        with mirrored_paths(store, trial.name, trial.folder) as paths:
+            trial.train(paths, lambda scores, text: tune.report({**scores, "text": text}))
     except UserError as error:  # Trying again would end the same way.
         tune.report({"text": f"{trial.name}: {error}"})

@@ -14,7 +14,7 @@ from simultrans.data.sentences import Sentences
 from simultrans.envs.task import Latency, Task
 from simultrans.evaluation.logs import read_log, write_log
 from simultrans.evaluation.scores import summarise
-from simultrans.evaluation.traces import Material, trace_policy
+from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.files import write_json, write_versioned
 from simultrans.nmt.interface import Translator
 from simultrans.policies.learned import LearnedPolicy
@@ -62,13 +62,13 @@ def evaluate(
         open_step(out, "evaluate", config, data),
         progress_bar("Evaluating", len(policies)) as show,
     ):
-        material, scores = Material.prepare(translator, sentences), []
+        evaluation_set, scores = EvaluationSet.prepare(translator, sentences), []
         for i, (name, policy) in enumerate(policies):
             show(i, name)
             slug = re.sub(r"[^A-Za-z0-9.-]+", "-", Path(name).name)[:60]
             folder = out / "logs" / f"{i:02d}-{slug}"
             if not folder.exists():
-                write_log(folder, trace_policy(translator, policy, material, settings.pacing))
+                write_log(folder, trace_policy(translator, policy, evaluation_set, settings.pacing))
             log = (folder / "instances.log").relative_to(out).as_posix()
             summary = summarise(read_log(folder), settings.lowercase, settings.task)
             scores.append({"policy": name, "log": log, "against": against, **summary})

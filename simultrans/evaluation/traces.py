@@ -13,7 +13,7 @@ from simultrans.policies.rules import Batch, Policy
 
 
 @dataclass(frozen=True)
-class Material:
+class EvaluationSet:
     """Sentences split into units. Missing references are the translator's full-sentence output."""
 
     sources: list[list[str]]
@@ -29,12 +29,15 @@ class Material:
 
 
 def trace_policy(
-    translator: Translator, policy: Policy, material: Material, pacing: Pacing = "read-write"
+    translator: Translator,
+    policy: Policy,
+    evaluation_set: EvaluationSet,
+    pacing: Pacing = "read-write",
 ) -> list[Trace]:
-    machines = drive(translator, policy, material.sources, pacing)
+    machines = drive(translator, policy, evaluation_set.sources, pacing)
     return [
         Trace(machine.index, source, len(source), machine.words, machine.delays, reference)
         for machine, source, reference in zip(
-            machines, material.sources, material.references, strict=True
+            machines, evaluation_set.sources, evaluation_set.references, strict=True
         )
     ]

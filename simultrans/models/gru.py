@@ -25,8 +25,8 @@ class GRUShape(Settings):
     dropout: float = 0.0
 
 
-def _carry_on(gru: GRU, x: Tensor, tokens: Tokens, part: int) -> Tensor:
-    return gru.carry_on(x, tokens.past[part][:, -1] if tokens.past else None, tokens.lengths)
+def _continue_from(gru: GRU, x: Tensor, tokens: Tokens, part: int) -> Tensor:
+    return gru.continue_from(x, tokens.past[part][:, -1] if tokens.past else None, tokens.lengths)
 
 
 class DecoderLayer(nn.Module):
@@ -66,7 +66,7 @@ class GRUTranslator(Seq2Seq):
     def encode(self, tokens: Tokens) -> Encoded:
         x = self._embed(self.source_embedding, tokens)
         if self.causal:
-            hidden = _carry_on(self.encoder, x, tokens, 0)
+            hidden = _continue_from(self.encoder, x, tokens, 0)
         else:
             packed = pack_padded_sequence(x, tokens.lengths.cpu(), True, enforce_sorted=False)
             hidden = pad_packed_sequence(self.encoder(packed)[0], batch_first=True)[0]
@@ -82,7 +82,7 @@ class GRUTranslator(Seq2Seq):
         outputs: list[Tensor] = []
         state, attended = [], []
         for i, layer in enumerate(self.decoder):
-            hidden = _carry_on(layer.gru, tokens.pad(outputs[-1]) if i else x, tokens, i)
+            hidden = _continue_from(layer.gru, tokens.pad(outputs[-1]) if i else x, tokens, i)
             attended.append(
                 (hidden @ keys[i].transpose(1, 2) * self.dim**-0.5 + unread).softmax(-1)
             )

@@ -57,7 +57,7 @@ class GRU(nn.GRU):
         self._packed = _pack(weights["weight_ih_l0"]), _pack(weights["weight_hh_l0"])
         self._biases = weights["bias_ih_l0"].detach(), weights["bias_hh_l0"].detach()
 
-    def carry_on(self, x: Tensor, hidden: Tensor | None, lengths: Tensor) -> Tensor:
+    def continue_from(self, x: Tensor, hidden: Tensor | None, lengths: Tensor) -> Tensor:
         """x: [B, T, inputs].  hidden: [B, size], or None to start afresh.  Returns [B, T, size],
         which past each row's length holds nothing of use."""
         from_input, from_hidden = self._packed

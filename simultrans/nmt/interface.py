@@ -31,7 +31,7 @@ class Request(NamedTuple):
     detail: Detail = Detail.WORDS
 
 
-class Word(NamedTuple):
+class Candidate(NamedTuple):
     text: str
     tokens: tuple[int, ...]
     probability: float
@@ -55,7 +55,7 @@ class Scalars(NamedTuple):
 
 
 class Answer(NamedTuple):
-    words: list[Word]
+    words: list[Candidate]
     scalars: Scalars | None = None
     # float16: encoder context, decoder context, last word's embedding, candidate's embedding.
     vectors: bytes = b""

@@ -23,7 +23,9 @@ class LanguageModel(NamedTuple):
     network: LMNetwork
     tokenizer: Tokenizer
 
-    def teach(self, sentences: Sequence[Sequence[int] | np.ndarray]) -> tuple[Tokens, Tensor]:
+    def teacher_forcing(
+        self, sentences: Sequence[Sequence[int] | np.ndarray]
+    ) -> tuple[Tokens, Tensor]:
         """The inputs, and the labels [N], that score each sentence with its end token."""
         device = self.network.embedding.weight.device
         labels = torch.tensor([token for ids in sentences for token in (*ids, EOS)], device=device)
@@ -34,7 +36,7 @@ class LanguageModel(NamedTuple):
         """Each sentence's log-probability, and its length in tokens with the end token."""
         ids, scores = [self.tokenizer.encode(text) for text in sentences], []
         for start in range(0, len(ids), _SENTENCES_PER_BATCH):
-            tokens, labels = self.teach(ids[start : start + _SENTENCES_PER_BATCH])
+            tokens, labels = self.teacher_forcing(ids[start : start + _SENTENCES_PER_BATCH])
             scores.append(sentence_log_probabilities(self.network(tokens), labels, tokens))
         return torch.cat(scores).cpu().numpy(), np.array([len(tokens) + 1 for tokens in ids])
 

@@ -27,9 +27,9 @@ Prefix = tuple[tuple[str, ...], tuple[int, ...], tuple[int, ...]]
 
 class Step(NamedTuple):
     best: int  # The likeliest next token.
-    opener: int  # The likeliest one that may begin a word here.
+    word_start: int  # The likeliest one that may begin a word here.
     best_probability: float
-    probability: float  # The opener's.
+    probability: float  # The word start's.
     margin: float
     entropy: float
     end_probability: float
@@ -189,12 +189,12 @@ class Stepper:
         log_sum = logits.amax(dim=1) - chances.amax(dim=1).log()
         top, best = _largest(logits.index_fill_(1, self._unwritable, -torch.inf))
         logits += self._barred.index_select(0, torch.tensor(situations, device=self.device))
-        first, opener = _largest(logits)
-        second = logits.scatter_(1, opener, -torch.inf).amax(dim=1, keepdim=True)
+        first, word_start = _largest(logits)
+        second = logits.scatter_(1, word_start, -torch.inf).amax(dim=1, keepdim=True)
         likeliest = (torch.cat([top, first, second], dim=1) - log_sum[:, None]).exp()
         columns = (
             best[:, 0],
-            opener[:, 0],
+            word_start[:, 0],
             likeliest[:, 0],
             likeliest[:, 1],
             likeliest[:, 1] - likeliest[:, 2],

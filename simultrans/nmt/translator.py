@@ -6,7 +6,7 @@ from functools import lru_cache
 import torch
 
 from simultrans.nmt.cache import LRU
-from simultrans.nmt.interface import END, Answer, Detail, Request, Scalars, Word
+from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request, Scalars
 from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.stepper import SENTENCE_MARKS, Prefix, Step, Stepper, unit_scale
 
@@ -69,7 +69,7 @@ class LocalTranslator:
         )
         step = yield prefix
         answer = Answer([])
-        while len(answer.words) < request.limit and step.opener != end:
+        while len(answer.words) < request.limit and step.word_start != end:
             first = step
             word, prefix, step = yield from self._word(prefix, first)
             if not word.text:
@@ -87,11 +87,11 @@ class LocalTranslator:
 
     def _word(
         self, prefix: Prefix, step: Step
-    ) -> Generator[Prefix, Step, tuple[Word, Prefix, Step]]:
+    ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step]]:
         """Decode up to the next word boundary. Also returns the prefix and the step there."""
         vocabulary, source = self._vocabulary, prefix[0]
         tokens: tuple[int, ...] = ()
-        token, probability = step.opener, step.probability
+        token, probability = step.word_start, step.probability
         while True:
             tokens += (token,)
             prefix = self._after(prefix, token)
@@ -101,9 +101,9 @@ class LocalTranslator:
                 break
             if token == vocabulary.end or vocabulary.starts_word(token):
                 # Some tokens spell nothing, such as a bare space or an unknown character.
-                if self._spell(tokens) or step.opener == vocabulary.end:
+                if self._spell(tokens) or step.word_start == vocabulary.end:
                     break
-                token = step.opener
+                token = step.word_start
             probability *= step.best_probability
 
         # A full stop before the end token would close the translation while the source runs on.
@@ -115,7 +115,7 @@ class LocalTranslator:
         )
         if premature and self._spell(tokens[:-1]):
             tokens = tokens[:-1]
-        return Word(self._spell(tokens), tokens, probability), prefix, step
+        return Candidate(self._spell(tokens), tokens, probability), prefix, step
 
     def _describe(self, answer: Answer, request: Request, first: Step, after: Step) -> Answer:
         word = answer.words[0]
@@ -132,8 +132,8 @@ class LocalTranslator:
         )
         if request.detail < Detail.VECTORS:
             return Answer(answer.words, scalars)
-        openers = filter(self._vocabulary.starts_word, reversed(request.target))
-        last = next(openers, self._vocabulary.start)
+        word_starts = filter(self._vocabulary.starts_word, reversed(request.target))
+        last = next(word_starts, self._vocabulary.start)
         vectors = first.contexts + self._embedding(last) + self._embedding(word.tokens[0])
         return Answer(answer.words, scalars, vectors)
 

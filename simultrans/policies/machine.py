@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Literal
 
-from simultrans.nmt.interface import END, Answer, Detail, Request, Word
+from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request
 
 Pacing = Literal["read-write", "thesis"]
 
@@ -46,7 +46,7 @@ class Machine:
         self.actions: list[Action] = []
         self.done = not source
         self.answer: Answer | None = None  # For the current state, once received.
-        self.passed_over: Word | None = None  # The candidate that the last WAIT turned down.
+        self.passed_over: Candidate | None = None  # The candidate that the last WAIT turned down.
         self._target: tuple[int, ...] = ()
         self._reads: tuple[int, ...] = ()
 
@@ -78,7 +78,7 @@ class Machine:
         return self.read - len(self.words)
 
     @property
-    def candidate(self) -> Word:
+    def candidate(self) -> Candidate:
         assert self.answer is not None, "The translator has not been asked about this state."
         return self.answer.words[0]
 
@@ -117,7 +117,7 @@ class Machine:
             self.read += 1
         self.answer = None
 
-    def _write(self, words: Sequence[Word]) -> None:
+    def _write(self, words: Sequence[Candidate]) -> None:
         for word in words:
             self.words.append(word.text)
             self.delays.append(self.read)

@@ -24,7 +24,7 @@ from simultrans.recipes import steps
 from simultrans.recipes.jobs import DualJob
 from simultrans.recipes.reading import BaseRecipe
 from simultrans.recipes.training import train_jobs
-from simultrans.runs import Place, check_step, open_step
+from simultrans.runs import RunPaths, check_step, open_step
 from simultrans.trainers.dual.inputs import MAX_SENTENCES, DualInputs
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings, system_settings
 from simultrans.trainers.translation.settings import LMSettings
@@ -68,8 +68,8 @@ def plan_jobs(
     models = []
     for direction in (languages, languages[::-1]):
         pair = "-".join(direction)
-        place = Place(out, f"{WARM_START}/{pair}", f"models/{WARM_START}/{pair}")
-        models.append(steps.train_translator(corpus, direction, nmt, out, address, place))
+        paths = RunPaths(out, f"{WARM_START}/{pair}", f"models/{WARM_START}/{pair}")
+        models.append(steps.train_translator(corpus, direction, nmt, out, address, paths))
     lms = []
     if any(isinstance(settings, DualSettings) for settings in systems.values()):
         for language, path in zip(languages, monolingual, strict=True):

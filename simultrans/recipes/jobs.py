@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.nmt.model import ModelInfo
-from simultrans.runs import Place
+from simultrans.runs import RunPaths
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings
 from simultrans.trainers.policy.settings import PolicySettings
@@ -68,10 +68,10 @@ class PolicyJob:
             "validation text": self.validation.digest(),
         }
 
-    def run(self, server: str, place: Place, report: "Report | None" = None) -> None:
+    def run(self, server: str, paths: RunPaths, report: "Report | None" = None) -> None:
         from simultrans.trainers.policy.train import train_policy
 
-        train_policy(self.settings, server, self.train, self.validation, place, report)
+        train_policy(self.settings, server, self.train, self.validation, paths, report)
 
 
 @dataclass(frozen=True)
@@ -101,15 +101,15 @@ class DualJob:
     def digests(self) -> dict[str, str]:
         return self.inputs.digests()
 
-    def run(self, server: str, place: Place, report: "Report | None" = None) -> None:
+    def run(self, server: str, paths: RunPaths, report: "Report | None" = None) -> None:
         if isinstance(self.settings, DualSettings):
             from simultrans.trainers.dual.train import train_dual
 
-            train_dual(self.settings, self.inputs, place, report)
+            train_dual(self.settings, self.inputs, paths, report)
         else:
             from simultrans.trainers.dual.rivals import train_rival
 
-            train_rival(self.inputs, self.settings, place)
+            train_rival(self.inputs, self.settings, paths)
 
 
 Job = PolicyJob | DualJob

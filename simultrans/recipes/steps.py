@@ -13,16 +13,16 @@ from simultrans.models.hardware import best_device
 from simultrans.nmt.interface import Translator
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
-from simultrans.runs import Place, open_step
+from simultrans.runs import RunPaths, open_step
 from simultrans.trainers.translation.language_model import LMTrainer
 from simultrans.trainers.translation.settings import LMSettings, NMTSettings
 from simultrans.trainers.translation.supervised import SupervisedTrainer
 
 
-def is_done(place: Place) -> bool:
+def is_done(paths: RunPaths) -> bool:
     """A result appears whole, so its folder is the proof."""
-    if done := place.result.is_dir() and any(place.result.iterdir()):
-        say(f"{place.result} is already trained.")
+    if done := paths.result.is_dir() and any(paths.result.iterdir()):
+        say(f"{paths.result} is already trained.")
     return done
 
 
@@ -32,24 +32,24 @@ def train_translator(
     settings: NMTSettings,
     run: Path,
     address: str | None = None,
-    place: Place | None = None,
+    paths: RunPaths | None = None,
 ) -> Path:
     """Train `run/model`, or resume or reuse it."""
-    direction, place = corpus.direction(pair), place or Place(run, "nmt", "model")
+    direction, paths = corpus.direction(pair), paths or RunPaths(run, "nmt", "model")
     corpus.sentences(direction, "valid", 1)
     config = {"pair": "-".join(direction), **settings.model_dump()}
-    with open_step(run, place.folder, config, {"corpus": corpus.fingerprint}):
-        if is_done(place):
-            return place.result
+    with open_step(run, paths.folder, config, {"corpus": corpus.fingerprint}):
+        if is_done(paths):
+            return paths.result
         if settings.workers == 1:
             device = best_device()
-            SupervisedTrainer.from_scratch(corpus, direction, settings, place, device).train()
+            SupervisedTrainer.from_scratch(corpus, direction, settings, paths, device).train()
         else:
             with ray_session(address, settings.workers, worker_logs=True):
                 from simultrans.cluster.workers import train_on_workers
 
-                train_on_workers(corpus, direction, settings, place)
-    return place.result
+                train_on_workers(corpus, direction, settings, paths)
+    return paths.result
 
 
 def train_lm(corpus: Corpus, language: str | None, settings: LMSettings, run: Path) -> Path:
@@ -59,11 +59,11 @@ def train_lm(corpus: Corpus, language: str | None, settings: LMSettings, run: Pa
         raise UserError(f"Give --language, one of those in {corpus.folder}: {corpus.languages}.")
     if not corpus.texts("valid", language, 1):
         raise UserError(f"{corpus.folder} has no validation text. Prepare it again with --valid.")
-    place = Place(run, f"lm-{language}", f"lm/{language}")
-    with open_step(run, place.folder, settings.model_dump(), {"corpus": corpus.fingerprint}):
-        if not is_done(place):
-            LMTrainer(corpus, language, settings, place, best_device()).train()
-    return place.result
+    paths = RunPaths(run, f"lm-{language}", f"lm/{language}")
+    with open_step(run, paths.folder, settings.model_dump(), {"corpus": corpus.fingerprint}):
+        if not is_done(paths):
+            LMTrainer(corpus, language, settings, paths, best_device()).train()
+    return paths.result
 
 
 def evaluate_run(

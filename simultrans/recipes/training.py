@@ -13,7 +13,7 @@ from simultrans.cluster.session import ray_session, usable_cpus
 from simultrans.progress import say
 from simultrans.recipes.jobs import Job, PolicyJob
 from simultrans.recipes.steps import is_done
-from simultrans.runs import Place, check_step, open_step
+from simultrans.runs import RunPaths, check_step, open_step
 from simultrans.trainers.settings import RLSettings
 
 
@@ -26,7 +26,7 @@ def train_jobs(jobs: Sequence[Job], run: Path, address: str | None = None) -> li
             if server is None and isinstance(job.settings, RLSettings):
                 server = stack.enter_context(_cluster(waiting, address))
             with open_step(run, job.folder, job.settings.model_dump(), job.digests()):
-                job.run(server or "", Place(run, job.name, job.folder))
+                job.run(server or "", RunPaths(run, job.name, job.folder))
     return [run / job.folder for job in jobs]
 
 
@@ -52,7 +52,7 @@ def sweep_jobs(
 def _unfinished(jobs: Sequence[Job], run: Path) -> list[Job]:
     for job in jobs:
         check_step(run, job.folder, job.settings.model_dump(), job.digests())
-    return [job for job in jobs if not is_done(Place(run, job.name, job.folder))]
+    return [job for job in jobs if not is_done(RunPaths(run, job.name, job.folder))]
 
 
 def _needs(settings: RLSettings, trial: bool) -> list[Need]:

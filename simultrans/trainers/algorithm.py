@@ -111,13 +111,13 @@ class BaseAlgorithm:
             "last checkpoint is intact. Lower the learning rate and train into a new --out."
         )
 
-    def on_runners(self, order: Callable[[Any], T]) -> list[T]:
+    def on_runners(self, task: Callable[[Any], T]) -> list[T]:
         """The results of the runners that live. RLlib would take an error, such as a dead
         server, for the runner's own death, so it comes back as a value and is raised here."""
 
         def guarded(runner: Any) -> T | Exception:
             try:
-                return order(runner)
+                return task(runner)
             except UserError as error:
                 return error
 

@@ -14,7 +14,7 @@ from simultrans.errors import UserError
 from simultrans.files import Bundle, read_versioned, write_versioned
 from simultrans.nmt.server import RESTART_REMARK
 from simultrans.progress import muted, progress_bar, say
-from simultrans.runs import Place, checkpoints, new_checkpoint
+from simultrans.runs import RunPaths, checkpoints, new_checkpoint
 from simultrans.trainers.settings import RLSettings
 
 History = list[dict[str, float]]
@@ -22,7 +22,11 @@ Report = Callable[[dict[str, float], str], None]  # Given a validation's scores,
 
 
 def train_to_end(
-    config: Any, settings: RLSettings, place: Place, report: Report | None, from_zero: bool = False
+    config: Any,
+    settings: RLSettings,
+    paths: RunPaths,
+    report: Report | None,
+    from_zero: bool = False,
 ) -> tuple[Path, History]:
     """Return the export with the best validation score, and every validation.
 
@@ -32,8 +36,8 @@ def train_to_end(
     with muted(RESTART_REMARK):
         algorithm = config.build_algo()
     try:
-        with SummaryWriter(place.tensorboard) as board:
-            loop = _Loop(algorithm, settings, place, board, report or (lambda _, text: say(text)))
+        with SummaryWriter(paths.tensorboard) as board:
+            loop = _Loop(algorithm, settings, paths, board, report or (lambda _, text: say(text)))
             if from_zero and not loop.history:
                 loop.record(algorithm.validate())
             loop.run()
@@ -41,7 +45,7 @@ def train_to_end(
         raise UserError("A learner died. Run the command again to resume.") from None
     finally:
         algorithm.stop()
-    return checkpoints(place.checkpoints)[-1] / "best", loop.history
+    return checkpoints(paths.checkpoints)[-1] / "best", loop.history
 
 
 class _Loop:
@@ -49,17 +53,17 @@ class _Loop:
         self,
         algorithm: Any,
         settings: RLSettings,
-        place: Place,
+        paths: RunPaths,
         board: SummaryWriter,
         report: Report,
     ) -> None:
-        self.algorithm, self.settings, self.place = algorithm, settings, place
+        self.algorithm, self.settings, self.paths = algorithm, settings, paths
         self.board, self.report = board, report
         self.history: History = []
-        for latest in checkpoints(place.checkpoints)[-1:]:
+        for latest in checkpoints(paths.checkpoints)[-1:]:
             self.history = read_versioned(latest / "progress.json", "checkpoint")["history"]
             algorithm.restore_from_path(latest)
-            say(f"{place.name}: resuming from step {algorithm.sampled:,}.")
+            say(f"{paths.name}: resuming from step {algorithm.sampled:,}.")
         self.started = time.monotonic() - (self.history[-1]["seconds"] if self.history else 0)
 
     @property
@@ -70,7 +74,7 @@ class _Loop:
 
     def run(self) -> None:
         algorithm, steps, patience = self.algorithm, self.settings.steps, self.settings.patience
-        with progress_bar(f"Training {self.place.name}", steps) as show:
+        with progress_bar(f"Training {self.paths.name}", steps) as show:
             while algorithm.sampled < steps and not (patience and self.since_best >= patience):
                 result = algorithm.train()
                 episode_return = self._log(result)
@@ -84,15 +88,15 @@ class _Loop:
         for key, value in scores.items():
             self.board.add_scalar(f"validation/{key}", value, step)
         self.history.append({"steps": step, "seconds": time.monotonic() - self.started, **scores})
-        earlier = checkpoints(self.place.checkpoints)
-        with new_checkpoint(self.place.checkpoints, step) as folder:
+        earlier = checkpoints(self.paths.checkpoints)
+        with new_checkpoint(self.paths.checkpoints, step) as folder:
             algorithm.save_to_path(folder)
             best = earlier[-1] / "best" if self.since_best else folder / algorithm.exported
             Bundle.of(best).write(folder / "best")
             write_versioned(folder / "progress.json", "checkpoint", {"history": self.history})
         self.board.flush()
-        self.place.saved()
-        text = f"{self.place.name}, step {step:,}: validation {algorithm.describe(scores)}"
+        self.paths.saved()
+        text = f"{self.paths.name}, step {step:,}: validation {algorithm.describe(scores)}"
         self.report(self.history[-1], text)
 
     def _log(self, result: dict[str, Any]) -> float | None:

@@ -27,7 +27,7 @@ from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.nmt.server import RemoteTranslator, serve
 from simultrans.trainers.policy.config import algorithm_config
-from simultrans.trainers.policy.runner import Order
+from simultrans.trainers.policy.runner import SampleRequest
 from simultrans.trainers.policy.settings import policy_settings
 
 ROOT = Path(__file__).parents[2]
@@ -166,7 +166,7 @@ def test_training_outlives_a_server_a_runner_and_a_node(cluster, toy_model):
         assert all(s["calls"] > 0 for s in ray.get([s.statistics.remote() for s in servers]))
 
         # The same order twice, with a server killed in the middle of the second.
-        order = Order(algorithm._weights(), (1,), None, 0.5)
+        order = SampleRequest(algorithm._weights(), (1,), None, 0.5)
         victim = pid_of(servers[0])
 
         def play(runner, kills):

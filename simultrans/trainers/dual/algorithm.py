@@ -26,7 +26,7 @@ from simultrans.trainers.dual.gradients import backward_columns, forward_columns
 from simultrans.trainers.dual.inputs import DualInputs, reverse
 from simultrans.trainers.dual.learner import FINITE, DualLearner, TranslatorModule
 from simultrans.trainers.dual.runner import SPACE, RoundTripRunner
-from simultrans.trainers.dual.sampler import Dealer
+from simultrans.trainers.dual.sampler import GameSampler
 from simultrans.trainers.dual.settings import DualSettings, dual_settings
 from simultrans.trainers.translation.supervised import validation_bleu
 
@@ -92,17 +92,17 @@ class DualLearning(BaseAlgorithm, Algorithm):
         self.settings: DualSettings = self.config.settings
         inputs: DualInputs = self.config.inputs
         self._models = models = {pair: inputs.model(pair) for pair in inputs.models}
-        self._dealers = {
-            pair: Dealer(inputs, model, models[reverse(pair)], self.settings)
+        self._samplers = {
+            pair: GameSampler(inputs, model, models[reverse(pair)], self.settings)
             for pair, model in models.items()
         }
         self._watched: dict[str, list[float]] = defaultdict(list)  # Since the last validation.
 
     def training_step(self) -> None:
         played = self.sampled
-        for side, (pair, dealer) in enumerate(self._dealers.items()):
+        for side, (pair, sampler) in enumerate(self._samplers.items()):
             rng = np.random.default_rng([self.settings.seed, played, side])
-            sentences, bilingual = dealer.deal(played, rng)
+            sentences, bilingual = sampler.sample(played, rng)
             if not (games := self._play(pair, sentences, int(rng.integers(2**31)))):
                 return  # Every runner is being restarted.
             backward = self._models[reverse(pair)]
@@ -118,13 +118,13 @@ class DualLearning(BaseAlgorithm, Algorithm):
         if self.config.num_env_runners:
             weights = ray.put(weights)
 
-        def order(runner: RoundTripRunner) -> list[list[Trip]]:
+        def play(runner: RoundTripRunner) -> list[list[Trip]]:
             runner.load(ray.get(weights) if runner.worker_index else weights)
             share = runners.index(runner.worker_index)
             mine = sentences[share :: len(runners)]
             return runner.sample(pair=pair, sentences=mine, seed=seed + share)
 
-        return [game for games in self.on_runners(order) for game in games]
+        return [game for games in self.on_runners(play) for game in games]
 
     def _watch(self, pair: str, games: list[list[Trip]]) -> None:
         trips = [trip for game in games for trip in game]

@@ -18,7 +18,7 @@ from simultrans.models.layers import freeze
 from simultrans.nmt.folder import NativeModel, describe_model
 from simultrans.nmt.search import search
 from simultrans.progress import say
-from simultrans.runs import Place
+from simultrans.runs import RunPaths
 from simultrans.trainers.dual.inputs import DualInputs, reverse
 from simultrans.trainers.dual.settings import RivalSettings
 from simultrans.trainers.translation.supervised import Examples, SupervisedTrainer
@@ -26,13 +26,13 @@ from simultrans.trainers.translation.supervised import Examples, SupervisedTrain
 _NEGLIGIBLE_WEIGHT = 0.05
 
 
-def train_rival(inputs: DualInputs, settings: RivalSettings, place: Place) -> None:
-    """Write both directions under `place.result`, each from its best round."""
+def train_rival(inputs: DualInputs, settings: RivalSettings, paths: RunPaths) -> None:
+    """Write both directions under `paths.result`, each from its best round."""
     rounds: dict[str, list[Path]] = {pair: [] for pair in inputs.models}
     for number in range(1, max(settings.rounds, 1) + 1):
         for pair in inputs.models:
-            name = f"{place.name}/round-{number}/{pair}"
-            here = Place(place.run, name, f"checkpoints/{name}/model")
+            name = f"{paths.name}/round-{number}/{pair}"
+            here = RunPaths(paths.run, name, f"checkpoints/{name}/model")
             if not here.result.exists():
                 _train_round(
                     inputs, pair, settings.model_copy(update={"seed": settings.seed + number}), here
@@ -41,7 +41,7 @@ def train_rival(inputs: DualInputs, settings: RivalSettings, place: Place) -> No
             # The other direction learns from this model at once, not a round later.
             if settings.rounds > 1:
                 inputs = replace(inputs, models=inputs.models | {pair: Bundle.of(here.result)})
-    with atomic(place.result) as scratch:
+    with atomic(paths.result) as scratch:
         for pair, folders in rounds.items():
             records = [describe_model(folder)["training"] for folder in folders]
             best = np.argmax([max(epoch["BLEU"] for epoch in r["history"]) for r in records])
@@ -53,7 +53,7 @@ def train_rival(inputs: DualInputs, settings: RivalSettings, place: Place) -> No
             NativeModel.load(folders[best]).save(scratch / pair, training)
 
 
-def _train_round(inputs: DualInputs, pair: str, settings: RivalSettings, place: Place) -> None:
+def _train_round(inputs: DualInputs, pair: str, settings: RivalSettings, paths: RunPaths) -> None:
     started, model = time.monotonic(), inputs.model(pair, settings.dropout)
     model.network.to(best_device())
     sources, targets = (
@@ -72,7 +72,7 @@ def _train_round(inputs: DualInputs, pair: str, settings: RivalSettings, place: 
         np.array(weights, np.float32),
     )
     validation = inputs.validation_for(pair, settings.validation_sentences)
-    trainer = SupervisedTrainer(model, examples, validation, settings, place)
+    trainer = SupervisedTrainer(model, examples, validation, settings, paths)
     trainer.progress.seconds += time.monotonic() - started  # Translating is part of the cost.
     trainer.train()
 

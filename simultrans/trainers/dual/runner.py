@@ -49,7 +49,7 @@ class RoundTripRunner(EnvRunner, Checkpointable):
             freeze(game.forward.network)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return {}  # The learner has the weights, and they come with every order.
+        return {}  # The learner has the weights, and they come with every game.
 
     def set_state(self, state: dict[str, Any]) -> None:
         """See `get_state`."""

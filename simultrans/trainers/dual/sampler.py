@@ -11,7 +11,7 @@ from simultrans.trainers.translation.prefixes import Example, PrefixBatcher
 _REACH = 0.1  # Bilingual pairs come from this far either side in the ranking by length.
 
 
-class Dealer:
+class GameSampler:
     """For the games that start in one language. A batch holds sentences of like length, and follows
     from the seed and the count played, so a resumed run goes on where it was."""
 
@@ -31,7 +31,7 @@ class Dealer:
         self.batcher = PrefixBatcher(*backward, settings.prefix_share, settings.max_wait)
         self._epoch, self._order = -1, np.arange(0)
 
-    def deal(self, played: int, rng: np.random.Generator) -> tuple[list[str], list[Example]]:
+    def sample(self, played: int, rng: np.random.Generator) -> tuple[list[str], list[Example]]:
         """`played` counts the sentences of both languages. The pairs are for the backward model."""
         size = self.settings.batch_size
         bilingual = min(round(size * self.settings.bilingual_share(played)), size - 1)

@@ -2,7 +2,7 @@
 
 from simultrans.files import atomic
 from simultrans.nmt.folder import NativeModel, describe_model
-from simultrans.runs import Place
+from simultrans.runs import RunPaths
 from simultrans.trainers.dual.algorithm import dual_config
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.settings import DualSettings
@@ -10,14 +10,14 @@ from simultrans.trainers.loop import Report, train_to_end
 
 
 def train_dual(
-    settings: DualSettings, inputs: DualInputs, place: Place, report: Report | None = None
+    settings: DualSettings, inputs: DualInputs, paths: RunPaths, report: Report | None = None
 ) -> None:
     """Export the pair of models with the best mean validation BLEU."""
     config = dual_config(settings, inputs)
-    best, history = train_to_end(config, settings, place, report, from_zero=True)
+    best, history = train_to_end(config, settings, paths, report, from_zero=True)
     # The two are trained together, so each is charged half.
     cost = {key: history[-1][key] / 2 for key in ("seconds", "tokens")}
-    with atomic(place.result) as scratch:
+    with atomic(paths.result) as scratch:
         for pair in inputs.models:
             training = describe_model(best / pair)["training"] | cost | {"history": history}
             NativeModel.load(best / pair).save(scratch / pair, training)

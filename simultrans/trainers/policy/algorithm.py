@@ -11,14 +11,14 @@ from torch import nn
 from simultrans.data.sentences import Sentences
 from simultrans.envs.task import Task
 from simultrans.evaluation.scores import summarise
-from simultrans.evaluation.traces import Material, trace_policy
+from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.models.policy import PolicyNetwork, PolicyShape
 from simultrans.nmt.model import ModelInfo
 from simultrans.nmt.server import RemoteTranslator
 from simultrans.policies.features import Observer
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.trainers.algorithm import BaseAlgorithm
-from simultrans.trainers.policy.runner import Order, Rollout
+from simultrans.trainers.policy.runner import Rollout, SampleRequest
 
 
 class PolicyOptions:
@@ -47,7 +47,7 @@ def register_optimizer(learner: Any, module_id: str, config: Any) -> None:
 class PolicyAlgorithm(BaseAlgorithm):
     exported, criterion = "policy", "return"
     learner_name: str
-    _material: Material | None = None
+    _evaluation_set: EvaluationSet | None = None
 
     @property
     def task(self) -> Task:
@@ -69,9 +69,11 @@ class PolicyAlgorithm(BaseAlgorithm):
     def validate(self) -> dict[str, float]:
         """Score the greedy policy on the validation sentences, just as `evaluate` would."""
         translator = self._translator()
-        if self._material is None:
-            self._material = Material.prepare(translator, self.config.validation_sentences)
-        traces = trace_policy(translator, self.policy(), self._material)
+        if self._evaluation_set is None:
+            self._evaluation_set = EvaluationSet.prepare(
+                translator, self.config.validation_sentences
+            )
+        traces = trace_policy(translator, self.policy(), self._evaluation_set)
         scores = summarise(traces, lowercase=True, task=self.task)
         return {key: scores[key] or 0.0 for key in ("return", "BLEU", "LAAL", "DAL", "waits")}
 
@@ -109,8 +111,8 @@ class PolicyAlgorithm(BaseAlgorithm):
 
     def collect(self, length: int | None, epsilon: float | None, repeats: int = 1) -> list[Rollout]:
         seed, oracle = (self.config.seed or 0, self.sampled), self.sampled < self.config.warm_start
-        order = Order(self._weights(), seed, length, epsilon, repeats, oracle)
-        rollouts: list[Rollout] = self.on_runners(lambda runner: runner.collect(order))
+        request = SampleRequest(self._weights(), seed, length, epsilon, repeats, oracle)
+        rollouts: list[Rollout] = self.on_runners(lambda runner: runner.collect(request))
         steps = sum(int(rollout.valid.sum()) for rollout in rollouts)
         self.count(steps, [value for rollout in rollouts for value in rollout.returns])
         return rollouts

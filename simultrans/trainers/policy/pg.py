@@ -103,7 +103,7 @@ class SimulPG(PolicyAlgorithm, Algorithm):
         returns = returns_to_go(rollout.rewards * self.config.reward_scale, self.config.gamma)
         columns = {
             Columns.OBS: rollout.observations[:-1][valid].astype(np.float32),
-            Columns.ACTIONS: rollout.taught[valid],
+            Columns.ACTIONS: rollout.labels[valid],
             Columns.VALUE_TARGETS: returns[valid],
             _IMITATE: np.full(valid.sum(), imitate),
         }

@@ -12,7 +12,7 @@ _STRAY = 0.1
 
 
 @dataclass(frozen=True)
-class Order:
+class SampleRequest:
     """What to sample. It carries the weights, so no runner can act on stale ones."""
 
     weights: dict[str, np.ndarray]
@@ -30,7 +30,7 @@ class Rollout:
     rewards: np.ndarray
     terminated: np.ndarray
     valid: np.ndarray  # False where a slot was between episodes.
-    taught: np.ndarray  # The oracle's actions in a warm start; otherwise those taken.
+    labels: np.ndarray  # The oracle's actions in a warm start; otherwise those taken.
     returns: list[float]  # Of the episodes that ended: BLEU less the latency cost.
     runner: int = 0
 
@@ -39,22 +39,22 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
     _observation: np.ndarray | None = None
     _between: np.ndarray
 
-    def collect(self, order: Order) -> Rollout:
+    def collect(self, request: SampleRequest) -> Rollout:
         env = self.env.unwrapped
-        self.module.set_state(order.weights)
-        rng = np.random.default_rng([*order.seed, self.worker_index or 0])
+        self.module.set_state(request.weights)
+        rng = np.random.default_rng([*request.seed, self.worker_index or 0])
         # Held back until the rollout is whole, so that a failed one is never carried on from.
         observation, self._observation = self._observation, None
-        if observation is None or order.length is None:
-            seed, options = int(rng.integers(2**31)), {"repeats": order.repeats}
+        if observation is None or request.length is None:
+            seed, options = int(rng.integers(2**31)), {"repeats": request.repeats}
             observation, _ = env.reset(seed=seed, options=options)
             self._between = np.zeros(env.num_envs, bool)
 
         observations, returns = [observation.astype(np.float16)], []
         steps: list[tuple[np.ndarray, ...]] = []
-        while len(steps) < order.length if order.length else not self._between.all():
-            taught = env.oracle_actions() if order.oracle else None
-            actions = self._choose(observation, order.epsilon, taught, rng)
+        while len(steps) < request.length if request.length else not self._between.all():
+            labels = env.oracle_actions() if request.oracle else None
+            actions = self._choose(observation, request.epsilon, labels, rng)
             observation, rewards, terminated, _, infos = env.step(actions)
             observations.append(observation.astype(np.float16))
             steps.append(
@@ -63,27 +63,27 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
                     rewards,
                     terminated,
                     ~self._between,
-                    actions if taught is None else taught,
+                    actions if labels is None else labels,
                 )
             )
             self._between = terminated
             returns += _returns(infos)
         self._observation = observation
-        actions, rewards, terminated, valid, taught = map(np.stack, zip(*steps, strict=True))
+        actions, rewards, terminated, valid, labels = map(np.stack, zip(*steps, strict=True))
         seen, runner = np.stack(observations), self.worker_index or 0
-        return Rollout(seen, actions, rewards, terminated, valid, taught, returns, runner)
+        return Rollout(seen, actions, rewards, terminated, valid, labels, returns, runner)
 
     @torch.inference_mode()
     def _choose(
         self,
         observation: np.ndarray,
         epsilon: float | None,
-        taught: np.ndarray | None,
+        labels: np.ndarray | None,
         rng: np.random.Generator,
     ) -> np.ndarray:
         scores = self.module.network(torch.from_numpy(observation))[0].numpy()
-        if taught is not None:
-            best, epsilon = taught, _STRAY
+        if labels is not None:
+            best, epsilon = labels, _STRAY
         elif epsilon is None:
             return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
         else:

@@ -18,7 +18,7 @@ from simultrans.files import read_versioned, write_versioned
 from simultrans.models.hardware import mixed_precision
 from simultrans.nmt.folder import load_weights, save_weights
 from simultrans.progress import progress_bar, say
-from simultrans.runs import Place, checkpoints, new_checkpoint
+from simultrans.runs import RunPaths, checkpoints, new_checkpoint
 from simultrans.trainers.translation.settings import EpochSettings
 
 
@@ -46,10 +46,10 @@ class EpochTrainer(ABC):
     larger_is_better = True
 
     def __init__(
-        self, network: nn.Module, lengths: np.ndarray, settings: EpochSettings, place: Place
+        self, network: nn.Module, lengths: np.ndarray, settings: EpochSettings, paths: RunPaths
     ) -> None:
         """`lengths` are the tokens that each example is trained on."""
-        self.network, self.lengths, self.settings, self.place = network, lengths, settings, place
+        self.network, self.lengths, self.settings, self.paths = network, lengths, settings, paths
         self.device = next(network.parameters()).device
         parallel = distributed.is_available() and distributed.is_initialized()
         self.rank = distributed.get_rank() if parallel else 0
@@ -81,7 +81,7 @@ class EpochTrainer(ABC):
         settings, progress = self.settings, self.progress
         total = settings.epochs * self.steps_per_epoch
         started = time.monotonic() - progress.seconds
-        with progress_bar(f"Training {self.place.name}", total) as show:
+        with progress_bar(f"Training {self.paths.name}", total) as show:
             while progress.step < total and not self._stalled():
                 epoch, done = divmod(progress.step, self.steps_per_epoch)
                 for indices in self._batches(epoch)[done:]:
@@ -100,7 +100,7 @@ class EpochTrainer(ABC):
                         if validated or progress.step % settings.checkpoint_steps == 0:
                             self._save(improved=validated and self.best["epoch"] == epoch + 1)
         if self.rank == 0:
-            load_weights(self.network, checkpoints(self.place.checkpoints)[-1] / "best.safetensors")
+            load_weights(self.network, checkpoints(self.paths.checkpoints)[-1] / "best.safetensors")
             self._export({"settings": settings.model_dump(), **asdict(progress)})
 
     def _batches(self, epoch: int) -> list[np.ndarray]:
@@ -146,10 +146,10 @@ class EpochTrainer(ABC):
             score[0] = self._score()
             self.network.train()
             say(
-                f"{self.place.name}, epoch {epoch}: loss {loss:.2f}, "
+                f"{self.paths.name}, epoch {epoch}: loss {loss:.2f}, "
                 f"validation {self.metric} {score[0]:.1f}"
             )
-            with SummaryWriter(self.place.tensorboard) as board:
+            with SummaryWriter(self.paths.tensorboard) as board:
                 board.add_scalar("train/loss", loss, self.progress.step)
                 board.add_scalar(f"validation/{self.metric}", score[0], self.progress.step)
         if self.world > 1:
@@ -157,8 +157,8 @@ class EpochTrainer(ABC):
         self.progress.history.append({"epoch": epoch, "loss": loss, self.metric: score[0]})
 
     def _save(self, improved: bool) -> None:
-        earlier = checkpoints(self.place.checkpoints)
-        with new_checkpoint(self.place.checkpoints, self.progress.step) as folder:
+        earlier = checkpoints(self.paths.checkpoints)
+        with new_checkpoint(self.paths.checkpoints, self.progress.step) as folder:
             save_weights(self.network, folder / "model.safetensors")
             # Given a path, torch would report a full disk as a RuntimeError of its own.
             state = io.BytesIO()
@@ -169,10 +169,10 @@ class EpochTrainer(ABC):
                 best = earlier[-1] / "best.safetensors"
             (folder / "best.safetensors").write_bytes(best.read_bytes())
             write_versioned(folder / "progress.json", "checkpoint", asdict(self.progress))
-        self.place.saved()
+        self.paths.saved()
 
     def _resume(self) -> None:
-        for folder in checkpoints(self.place.checkpoints)[-1:]:
+        for folder in checkpoints(self.paths.checkpoints)[-1:]:
             self.progress = Progress(**read_versioned(folder / "progress.json", "checkpoint"))
             load_weights(self.network, folder / "model.safetensors")
             state = torch.load(folder / "optimizer.pt", self.device, weights_only=True)

@@ -9,7 +9,7 @@ from simultrans.data.corpus import Corpus
 from simultrans.models.language import LMNetwork, LMShape
 from simultrans.models.loss import cross_entropy
 from simultrans.nmt.language_model import LanguageModel
-from simultrans.runs import Place
+from simultrans.runs import RunPaths
 from simultrans.trainers.translation.epochs import EpochTrainer
 from simultrans.trainers.translation.settings import LMSettings
 
@@ -22,7 +22,7 @@ class LMTrainer(EpochTrainer):
         corpus: Corpus,
         language: str,
         settings: LMSettings,
-        place: Place,
+        paths: RunPaths,
         device: torch.device,
     ) -> None:
         tokenizer, self.sentences = corpus.tokenizer(language), corpus.tokens("train", language)
@@ -31,14 +31,14 @@ class LMTrainer(EpochTrainer):
         torch.manual_seed(settings.seed)
         network = LMNetwork(LMShape(vocabulary=len(tokenizer.pieces), **sizes)).to(device)
         self.model = LanguageModel(network, tokenizer)
-        super().__init__(network, self.sentences.lengths + 1, settings, place)
+        super().__init__(network, self.sentences.lengths + 1, settings, paths)
 
     def _loss(self, indices: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
-        tokens, labels = self.model.teach([self.sentences[i].tolist() for i in indices])
+        tokens, labels = self.model.teacher_forcing([self.sentences[i].tolist() for i in indices])
         return cross_entropy(self._forward(tokens), labels, 0.0)
 
     def _score(self) -> float:
         return self.model.perplexity(self.validation)
 
     def _export(self, training: dict[str, Any]) -> None:
-        self.model.save(self.place.result, training)
+        self.model.save(self.paths.result, training)

@@ -14,7 +14,7 @@ from simultrans.models.base import Seq2Seq, Tokens, padded
 Ids = Sequence[int] | np.ndarray
 
 
-class Batch(NamedTuple):
+class PrefixBatch(NamedTuple):
     source: Tokens
     target: Tokens
     visible: Tensor  # [B, T]
@@ -32,9 +32,9 @@ class Example(NamedTuple):
         return cls(next(ended), next(ended), np.full(len(target) + 1, len(source) + 1))
 
 
-def collate(examples: Sequence[Example], device: torch.device) -> Batch:
+def collate(examples: Sequence[Example], device: torch.device) -> PrefixBatch:
     sources, labels, visible = zip(*examples, strict=True)
-    return Batch(
+    return PrefixBatch(
         Tokens.of(sources, device),
         Tokens.of([np.concatenate([[BOS], tokens[:-1]]) for tokens in labels], device),
         padded(visible, device, fill=1),
@@ -54,7 +54,7 @@ class PrefixBatcher:
 
     def __call__(
         self, pairs: Sequence[tuple[Ids, Ids]], rng: np.random.Generator, whole: Sequence[bool] = ()
-    ) -> Batch:
+    ) -> PrefixBatch:
         """`whole` marks the pairs that are never put on a path."""
         examples = [
             Example.whole(*pair) if whole and whole[i] else self.example(*pair, rng)

@@ -17,7 +17,7 @@ from simultrans.models.transformer import Transformer, TransformerShape
 from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.search import translate_whole
-from simultrans.runs import Place
+from simultrans.runs import RunPaths
 from simultrans.trainers.translation.epochs import EpochTrainer
 from simultrans.trainers.translation.prefixes import PrefixBatcher
 from simultrans.trainers.translation.settings import NMTSettings, TuningSettings
@@ -72,12 +72,12 @@ class SupervisedTrainer(EpochTrainer):
         examples: Examples,
         validation: Sentences,
         settings: TuningSettings,
-        place: Place,
+        paths: RunPaths,
     ) -> None:
         self.model, self.examples, self.validation = model, examples, validation
         self.label_smoothing = settings.label_smoothing
         self.batcher = PrefixBatcher(*model, settings.prefix_share, settings.max_wait)
-        super().__init__(model.network.train(), examples.targets.lengths + 1, settings, place)
+        super().__init__(model.network.train(), examples.targets.lengths + 1, settings, paths)
 
     @classmethod
     def from_scratch(
@@ -85,7 +85,7 @@ class SupervisedTrainer(EpochTrainer):
         corpus: Corpus,
         pair: Sequence[str],
         settings: NMTSettings,
-        place: Place,
+        paths: RunPaths,
         device: torch.device,
     ) -> Self:
         source, target = (corpus.tokenizer(language) for language in pair)
@@ -93,7 +93,7 @@ class SupervisedTrainer(EpochTrainer):
         network = new_network(settings, len(source.pieces), len(target.pieces)).to(device)
         examples = Examples(corpus.tokens("train", pair[0]), corpus.tokens("train", pair[1]))
         validation = corpus.sentences(pair, "valid", settings.validation_sentences)
-        return cls(NativeModel(network, source, target), examples, validation, settings, place)
+        return cls(NativeModel(network, source, target), examples, validation, settings, paths)
 
     def _loss(self, indices: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
         examples = self.examples
@@ -112,4 +112,4 @@ class SupervisedTrainer(EpochTrainer):
         return validation_bleu(self.model.translator(), self.validation)
 
     def _export(self, training: dict[str, Any]) -> None:
-        self.model.save(self.place.result, training)
+        self.model.save(self.paths.result, training)

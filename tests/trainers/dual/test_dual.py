@@ -17,10 +17,10 @@ from simultrans.errors import UserError
 from simultrans.nmt.language_model import LanguageModel
 from simultrans.nmt.loading import load_model
 from simultrans.recipes.steps import train_translator
-from simultrans.runs import Place, checkpoints
+from simultrans.runs import RunPaths, checkpoints
 from simultrans.trainers.dual.algorithm import dual_config
 from simultrans.trainers.dual.inputs import DualInputs
-from simultrans.trainers.dual.sampler import Dealer
+from simultrans.trainers.dual.sampler import GameSampler
 from simultrans.trainers.dual.settings import dual_settings
 from simultrans.trainers.dual.train import train_dual
 from simultrans.trainers.translation.settings import NMTSettings
@@ -109,8 +109,8 @@ def test_a_language_model_learns_its_languages_order(dual_run, cli, tmp_path):
 
 def test_batches_start_half_bilingual_and_land_on_the_floor(dual_run):
     models = [dual_run.inputs.model(pair) for pair in PAIRS]
-    dealer = Dealer(dual_run.inputs, *models, dual_settings(toy.DUAL | {"prefix_share": 1.0}))
-    dealt = [dealer.deal(played, np.random.default_rng(0)) for played in (0, 240, 3000)]
+    sampler = GameSampler(dual_run.inputs, *models, dual_settings(toy.DUAL | {"prefix_share": 1.0}))
+    dealt = [sampler.sample(played, np.random.default_rng(0)) for played in (0, 240, 3000)]
     assert [(len(mono), len(pairs)) for mono, pairs in dealt] == [(20, 20), (26, 14), (32, 8)]
     assert any(example.visible[0] < len(example.source) for example in dealt[0][1]), "Prefix paths."
 
@@ -200,12 +200,12 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(
 ):
     values = {"optimizer": "sgd", "backward_rate": 1e30, "anneal": False, "validate_every": 1000}
     values["search"] = search
-    place = Place(tmp_path, "dual", "models/dual")
+    paths = RunPaths(tmp_path, "dual", "models/dual")
     with pytest.raises(UserError, match="diverged"):
-        train_dual(dual_settings(BRIEF | values), dual_run.inputs, place)
-    kept = load_model(checkpoints(place.checkpoints)[-1] / "models/vf-en").network
+        train_dual(dual_settings(BRIEF | values), dual_run.inputs, paths)
+    kept = load_model(checkpoints(paths.checkpoints)[-1] / "models/vf-en").network
     assert (
-        all(values.isfinite().all() for values in kept.parameters()) and not place.result.exists()
+        all(values.isfinite().all() for values in kept.parameters()) and not paths.result.exists()
     )
 
 

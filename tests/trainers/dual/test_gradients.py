@@ -89,7 +89,7 @@ def test_both_gradients_equal_exact_enumeration(architecture, values):
             forward.target.decode(middle),
             torch.mean if settings.per_token else torch.sum,
         )
-        tokens, labels = lm.teach([lm.tokenizer.encode(text)])
+        tokens, labels = lm.teacher_forcing([lm.tokenizer.encode(text)])
         fluency = lm.network(tokens).log_softmax(dim=1)[range(len(labels)), labels].detach()
         recovery = token_log_probabilities(backward, text, backward.target.encode(SENTENCE))
         rewards.append(settings.alpha * reduce(fluency) + (1 - settings.alpha) * reduce(recovery))

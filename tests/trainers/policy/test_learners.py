@@ -24,7 +24,7 @@ from simultrans.policies.driver import drive
 from simultrans.policies.rules import WaitK
 from simultrans.policies.specs import load_policy
 from simultrans.recipes.steps import train_translator
-from simultrans.runs import Place, checkpoints
+from simultrans.runs import RunPaths, checkpoints
 from simultrans.trainers.policy.config import algorithm_config
 from simultrans.trainers.policy.settings import policy_settings
 from simultrans.trainers.policy.train import train_policy
@@ -58,9 +58,9 @@ def server(toy_model):
 
 def train(server, run, train=TRAIN, **values):
     settings = policy_settings(QUICK | values)
-    place = Place(run, settings.learner, f"policies/{settings.learner}")
-    train_policy(settings, server, train, VALID, place)
-    return load_policy(str(place.result))
+    paths = RunPaths(run, settings.learner, f"policies/{settings.learner}")
+    train_policy(settings, server, train, VALID, paths)
+    return load_policy(str(paths.result))
 
 
 def behaviour(translator, policy):
