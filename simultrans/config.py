@@ -1,6 +1,5 @@
 """Frozen, typed settings, built from YAML and KEY=VALUE overrides."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -16,19 +15,6 @@ class Settings(BaseModel):
 
 
 S = TypeVar("S", bound=Settings)
-
-
-def parse_language(code: str) -> str:
-    if not re.fullmatch(r"[a-z]\w*", code.lower()):
-        raise UserError(f"'{code}' is not a language. Give a code such as en.")
-    return code.lower()
-
-
-def parse_pair(pair: str) -> tuple[str, str]:
-    match = re.fullmatch(r"([a-z]\w*)-([a-z]\w*)", pair.lower())
-    if not match or match[1] == match[2]:
-        raise UserError(f"'{pair}' is not a language pair. Give two different codes, as in en-de.")
-    return match[1], match[2]
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -16,7 +16,7 @@ import torch
 from simultrans.data.tokenizers import train_tokenizer
 from simultrans.models.layers import freeze
 from simultrans.models.policy import PolicyNetwork, PolicyShape
-from simultrans.nmt.model import native_model
+from simultrans.nmt.backends.native import native_model
 from simultrans.policies.features import Observer
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.trainers.translation.settings import NMTSettings

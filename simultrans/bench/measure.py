@@ -1,10 +1,17 @@
 """Rows of results, and the CPU time and memory of a family of processes."""
 
+import json
+import os
+import subprocess
+import sys
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import psutil
+
+from simultrans.errors import UserError
 
 
 class Measurement(NamedTuple):
@@ -47,3 +54,20 @@ def memory_by_process() -> dict[tuple[int, str], int]:
             name = "driver" if process == psutil.Process() else process.name()
             sizes[process.pid, name] = info.rss - getattr(info, "shared", 0)
     return sizes
+
+
+def run_probe(checkout: Path | None, **job: Any) -> dict[str, Any]:
+    """Run `probe.py` on this release, or on another's checkout."""
+    script = Path(__file__).with_name("probe.py")
+    variables = os.environ | {"PYTHONPATH": str((checkout or script.parents[2]).resolve())}
+    done = subprocess.run(
+        [sys.executable, "-P", script],
+        input=json.dumps(job),
+        env=variables,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        reason = done.stderr.strip().rpartition("\n")[2]
+        raise UserError(f"The benchmark failed on {checkout or 'this release'}: {reason}")
+    return json.loads(done.stdout.splitlines()[-1])

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -16,7 +17,7 @@ import numpy as np
 import psutil
 import ray
 
-from simultrans.bench.measure import Measurement, Stopwatch, memory_by_process
+from simultrans.bench.measure import Measurement, Stopwatch, memory_by_process, run_probe
 from simultrans.bench.stock import stock_config
 from simultrans.data.sentences import Sentences
 from simultrans.nmt.interface import Request
@@ -47,6 +48,8 @@ class Bench:
     train: Sentences
     validation: Sentences
     steps: int
+    prompt: str | None = None
+    baseline: Path | None = None  # A checkout of another release.
 
     @contextmanager
     def algorithm(self, stock: str | None = None, **changes: Any) -> Iterator[Any]:
@@ -54,7 +57,12 @@ class Bench:
         settings = self.settings.model_copy(update={"validate_every": 10**12, **changes})
         logging.getLogger("ray.rllib").setLevel(logging.ERROR)
         with serve(
-            self.model, self.pair, servers=settings.servers, cache_mb=settings.cache_mb
+            self.model,
+            self.pair,
+            prompt=self.prompt,
+            precision=settings.precision,
+            servers=settings.servers,
+            cache_mb=settings.cache_mb,
         ) as name:
             config = algorithm_config(settings, name, self.train, self.validation)
             with muted(RESTART_REMARK):
@@ -92,6 +100,8 @@ def sampling(bench: Bench) -> Iterator[Measurement]:
         settings.envs_per_runner,
         model=bench.model,
         pair=bench.pair,
+        prompt=bench.prompt,
+        precision=settings.precision,
         sources=bench.train,
         **settings.task,
     )
@@ -156,11 +166,28 @@ def dqn(bench: Bench) -> Iterator[Measurement]:
                     "replay", replay.rows * replay.bytes_per_row / values, "bytes/value"
                 )
     yield Measurement("DQN speed over stock RLlib's", costs["stock"] / costs["ours"], "ratio")
+    if bench.baseline:
+        say("Training DQN: the baseline release, with its own defaults.")
+        texts = {"train": bench.train, "validation": bench.validation}
+        settings = schedule | {"validate_every": 10**12, "seed": bench.settings.seed}
+        found = run_probe(
+            bench.baseline,
+            kind="dqn",
+            model=bench.model,
+            pair=bench.pair,
+            settings=settings | {"wait_penalty": bench.settings.wait_penalty},
+            **{name: [text.sources, text.references] for name, text in texts.items()},
+        )
+        yield Measurement("DQN, baseline", found["seconds"] * 1e6, "CPU µs/step")
+        yield Measurement("DQN, baseline: validation", found["return"], "return")
+        yield Measurement(
+            "DQN speed over the baseline's", found["seconds"] / costs["ours"], "ratio"
+        )
 
 
 def recovery(bench: Bench) -> Iterator[Measurement]:
     say("Recovery: killing the server.")
-    with serve(bench.model, bench.pair) as name:
+    with serve(bench.model, bench.pair, prompt=bench.prompt) as name:
         translator = RemoteTranslator(name)
         pid = ray.get(translator.actors[0].__ray_call__.remote(lambda _: os.getpid()))
         psutil.Process(pid).kill()
@@ -214,7 +241,7 @@ def scaling(bench: Bench) -> Iterator[Measurement]:
 
 
 def _bare_call(bench: Bench) -> float:
-    with serve(bench.model, bench.pair) as name:
+    with serve(bench.model, bench.pair, prompt=bench.prompt) as name:
         translator, requests = RemoteTranslator(name), [Request(("a",))]
         translator.answer(requests)
         watch = Stopwatch()

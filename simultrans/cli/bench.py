@@ -24,6 +24,9 @@ class Part(StrEnum):
     MEMORY = "memory"
     SCALING = "scaling"
     STREAMING = "streaming"
+    GENERAL = "general"
+    LONG_LINE = "long-line"
+    BUSY = "busy"
     ENDLESS = "endless"
 
 
@@ -33,22 +36,30 @@ _ON_RAY = (Part.SAMPLING, Part.DQN, Part.RECOVERY, Part.MEMORY, Part.SCALING)
 def bench(
     model: options.Model,
     pair: options.Pair = None,
+    prompt: options.Prompt = None,
     corpus: Annotated[
         Path | None, options.file_option("A prepared corpus. Default: the shipped sentences.")
     ] = None,
+    source: Annotated[
+        Path | None, options.file_option("Text for the live parts. Default: the corpus's test set.")
+    ] = None,
+    reference: Annotated[Path | None, options.file_option("Its translations.")] = None,
+    baseline: Annotated[
+        Path | None, options.file_option("A checkout of another release, to measure as well.")
+    ] = None,
     only: Annotated[list[Part] | None, typer.Option(help="Repeatable. Default: all.")] = None,
     steps: Annotated[int, typer.Option(min=200, help="Env steps for each case on Ray.")] = 24_000,
-    sentences: Annotated[int, typer.Option(min=1, help="Sentences for 'streaming'.")] = 256,
+    sentences: Annotated[int, typer.Option(min=1, help="Sentences for the live parts.")] = 256,
     words: Annotated[int, typer.Option(min=5, help="Words for 'endless'.")] = 100_000,
     policy: Annotated[str, typer.Option(help="The policy for 'endless'.")] = "wait-k:3",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     overrides: options.Overrides = None,
 ) -> None:
     """Measure speed and memory, beside RLlib's defaults and the usual ways of streaming."""
-    from simultrans.config import parse_pair
     from simultrans.data.corpus import Corpus
+    from simultrans.data.languages import parse_pair
     from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
-    from simultrans.nmt.loading import load_model
+    from simultrans.nmt.loading import open_model
     from simultrans.progress import say
     from simultrans.recipes.jobs import PolicyJob
     from simultrans.trainers.policy.settings import default_preset, policy_settings
@@ -56,7 +67,13 @@ def bench(
     settings = policy_settings(options.settings_from(None, overrides), default_preset(model))
     if settings.learner != "dqn" or settings.env_runners != 1:
         raise UserError("The benchmarks are of DQN with one env runner. Leave those keys out.")
-    info = load_model(model, pair).info
+    if baseline and not (baseline / "simultrans" / "__init__.py").is_file():
+        raise UserError(f"{baseline} is not a checkout of simultrans. Make one with git worktree.")
+    opened = open_model(model, pair, prompt)
+    info, parts = opened.info, only or [p for p in Part if opened.pretrained or p != Part.GENERAL]
+    if Part.GENERAL in parts and not opened.pretrained:
+        raise UserError("The general back ends run Hugging Face models. Give one as --model.")
+    del opened
     train = test = Sentences.read(SAMPLE_SENTENCES, None)
     valid = None
     if corpus:
@@ -65,7 +82,9 @@ def bench(
             for split in ("train", "valid", "test")
         )
     job = PolicyJob.plan("dqn", settings, model, info, train, valid)
-    parts, rows = only or list(Part), []
+    if source:
+        test = Sentences.read(source, reference)
+    rows = []
 
     def keep(found: Iterator["Measurement"]) -> None:
         for row in found:
@@ -82,15 +101,25 @@ def bench(
         with ray_session("local", cpus=2):
             from simultrans.bench import training
 
-            case = training.Bench(model, info.pair, settings, job.train, job.validation, steps)
+            case = training.Bench(
+                model, info.pair, settings, job.train, job.validation, steps, prompt, baseline
+            )
             for part in on_ray:
                 keep(getattr(training, part)(case))
-    if Part.STREAMING in parts:
-        from simultrans.bench.streaming import streaming
+    from simultrans.bench import busy, streaming
 
-        keep(streaming(model, info.pair, test, sentences))
+    chosen = test.select(test.complete()[:sentences])
+    live = streaming.Case(model, info.pair, prompt, chosen, baseline)
+    for part, measure in (
+        (Part.STREAMING, streaming.streaming),
+        (Part.GENERAL, streaming.general),
+        (Part.LONG_LINE, streaming.long_line),
+        (Part.BUSY, busy.busy),
+    ):
+        if part in parts:
+            keep(measure(live))
     if Part.ENDLESS in parts:
-        keep(_endless(model, info.pair, options.local_name(policy), train, test, words))
+        keep(_endless(model, info.pair, prompt, options.local_name(policy), train, test, words))
     if as_json:
         print(json.dumps(rows, indent=2, ensure_ascii=False))
     else:
@@ -98,16 +127,24 @@ def bench(
 
 
 def _endless(
-    model: str, pair: str, policy: str, train: "Sentences", test: "Sentences", words: int
+    model: str,
+    pair: str,
+    prompt: str | None,
+    policy: str,
+    train: "Sentences",
+    test: "Sentences",
+    words: int,
 ) -> Iterator["Measurement"]:
     import tempfile
 
-    from simultrans.bench.streaming import endless, segmentation
+    from simultrans.bench.endless import endless, segmentation
     from simultrans.live.session import LiveTranslator
 
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "text").write_text("\n".join(train.sources), "utf-8")
-        live = LiveTranslator(model, policy, pair, sentences=Path(scratch, "text"))
+        live = LiveTranslator(model, policy, pair, prompt=prompt, sentences=Path(scratch, "text"))
     yield from endless(live, train, words)
     if test.references:
-        yield from segmentation(LiveTranslator(model, policy, pair, segment=False), live, test)
+        yield from segmentation(
+            LiveTranslator(model, policy, pair, prompt=prompt, segment=False), live, test
+        )

@@ -47,12 +47,18 @@ def out_option(help: str) -> Any:
 Model = Annotated[
     str,
     typer.Option(
-        help="A model folder, or a Hugging Face name or folder (T5, Marian).",
+        help="A model folder, or a Hugging Face name or folder.",
         callback=local_name,
     ),
 ]
 Pair = Annotated[
     str | None, typer.Option(help="Source and target, as in en-de. A model folder knows its own.")
+]
+Prompt = Annotated[
+    str | None,
+    typer.Option(
+        help="For a model with no language tags, as in 'Translate German to English: {text}'."
+    ),
 ]
 Out = Annotated[Path, out_option("The folder or URI to write. The same command resumes there.")]
 Corpus = Annotated[Path, file_option("A folder that 'prepare' wrote.")]

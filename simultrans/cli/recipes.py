@@ -62,7 +62,7 @@ def quickstart(
     print_scores(outcome.scores)
     print("\nThe learned policy at work (each word read, then the words committed):")
     example = outcome.example
-    for read, word in enumerate(example.source, 1):
+    for read, word in enumerate(recipe.EXAMPLE.split(), 1):
         written = (
             w for w, delay in zip(example.words, example.delays, strict=True) if delay == read
         )

@@ -22,11 +22,13 @@ def evaluate(
         options.file_option("Its translations. Without them, the score is agreement with batch."),
     ] = None,
     pair: options.Pair = None,
+    prompt: options.Prompt = None,
     lowercase: Lowercase = False,
     overrides: options.Overrides = None,
 ) -> None:
     """Score policies for quality and latency, and write logs and a report."""
-    from simultrans.config import build, parse_pair
+    from simultrans.config import build
+    from simultrans.data.languages import parse_pair
     from simultrans.data.sentences import Sentences
 
     languages = parse_pair(pair) if pair else ("source", "reference")
@@ -35,15 +37,15 @@ def evaluate(
     from simultrans.cluster.storage import shown
     from simultrans.evaluation import evaluate as evaluation
     from simultrans.evaluation.report import write_report
-    from simultrans.nmt.loading import load_translator
+    from simultrans.nmt.loading import Translators
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
 
     values = {"lowercase": lowercase} | options.settings_from(None, overrides)
     settings = build(evaluation.EvaluationSettings, values)
     policies = [(spec, load_policy(options.local_name(spec), settings.seed)) for spec in policy]
-    translator = load_translator(model, pair, int8=settings.int8)
-    print_scores(evaluation.evaluate(translator, policies, sentences, settings, out))
+    translators = Translators(model, pair, prompt, settings.run_precision)
+    print_scores(evaluation.evaluate(translators, policies, sentences, settings, out))
     say(f"Report: {shown(write_report(out))}")
 
 

@@ -36,9 +36,10 @@ def prepare(
     overrides: options.Overrides = None,
 ) -> None:
     """Filter and tokenise raw text into a Parquet corpus."""
-    from simultrans.config import build, parse_language, parse_pair
+    from simultrans.config import build
     from simultrans.data import prepare as preparation
     from simultrans.data.catalog import corpus_files
+    from simultrans.data.languages import parse_language, parse_pair
     from simultrans.progress import say
 
     if bool(pair) == bool(language):
@@ -63,8 +64,9 @@ def train_nmt(
     overrides: options.Overrides = None,
 ) -> None:
     """Train a translator that is good at prefixes."""
-    from simultrans.config import build, parse_pair, take_preset
+    from simultrans.config import build, take_preset
     from simultrans.data.corpus import Corpus
+    from simultrans.data.languages import parse_pair
     from simultrans.trainers.translation.settings import NMT_PRESETS, NMTSettings
 
     values = take_preset(options.settings_from(config, overrides, preset), NMT_PRESETS)
@@ -79,6 +81,7 @@ def train_policy(
     model: options.Model,
     out: options.Out,
     pair: options.Pair = None,
+    prompt: options.Prompt = None,
     corpus: Annotated[Path | None, options.file_option("A folder that 'prepare' wrote.")] = None,
     source: Annotated[
         Path | None, options.file_option("Or source text, a sentence a line.")
@@ -107,10 +110,10 @@ def train_policy(
     if valid_reference and not valid_source:
         raise UserError("--valid-reference needs --valid-source.")
 
-    from simultrans.config import parse_pair
     from simultrans.data.corpus import Corpus
+    from simultrans.data.languages import parse_pair
     from simultrans.data.sentences import Sentences
-    from simultrans.nmt.loading import load_model
+    from simultrans.nmt.loading import open_model
     from simultrans.recipes.jobs import PolicyJob
     from simultrans.recipes.training import train_jobs
     from simultrans.trainers.policy.settings import default_preset, policy_settings
@@ -118,7 +121,7 @@ def train_policy(
     values = options.settings_from(config, overrides, preset)
     has_references = len(Corpus(corpus).languages) == 2 if corpus else reference is not None
     settings = policy_settings(values, default_preset(model), "", name, has_references)
-    info = load_model(model, pair).info
+    info = open_model(model, pair, prompt).info
     languages = parse_pair(info.pair)
     validation = Sentences.read(valid_source, valid_reference, languages) if valid_source else None
     if source:

@@ -57,6 +57,7 @@ def translate(
         Path | None, options.file_argument("[FILE]", "The source text. Default: standard input.")
     ] = None,
     pair: options.Pair = None,
+    prompt: options.Prompt = None,
     policy: Annotated[
         str | None,
         typer.Option(help=f"{options.POLICY_HELP} Default: batch, or wait-k:3 for a stream."),
@@ -91,9 +92,10 @@ def translate(
         float,
         typer.Option(min=0, help="Stream: seconds of silence that end a sentence; 0 for none."),
     ] = 2.0,
-    int8: Annotated[
-        bool, typer.Option("--int8", help="Quantise the model, for speed on a CPU.")
-    ] = False,
+    precision: Annotated[
+        str, typer.Option(help="auto, float32, int8 (on a CPU), bfloat16 or float16.")
+    ] = "auto",
+    int8: Annotated[bool, typer.Option("--int8", help="The same as --precision int8.")] = False,
     beam: Annotated[int, typer.Option(min=1, help="The beam's width. Batch policy only.")] = 1,
     temperature: Annotated[
         float, typer.Option(min=0, help="Above 0, sample. Batch policy only.")
@@ -113,10 +115,11 @@ def translate(
     if lag is not None:
         policy = str(_dialled(Path(policy), lag))
     path = None if file is None or str(file) == "-" else file
+    loading: dict[str, Any] = {"prompt": prompt, "precision": "int8" if int8 else precision}
     if not live:
-        return _translate_lines(model, pair, policy, path, format, int8, beam, temperature, seed)
+        return _translate_lines(model, pair, policy, path, format, loading, beam, temperature, seed)
     settings: dict[str, Any] = {"max_lag": max_lag, "max_words": max_words, "sentences": sentences}
-    settings |= {"segment": segment and stream, "int8": int8, "seed": seed}
+    settings |= {"segment": segment and stream, "seed": seed, **loading}
     _translate_live(model, pair, policy, path, format, input, silence, settings)
 
 
@@ -164,7 +167,7 @@ def _translate_lines(
     policy: str,
     path: Path | None,
     format: Format,
-    int8: bool,
+    loading: dict[str, Any],
     beam: int,
     temperature: float,
     seed: int,
@@ -183,7 +186,8 @@ def _translate_lines(
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
 
-    chosen, translator = load_policy(policy, seed), load_translator(model, pair, int8=int8)
+    chosen = load_policy(policy, seed)
+    translator = load_translator(model, pair, simultaneous=chosen.simultaneous, **loading)
     info = translator.info
     if isinstance(chosen, LearnedPolicy):
         chosen.check_translator(info, policy)
@@ -202,8 +206,8 @@ def _translate_lines(
         split = [units.split(text, info.target_unit) for text in whole]
         results = ((w, [len(s)] * len(w)) for w, s in zip(split, sources, strict=True))
     else:
-        machines = drive(translator, chosen, sources, batch=1 if typed else BATCH)
-        results = ((machine.words, machine.delays) for machine in machines)
+        translations = drive(translator, chosen, sources, batch=1 if typed else BATCH)
+        results = ((found.words, found.delays) for found in translations)
     for line, (words, delays) in enumerate(results):
         if format == Format.TEXT:
             print(units.join(words, info.target_unit))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from simultrans.data.checksums import CHECKSUMS
 from simultrans.data.downloads import cache_folder, download, extract
+from simultrans.data.languages import language_code
 from simultrans.errors import UserError, choices
 from simultrans.files import sha256
 
@@ -76,6 +77,7 @@ def corpus_files(
     if name not in CORPORA:
         raise UserError(f"Unknown corpus '{name}'. {choices(name, CORPORA)}")
     locate, pairs = CORPORA[name]
+    languages = [language_code(language) for language in languages]
     pair = next((pair for pair in pairs if set(languages) <= pair), None)
     if pair is None:
         known = ", ".join("-".join(sorted(pair)) for pair in pairs)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 
+from simultrans.data.languages import closest_language, same_pair
 from simultrans.data.sentences import Sentences
 from simultrans.data.tokenizers import Tokenizer, load_tokenizer
 from simultrans.errors import UserError
@@ -55,10 +56,11 @@ class Corpus:
         """The source and target language: as prepared, unless `pair` turns them round."""
         if len(self.languages) != 2:
             raise UserError(f"{self.folder} is monolingual. Prepare a parallel corpus with --pair.")
-        source, target = pair or self.languages
-        if {source, target} != set(self.languages):
+        wanted = pair or self.languages
+        source, target = (closest_language(x, self.languages) for x in wanted)
+        if source is None or target is None or source == target:
             raise UserError(
-                f"{self.folder} holds {'-'.join(self.languages)}, not {source}-{target}. "
+                f"{self.folder} holds {'-'.join(self.languages)}, not {'-'.join(wanted)}. "
                 "Check the pair and the corpus."
             )
         return source, target
@@ -83,7 +85,11 @@ class Corpus:
 
     def sentences(self, pair: Sequence[str], split: str, limit: int | None = None) -> Sentences:
         """A split's raw text. A monolingual corpus in the source language has no references."""
-        sides = pair[:1] if self.languages == [pair[0]] else self.direction(pair)
+        sides = (
+            self.languages
+            if same_pair(self.languages[:1], pair[:1]) and len(self.languages) == 1
+            else self.direction(pair)
+        )
         sources, *references = (tuple(self.texts(split, side, limit)) for side in sides)
         if not sources:
             raise UserError(

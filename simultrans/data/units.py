@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from simultrans.data.languages import is_unspaced
 from simultrans.errors import UserError
 
 Unit = Literal["word", "char"]
@@ -14,7 +15,6 @@ MAX_WORD_CHARACTERS = 300
 
 # Stands for the space before a character, so that "New York" survives inside Japanese text.
 _SPACE = "␣"
-UNSPACED_LANGUAGES = frozenset({"ja", "zh", "th", "km", "lo", "my"})
 
 
 def clean(text: str) -> str:
@@ -35,6 +35,11 @@ def split(text: str, unit: Unit) -> list[str]:
     ]
 
 
+def split_rest(text: str, unit: Unit) -> list[str]:
+    """Text that goes on from other text, so that a space at its start counts."""
+    return split(f"x{text}", unit)[1:] if text[:1].isspace() else split(text, unit)
+
+
 def join(units: Iterable[str], unit: Unit) -> str:
     if unit == "word":
         return " ".join(units)
@@ -44,6 +49,11 @@ def join(units: Iterable[str], unit: Unit) -> str:
 def spell(unit: str) -> str:
     """One unit as text. A character keeps the space that came before it."""
     return unit.replace(_SPACE, " ") if len(unit) > 1 and unit[0] == _SPACE else unit
+
+
+def without_space(text: str) -> str:
+    """The first units of a line, which no space precedes."""
+    return text[1:] if len(text) > 1 and text[0] == _SPACE and text[1] != " " else text
 
 
 def spaced(text: str, unit: Unit) -> str:
@@ -69,7 +79,7 @@ def split_sentence(text: str, unit: Unit, where: str) -> list[str]:
 
 def guess_unit(language: str, sample: Sequence[str]) -> Unit:
     """Characters for a language written without spaces, unless the sample has been segmented."""
-    if language not in UNSPACED_LANGUAGES:
+    if not is_unspaced(language):
         return "word"
     words = [word for text in sample for word in text.split()]
     return "char" if sum(map(len, words)) > 4 * len(words) else "word"

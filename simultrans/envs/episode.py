@@ -17,10 +17,15 @@ from simultrans.policies.machine import Action, Machine
 
 class Episode:
     def __init__(
-        self, task: Task, source: Sequence[str], reference: Sequence[str] | None, index: int
+        self,
+        task: Task,
+        source: Sequence[str],
+        reference: Sequence[str] | None,
+        index: int,
+        stretch: int,
     ) -> None:
         self.task, self.source_length = task, len(source)
-        self.machine = Machine(source, task.pacing, index)
+        self.machine = Machine(source, task.pacing, index, stretch=stretch)
         self.reference = reference
         self._bleu = None if reference is None else SentenceBLEU(reference)
         # The words written, and after them what would follow if the whole source were read now.
@@ -52,7 +57,7 @@ class Episode:
         """Take the answers, and return the reward for the last action (0 before the first)."""
         machine = self.machine
         if "outlook" in answers:
-            self._outlook = machine.words + [word.text for word in answers["outlook"].words]
+            self._outlook = machine.words + answers["outlook"].units
         if "state" in answers:
             machine.receive(answers["state"])
         if self.reference is None:
@@ -94,10 +99,7 @@ class Episode:
     @property
     def oracle_action(self) -> Action:
         """COMMIT if the whole source would give the same word. Needs the regret reward."""
-        machine, written = self.machine, len(self.machine.words)
-        agrees = machine.answer and (self._outlook or [])[written : written + 1] == [
-            machine.candidate.text
-        ]
+        agrees = self.machine.answer and self.machine.confirms(self._outlook or [])
         return Action.COMMIT if agrees else Action.WAIT
 
     def summary(self) -> dict[str, Any]:

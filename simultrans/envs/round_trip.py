@@ -15,6 +15,7 @@ from simultrans.config import Settings
 from simultrans.data import units
 from simultrans.models.base import Tokens
 from simultrans.models.loss import sentence_log_probabilities
+from simultrans.nmt.backends.native import NativeCodec
 from simultrans.nmt.language_model import LanguageModel
 from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.search import Hypothesis, beam_search, sample
@@ -69,7 +70,7 @@ class RoundTripGame:
         self, sentences: Sequence[str], middles: Sequence[Sequence[Hypothesis]]
     ) -> list[list[Trip]]:
         flat = [(s, h) for s, group in zip(sentences, middles, strict=True) for h in group]
-        texts = [self.forward.decode(hypothesis.tokens) for _, hypothesis in flat]
+        texts = [self.forward.codec.decode(hypothesis.tokens) for _, hypothesis in flat]
         fluency, lengths = self.lm.score(texts)
         surprise = -fluency / lengths
         recovery, lengths = self._recover([sentence for sentence, _ in flat], texts)
@@ -89,10 +90,11 @@ class RoundTripGame:
     def _recover(self, sentences: list[str], middles: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """log P(sentence | middle) under the backward model, and the tokens that it sums over."""
         model, device = self.backward, self.backward.network.device
-        wanted = [model.encode_target(text) for text in sentences]
+        assert isinstance(model.codec, NativeCodec)
+        wanted = [model.codec.target.encode(text) for text in sentences]
         source = Tokens.of([model.encode(text) for text in middles], device)
-        target = Tokens.of([[model.vocabulary.start, *ids] for ids in wanted], device)
-        labels = [token for ids in wanted for token in (*ids, model.vocabulary.end)]
+        target = Tokens.of([[*model.codec.start, *ids] for ids in wanted], device)
+        labels = [token for ids in wanted for token in (*ids, model.codec.end)]
         logits = model.network(source, target, source.lengths[:, None].expand_as(target.ids))
         scores = sentence_log_probabilities(logits, torch.tensor(labels, device=device), target)
         return scores.cpu().numpy(), target.lengths.cpu().numpy()

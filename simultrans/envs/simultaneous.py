@@ -19,7 +19,7 @@ from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, Translator
 from simultrans.nmt.loading import load_translator
 from simultrans.policies.features import BOUND, Observer
-from simultrans.policies.machine import Action
+from simultrans.policies.machine import Action, stretch_of
 
 Text = str | os.PathLike[str] | Sequence[str]
 
@@ -37,11 +37,15 @@ class _Game:
         sources: Text | Sentences = SAMPLE_SENTENCES,
         references: Text | None = None,
         server_timeout: float = SERVER_TIMEOUT,
+        prompt: str | None = None,
+        precision: str = "float32",
         **task: Any,
     ) -> None:
         self.task = build(Task, task)
         sentences = _sentences(sources, references)
-        self.translator = _translator(model, pair, server, server_timeout)
+        self.translator = _translator(
+            model, pair, server, server_timeout, prompt=prompt, precision=precision
+        )
         info = self.translator.info
         self.observer = Observer(info, self.task.features, self.task.phrases)
         self.sources, self.references = (
@@ -62,7 +66,9 @@ class _Game:
         reference = None
         if self.references is not None:
             reference = units.split(self.references[index], self.translator.info.target_unit)
-        return Episode(self.task, self.sources[index], reference, index)
+        return Episode(
+            self.task, self.sources[index], reference, index, stretch_of(self.translator.info)
+        )
 
     def action(self, value: Any) -> Action:
         if not 0 <= int(value) < self.observer.actions:
@@ -106,14 +112,17 @@ def _translator(
     pair: str | None,
     server: str | None,
     timeout: float,
+    **options: Any,
 ) -> Translator:
     if server is not None:
         from simultrans.nmt import server as remote  # Only this path needs Ray.
 
         return remote.RemoteTranslator(server, timeout, spread=True)
     if model is None:
-        return load_translator("google-t5/t5-small", pair or "en-de")
-    return load_translator(model, pair) if isinstance(model, str | os.PathLike) else model
+        return load_translator("google-t5/t5-small", pair or "en-de", **options)
+    return (
+        load_translator(model, pair, **options) if isinstance(model, str | os.PathLike) else model
+    )
 
 
 class SimulTransEnv(gymnasium.Env):

@@ -16,7 +16,8 @@ from simultrans.evaluation.logs import read_log, write_log
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.files import write_json, write_versioned
-from simultrans.nmt.interface import Translator
+from simultrans.nmt.interface import RunPrecision, with_int8
+from simultrans.nmt.loading import Translators
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.machine import Pacing
 from simultrans.policies.rules import Policy
@@ -31,7 +32,12 @@ class EvaluationSettings(Settings):
     wait_penalty: float | None = Field(None, ge=0)
     latency: Latency | None = None
     seed: int = Field(0, ge=0)
-    int8: bool = False  # For whoever loads the translator.
+    precision: RunPrecision = "auto"
+    int8: bool = False
+
+    @property
+    def run_precision(self) -> str:
+        return with_int8(self.precision, self.int8 if "int8" in self.model_fields_set else None)
 
     @property
     def task(self) -> Task:
@@ -40,14 +46,14 @@ class EvaluationSettings(Settings):
 
 
 def evaluate(
-    translator: Translator,
+    translators: Translators,
     policies: list[tuple[str, Policy]],
     sentences: Sentences,
     settings: EvaluationSettings,
     out: Path,
 ) -> list[dict[str, Any]]:
     """Write `scores.json`, and a log for each named policy. A rerun reuses the finished logs."""
-    info = translator.info
+    info = translators.info
     data = {"model": info.fingerprint, "text": sentences.digest()}
     for name, policy in policies:
         if isinstance(policy, LearnedPolicy):
@@ -62,16 +68,22 @@ def evaluate(
         open_step(out, "evaluate", config, data),
         progress_bar("Evaluating", len(policies)) as show,
     ):
-        evaluation_set, scores = EvaluationSet.prepare(translator, sentences), []
-        for i, (name, policy) in enumerate(policies):
-            show(i, name)
+        evaluation_set = EvaluationSet.prepare(info, sentences, lambda: translators.get(False))
+        rows: dict[int, dict[str, Any]] = {}
+        # Those of one precision run together.
+        for i, (name, policy) in sorted(enumerate(policies), key=lambda p: p[1][1].simultaneous):
+            show(len(rows), name)
             slug = re.sub(r"[^A-Za-z0-9.-]+", "-", Path(name).name)[:60]
             folder = out / "logs" / f"{i:02d}-{slug}"
             if not folder.exists():
+                translator = translators.get(policy.simultaneous)
                 write_log(folder, trace_policy(translator, policy, evaluation_set, settings.pacing))
+                del translator
             log = (folder / "instances.log").relative_to(out).as_posix()
             summary = summarise(read_log(folder), settings.lowercase, settings.task)
-            scores.append({"policy": name, "log": log, "against": against, **summary})
+            rows[i] = {"policy": name, "log": log, "against": against, **summary}
+            rows[i] |= translators.runs_as(policy.simultaneous)
+        scores = [rows[i] for i in range(len(policies))]
         described = {
             "model": asdict(info),
             "against": against,

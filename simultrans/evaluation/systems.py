@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from simultrans.config import parse_pair
 from simultrans.data import units
+from simultrans.data.languages import parse_pair
 from simultrans.data.sentences import Sentences
 from simultrans.files import write_text, write_versioned
 from simultrans.metrics import significance

@@ -1,5 +1,6 @@
 """Tracing a policy over a test set."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.evaluation.logs import Trace
 from simultrans.nmt.interface import Translator
+from simultrans.nmt.model import ModelInfo
 from simultrans.policies.driver import drive
 from simultrans.policies.machine import Pacing
 from simultrans.policies.rules import Batch, Policy
@@ -20,11 +22,13 @@ class EvaluationSet:
     references: list[list[str]]
 
     @classmethod
-    def prepare(cls, translator: Translator, sentences: Sentences) -> Self:
-        sources = sentences.split_sources(translator.info.source_unit)
+    def prepare(
+        cls, info: ModelInfo, sentences: Sentences, translator: Callable[[], Translator]
+    ) -> Self:
+        sources = sentences.split_sources(info.source_unit)
         if sentences.references is None:
-            return cls(sources, [machine.words for machine in drive(translator, Batch(), sources)])
-        unit = translator.info.target_unit
+            return cls(sources, [found.words for found in drive(translator(), Batch(), sources)])
+        unit = info.target_unit
         return cls(sources, [units.split(text, unit) for text in sentences.references])
 
 
@@ -34,10 +38,10 @@ def trace_policy(
     evaluation_set: EvaluationSet,
     pacing: Pacing = "read-write",
 ) -> list[Trace]:
-    machines = drive(translator, policy, evaluation_set.sources, pacing)
+    translations = drive(translator, policy, evaluation_set.sources, pacing)
     return [
-        Trace(machine.index, source, len(source), machine.words, machine.delays, reference)
-        for machine, source, reference in zip(
-            machines, evaluation_set.sources, evaluation_set.references, strict=True
+        Trace(found.line, source, len(source), found.words, found.delays, reference)
+        for found, source, reference in zip(
+            translations, evaluation_set.sources, evaluation_set.references, strict=True
         )
     ]

@@ -6,21 +6,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from simultrans.data import units
+from simultrans.data.clauses import CHARACTERS_PER_WORD, is_cut
+from simultrans.data.languages import language_code, parse_pair
 from simultrans.data.text import read_lines
 from simultrans.errors import UserError
 from simultrans.live.segmenter import Segmenter, bare, learn_segmenter
 from simultrans.live.sentence_ends import sentence_ender
+from simultrans.nmt.interface import with_int8
 from simultrans.nmt.loading import load_translator
+from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.dial import policy_for_lag
 from simultrans.policies.driver import advance
 from simultrans.policies.learned import LearnedPolicy
-from simultrans.policies.machine import Action, Machine
+from simultrans.policies.machine import Action, Machine, stretch_of
 from simultrans.policies.rules import Batch, Guarded, Oracle
 from simultrans.policies.specs import load_policy
 
 MAX_LAG = 16
 MAX_WORDS = 30
-_CHARACTERS_PER_WORD = 2  # Scales those two defaults, for a source that is read by the character.
 _PUNCTUATED = 4  # Text that marks its own sentences may run this many times as long.
 
 
@@ -38,7 +41,7 @@ class LiveTranslator:
 
     def __init__(
         self,
-        model: str | os.PathLike[str],
+        model: str | os.PathLike[str] | LocalTranslator,
         policy: str | os.PathLike[str] = "wait-k:3",
         pair: str | None = None,
         *,
@@ -47,8 +50,10 @@ class LiveTranslator:
         segment: bool = True,
         max_words: int | None = None,
         sentences: str | os.PathLike[str] | None = None,
-        int8: bool = False,
-        cache_mb: float = 64,
+        prompt: str | None = None,
+        precision: str = "auto",
+        int8: bool | None = None,
+        cache_mb: float = 192,
         seed: int = 0,
     ) -> None:
         for name, value in (("max_lag", max_lag), ("max_words", max_words)):
@@ -58,7 +63,19 @@ class LiveTranslator:
         chosen = load_policy(spec, seed)
         if isinstance(chosen, Oracle):
             raise UserError("The oracle looks ahead, so it cannot translate a live stream.")
-        self._translator = load_translator(model, pair, cache_mb, int8)
+        self._translator = (
+            model
+            if isinstance(model, LocalTranslator)
+            else load_translator(
+                model,
+                pair,
+                cache_mb,
+                prompt=prompt,
+                precision=with_int8(precision, int8),
+                simultaneous=chosen.simultaneous,
+            )
+        )
+        self.precision = self._translator.model.precision
         info = self._translator.info
         self.pair, self.source_unit, self.target_unit = (
             info.pair,
@@ -73,12 +90,12 @@ class LiveTranslator:
             self._segmenter = learn_segmenter(tuple(read_lines(Path(sentences))), info.source_unit)
             if self._segmenter is None:
                 raise UserError(f"{sentences} holds too few sentences. Put one on each line.")
-        scale = _CHARACTERS_PER_WORD if info.source_unit == "char" else 1
+        scale = CHARACTERS_PER_WORD if info.source_unit == "char" else 1
         # Waiting for the whole sentence is what `batch` is asked for.
         guard = units.MAX_SENTENCE_UNITS if isinstance(chosen, Batch) else MAX_LAG * scale
         self._policy = Guarded(chosen, max_lag or guard)
         self._segment, self._max_words = segment, max_words or MAX_WORDS * scale
-        self._ends = sentence_ender(info.pair.split("-")[0])
+        self._ends = sentence_ender(language_code(parse_pair(info.pair)[0]))
         self._lock = threading.Lock()
 
     def stream(self) -> "Stream":
@@ -90,7 +107,7 @@ class LiveTranslator:
         """`push` to several streams at once, so that they share each pass of the model."""
         if any(stream._live is not self for stream in texts):
             raise UserError("A stream belongs to the translator whose stream() made it.")
-        split = {stream: self._lines(text) for stream, text in texts.items()}
+        split = {stream: self._lines(text, bool(stream.heard)) for stream, text in texts.items()}
         committed: dict[Stream, list[Word]] = {stream: [] for stream in texts}
         with self._lock:
             tasks = [s._take(lines, end, committed[s]) for s, lines in split.items()]
@@ -103,9 +120,11 @@ class LiveTranslator:
         """Words as text: with spaces, unless the target language has none."""
         return units.join(words, self.target_unit)
 
-    def _lines(self, text: str) -> list[list[str]]:
+    def _lines(self, text: str, continues: bool) -> list[list[str]]:
         """Refuses bad text before any stream has changed."""
         lines = [units.split(line, self.source_unit) for line in text.split("\n")]
+        if continues:
+            lines[0] = units.split_rest(text.partition("\n")[0], self.source_unit)
         for number, word in enumerate((word for words in lines for word in words), 1):
             if len(word) > units.MAX_WORD_CHARACTERS:
                 raise UserError(
@@ -136,7 +155,8 @@ class Stream:
         self.line = 0  # The sentences finished so far.
         self._machine: Machine | None = None
         self._heard: list[str] = []
-        self._given = 0
+        self._given = self._given_before = 0  # In this sentence, and in its earlier pieces.
+        self._piece_start = 0
         self._blank = True  # No word has come since the last newline.
         self._unmarked = True  # This sentence shows no sign of capitals or punctuation.
 
@@ -157,7 +177,7 @@ class Stream:
             newline = number < len(lines)
             for position, word in enumerate(words, 1):
                 yield from self._hear(word, position == len(words) and (newline or end), out)
-            if self._machine and (newline or end):
+            if self._heard and (newline or end):
                 yield from self._finish(out)
             if newline:
                 self.line += self._blank  # A blank line keeps its place.
@@ -172,7 +192,10 @@ class Stream:
             self._unmarked &= not any(map(str.isupper, word))
             restores = segmenter and self._unmarked and segmenter.capitalised
             first = word[0].upper() + word[1:] if restores else word
-            self._machine = Machine([first], live._policy.pacing or "read-write", self.line, True)
+            pacing, stretch = live._policy.pacing or "read-write", stretch_of(live._translator.info)
+            self._machine = Machine(
+                [word if self._heard else first], pacing, self.line, True, stretch
+            )
         else:
             self._machine.extend(word)
         self._heard.append(word)
@@ -181,35 +204,44 @@ class Stream:
             limit = min(limit, live._max_words * (1 if self._unmarked else _PUNCTUATED))
         if last or len(self._heard) >= limit or (live._segment and live._ends(word)):
             yield from self._finish(out)
-        else:
-            yield self._machine
-            self._give(out, 0)
+            return
+        length = len(self._heard) - self._piece_start
+        if cut := is_cut(word, length, live.source_unit, live._policy.simultaneous):
+            self._machine.close()
+        yield self._machine
+        self._give(out, 0)
+        if cut:
+            self._machine, self._given_before = None, self._given
+            self._piece_start = len(self._heard)
 
     def _finish(self, out: list[Word], late: int = 0) -> Iterator[Machine]:
         """`late` counts the words of the next sentence that it took to see this one end."""
         live, machine = self._live, self._machine
-        assert machine is not None
         segmenter, marked = live._segmenter, live._ends(self._heard[-1])
         # The translator learnt from sentences that end in a mark, so one is supplied.
         mark = segmenter.mark if segmenter and live._segment and self._unmarked else ""
-        if marked:
+        if machine is None:  # The sentence was cut after its last word.
+            pass
+        elif marked:
             machine.close()
         elif mark and segmenter and segmenter.mark_is_word:
             machine.extend(mark)
             machine.close()
         else:
             machine.close(mark)
-        while machine.deciding:  # The supplied mark is no news to wait for.
-            machine.act(Action.WAIT)
-        yield machine
-        self._give(out, late)
+        if machine is not None:
+            while machine.deciding:  # The supplied mark is no news to wait for.
+                machine.act(Action.WAIT)
+            yield machine
+            self._give(out, late)
+        self._given_before = self._piece_start = 0
         self._machine, self._heard, self._given = None, [], 0
         self.line, self._unmarked = self.line + 1, not marked
 
     def _give(self, out: list[Word], late: int) -> None:
         assert self._machine is not None
-        for text in self._machine.words[self._given :]:
+        for text in self._machine.words[self._given - self._given_before :]:
             word = Word(units.spell(text))
             word.line, word.read = self.line, len(self._heard) + late
             out.append(word)
-        self._given = len(self._machine.words)
+        self._given = self._given_before + len(self._machine.words)

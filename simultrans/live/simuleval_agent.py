@@ -12,7 +12,12 @@ class SimulTransAgent(TextToTextAgent):
     def __init__(self, args: Namespace) -> None:
         # SimulEval gives whole sentences, so the policy runs as it does in `evaluate`.
         self._live = LiveTranslator(
-            args.model, args.policy, args.pair, segment=False, max_lag=MAX_SENTENCE_UNITS
+            args.model,
+            args.policy,
+            args.pair,
+            prompt=getattr(args, "prompt", None),
+            segment=False,
+            max_lag=MAX_SENTENCE_UNITS,
         )
         self._stream, self._taken = self._live.stream(), 0
         super().__init__(args)
@@ -21,6 +26,7 @@ class SimulTransAgent(TextToTextAgent):
     def add_args(parser: ArgumentParser) -> None:
         parser.add_argument("--model", required=True, help="A model folder or a Hugging Face name.")
         parser.add_argument("--pair", help="Source and target, as in en-de.")
+        parser.add_argument("--prompt", help="For a model that must be told to translate {text}.")
         parser.add_argument("--policy", default="wait-k:3", help="A rule, or a policy folder.")
 
     def reset(self) -> None:

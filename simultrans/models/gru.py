@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from simultrans.config import Settings
-from simultrans.models.base import Decoded, Encoded, Seq2Seq, Tokens, hide_unread
-from simultrans.models.layers import GRU, Dropout, Layers, Linear
+from simultrans.models.base import Decoded, Encoded, Seq2Seq, Tail, Tokens, hide_unread
+from simultrans.models.layers import GRU, Dropout, Layers, Linear, outside_autocast
 
 
 class GRUShape(Settings):
@@ -26,7 +26,7 @@ class GRUShape(Settings):
 
 
 def _continue_from(gru: GRU, x: Tensor, tokens: Tokens, part: int) -> Tensor:
-    return gru.continue_from(x, tokens.past[part][:, -1] if tokens.past else None, tokens.lengths)
+    return gru.continue_from(x, tokens.past[part][:, -1] if tokens.past else None, tokens.sizes)
 
 
 class DecoderLayer(nn.Module):
@@ -68,16 +68,25 @@ class GRUTranslator(Seq2Seq):
         if self.causal:
             hidden = _continue_from(self.encoder, x, tokens, 0)
         else:
-            packed = pack_padded_sequence(x, tokens.lengths.cpu(), True, enforce_sorted=False)
-            hidden = pad_packed_sequence(self.encoder(packed)[0], batch_first=True)[0]
+            packed = pack_padded_sequence(x, tokens.sizes.tolist(), True, enforce_sorted=False)
+            with outside_autocast(x.device):
+                packed = self.encoder(packed.to(self.encoder.dtype))[0]
+            hidden = pad_packed_sequence(packed, batch_first=True)[0]
         hidden = tokens.pack(hidden)
         memory = self.dropout(self.to_memory(torch.cat([hidden, tokens.pack(x)], dim=1)))
         keys = (layer.to_key(memory) for layer in self.decoder)
         return Encoded([memory, *keys], [hidden] if self.causal else [])
 
-    def decode(self, tokens: Tokens, memory: Sequence[Tensor], visible: Tensor) -> Decoded:
+    def decode(
+        self,
+        tokens: Tokens,
+        memory: Sequence[Tensor],
+        visible: Tensor,
+        tail: Tail | None = None,
+        attends: bool = False,
+    ) -> Decoded:
         values, *keys = memory
-        unread = hide_unread(visible, values.shape[1])
+        unread = hide_unread(visible, values)
         x = self._embed(self.target_embedding, tokens)
         outputs: list[Tensor] = []
         state, attended = [], []
@@ -90,7 +99,11 @@ class GRUTranslator(Seq2Seq):
             both = torch.cat([state[-1], tokens.pack(attended[-1] @ values)], dim=1)
             output = torch.tanh(layer.combine(both))
             outputs.append(self.dropout(layer.norm(output + 0.5 * outputs[-1] if i else output)))
-        return Decoded(outputs[-1], state, torch.stack(attended).mean(dim=0))
+        attention = tokens.pack(torch.stack(attended, dim=2)) if attends else None
+        if tail is None:
+            return Decoded(outputs[-1], state, attention)
+        wanted = None if attention is None else tail.of_packed(attention)
+        return Decoded(tail.of_packed(outputs[-1]), state, wanted)
 
     def logits(self, output: Tensor) -> Tensor:
         return self.head(self.to_embedding(output))

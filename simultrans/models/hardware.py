@@ -4,11 +4,32 @@ from typing import Literal
 
 import torch
 
-Precision = Literal["auto", "float32", "bfloat16"]
+from simultrans.errors import UserError
+
+Precision = Literal["auto", "float32", "bfloat16"]  # Of training.
+
+_CPU_BATCH_BYTES = 96 << 20  # A larger batch only falls out of the processor's caches.
+_GPU_BATCH_SHARE = 8  # A batch's state is copied a few times on its way through the layers.
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def named_device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).device
+    except (AssertionError, RuntimeError, ImportError) as error:
+        reason = str(error).strip().partition("\n")[0][:120]
+        raise UserError(f"Cannot use the device '{name}' ({reason}). Try cpu or cuda.") from None
+
+
+def batch_bytes(device: torch.device) -> int:
+    """The most network state, or scores, that one pass of a decoder should hold."""
+    if device.type != "cuda":
+        return _CPU_BATCH_BYTES
+    free, _ = torch.cuda.mem_get_info(device)
+    return free // _GPU_BATCH_SHARE
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -1,4 +1,8 @@
-"""Linear layers in eight bits on an x86 CPU, through torch's FBGEMM kernels."""
+"""Linear layers in eight bits on an x86 CPU, through torch's FBGEMM kernels.
+
+torch has deprecated the call that packs their weights. Its kept kernels are slower without VNNI:
+on one token, oneDNN's took five times as long and `_int_mm` ten.
+"""
 
 import warnings
 from functools import cache
@@ -6,15 +10,12 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from simultrans.errors import UserError
-
 
 @cache
-def _levels() -> int:
-    """Steps either side of zero. Without VNNI, sums overflow unless inputs have seven bits."""
-    if "fbgemm" not in torch.backends.quantized.supported_engines:
-        raise UserError("int8 needs an x86 CPU, and a torch built with FBGEMM. Leave it out.")
-    return 127 if getattr(torch.cpu, "_is_vnni_supported", bool)() else 63
+def has_int8() -> bool:
+    x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    engines = torch.backends.quantized.supported_engines
+    return x86 and "fbgemm" in engines and hasattr(torch, "quantize_per_channel")
 
 
 class Int8Weight:
@@ -22,16 +23,34 @@ class Int8Weight:
     outliers cannot coarsen another's values, and a result does not depend on its batch."""
 
     def __init__(self, weight: Tensor) -> None:
-        self._levels = _levels()
-        scales = weight.detach().abs().amax(dim=1).clamp(min=1e-12).double() / 127
+        # Steps either side of zero. Without VNNI, sums overflow unless inputs have seven bits.
+        self._levels = 127 if getattr(torch.cpu, "_is_vnni_supported", bool)() else 63
+        weight = weight.detach().float()
+        scales = weight.abs().amax(dim=1).clamp(min=1e-12).double() / 127
         zeros = torch.zeros(len(scales), dtype=torch.long)
         with warnings.catch_warnings(action="ignore"):  # That quantised tensors are deprecated.
-            rounded = torch.quantize_per_channel(weight.detach(), scales, zeros, 0, torch.qint8)
+            rounded = torch.quantize_per_channel(weight, scales, zeros, 0, torch.qint8)
             self._packed = torch.ops.quantized.linear_prepack(rounded, None)
-        self._kernel = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+        kernel = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+        self._linear = getattr(kernel, "_op", kernel)
+
+    def _kernel(self, x: Tensor, step: float, zero: int) -> Tensor:
+        # Asking the packed weights for an override takes longer than a small product does.
+        with torch._C.DisableTorchFunction():
+            return self._linear(x, step, zero, self._packed)
+
+    def unscaled(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """[N, inputs] to [N, outputs], and the [N, 1] that it has yet to be multiplied by."""
+        largest = x.abs().amax(1, True).clamp_min_(1e-12)
+        return self._kernel(x / largest, 1 / self._levels, self._levels + 1), largest
+
+    def after_relu(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """As `unscaled(relu(x))`, and spoils `x`. No level is needed below zero,
+        so the values that pass have twice the levels."""
+        largest = x.amax(1, True).clamp_min_(1e-12)
+        x = x.div_(largest).clamp_min_(0)
+        return self._kernel(x, 1 / (2 * self._levels + 1), 0), largest
 
     def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        """[N, inputs] to [N, outputs]."""
-        largest = x.abs().amax(dim=1, keepdim=True).clamp_(min=1e-12)
-        output = self._kernel(x / largest, 1 / self._levels, self._levels + 1, self._packed)
-        return output.mul_(largest) if bias is None else torch.addcmul(bias, output, largest)
+        output, scale = self.unscaled(x)
+        return output.mul_(scale) if bias is None else torch.addcmul(bias, output, scale)

@@ -32,5 +32,5 @@ class LMNetwork(nn.Module):
         """Logits [N, vocabulary] for the token after each of `tokens`."""
         x = self.embedding(tokens.ids) * self.shape.dim**0.5
         for layer in self.layers:
-            x = layer(self.dropout(x))[0]
+            x = layer.continue_from(self.dropout(x), None, tokens.sizes)
         return self.head(self.dropout(self.norm(tokens.pack(x))))

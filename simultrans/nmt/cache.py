@@ -1,35 +1,14 @@
-"""Bounded stores for the work that a translator has already done."""
+"""A bounded store for the network state that a decoder has already computed."""
 
-from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from typing import Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from simultrans.models.base import padded
+from simultrans.models.base import on_device, padded_array
 
-V = TypeVar("V")
-
-
-class LRU(Generic[V]):
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self._items: OrderedDict[Hashable, V] = OrderedDict()
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def get(self, key: Hashable) -> V | None:
-        value = self._items.get(key)
-        if value is not None:
-            self._items.move_to_end(key)
-        return value
-
-    def put(self, key: Hashable, value: V) -> None:
-        self._items[key] = value
-        if len(self._items) > self.capacity:
-            self._items.popitem(last=False)
+Rows = list[int]
 
 
 class RowStore:
@@ -39,53 +18,65 @@ class RowStore:
     prefix is whole for as long as its first row has not been overwritten.
     """
 
-    def __init__(self, widths: Sequence[int], budget_bytes: int, device: torch.device) -> None:
-        self._widths, self._device = widths, device
-        self._allocate(max(1, budget_bytes // (4 * sum(widths))))
+    def __init__(self, like: Sequence[Tensor], budget_bytes: int) -> None:
+        """`like` has a tensor [N, width] for each part of the state."""
+        self._like, self._device = [part[:0] for part in like], like[0].device
+        self.bytes_per_row = sum(part.shape[1] * part.element_size() for part in like)
+        self._allocate(max(1, budget_bytes // self.bytes_per_row))
 
     def _allocate(self, capacity: int) -> None:
         self.capacity = capacity
         # One more row stays zero, for padding. Rows take no memory until they are written.
-        self._parts = [torch.empty(capacity + 1, w, device=self._device) for w in self._widths]
+        self._parts = [part.new_empty(capacity + 1, part.shape[1]) for part in self._like]
         for part in self._parts:
             part[capacity] = 0
-        self._prefixes: dict[Hashable, list[int]] = {}
+        self._prefixes: dict[Hashable, Rows] = {}
         self._next = self._oldest = self._swept = 0
 
     def reserve(self, rows: int) -> None:
-        """Forget whatever the next `rows` new rows will overwrite. A batch always fits."""
-        if rows > self.capacity:
-            self._allocate(rows)
+        """Forget whatever the next `rows` new rows will overwrite. A batch always fits twice."""
+        if 2 * rows > self.capacity:
+            self._allocate(2 * rows)
         self._oldest = max(self._oldest, self._next + rows - self.capacity)
         if self._oldest - self._swept > self.capacity // 2:
             self._prefixes = {k: v for k, v in self._prefixes.items() if v[0] >= self._oldest}
             self._swept = self._oldest
 
-    def find(self, key: Hashable) -> list[int] | None:
+    def find(self, key: Hashable) -> Rows:
+        """Empty if the prefix is not stored."""
         rows = self._prefixes.get(key)
-        return rows if rows is not None and rows[0] >= self._oldest else None
+        return rows if rows is not None and rows[0] >= self._oldest else []
 
     def append(
-        self,
-        keys: Sequence[Hashable],
-        earlier: Sequence[list[int]],
-        counts: Sequence[int],
-        parts: Sequence[Tensor],
-    ) -> list[list[int]]:
-        """Store packed rows, `counts[i]` of which extend `earlier[i]` to the prefix `keys[i]`."""
-        index = torch.arange(self._next, self._next + sum(counts), device=self._device)
-        index %= self.capacity
+        self, earlier: Sequence[Rows], counts: Sequence[int], parts: Sequence[Tensor]
+    ) -> list[Rows]:
+        """Store packed rows, `counts[i]` of which extend `earlier[i]`. Returns the longer lists."""
+        first, total = self._next % self.capacity, sum(counts)
+        fit = min(total, self.capacity - first)
         for store, part in zip(self._parts, parts, strict=True):
-            store.index_copy_(0, index, part)
+            store[first : first + fit] = part[:fit]
+            if fit < total:
+                store[: total - fit] = part[fit:]
         prefixes = []
-        for key, rows, count in zip(keys, earlier, counts, strict=True):
-            self._prefixes[key] = [*rows, *range(self._next, self._next + count)]
+        for rows, count in zip(earlier, counts, strict=True):
+            prefixes.append([*rows, *range(self._next, self._next + count)])
             self._next += count
-            prefixes.append(self._prefixes[key])
         return prefixes
 
-    def gather(self, prefixes: Sequence[list[int]], parts: slice, left: bool) -> list[Tensor]:
+    def name(self, key: Hashable, rows: Rows) -> None:
+        """Let `find` return these rows."""
+        self._prefixes[key] = rows
+
+    def gather(self, prefixes: Sequence[Rows], parts: slice, left: bool) -> list[Tensor]:
         """Parts of [B, longest, width], padded with zeros."""
-        rows = padded(prefixes, self._device, fill=-1, left=left)
-        index = torch.where(rows < 0, self.capacity, rows % self.capacity).flatten()
-        return [part.index_select(0, index).unflatten(0, rows.shape) for part in self._parts[parts]]
+        if len(prefixes) == 1:
+            rows = prefixes[0]
+            first, count = rows[0] % self.capacity, len(rows)
+            if rows[-1] - rows[0] == count - 1 and first + count <= self.capacity:
+                return [part[None, first : first + count] for part in self._parts[parts]]
+        table = padded_array(prefixes, fill=-1, left=left)
+        places = np.where(table < 0, self.capacity, table % self.capacity)
+        index = on_device(places.ravel(), self._device)
+        return [
+            torch.index_select(part, 0, index).view(*table.shape, -1) for part in self._parts[parts]
+        ]

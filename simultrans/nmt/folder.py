@@ -5,28 +5,43 @@ from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import nn
 
-from simultrans.config import parse_pair
+from simultrans.data.languages import parse_pair, same_pair
 from simultrans.data.tokenizers import Tokenizer, load_tokenizer
 from simultrans.errors import UserError
 from simultrans.files import atomic, read_versioned, sha256, write_versioned
 from simultrans.models.gru import GRUShape, GRUTranslator
-from simultrans.models.transformer import Transformer, TransformerShape
-from simultrans.nmt.model import TranslationModel, native_model
+from simultrans.models.sublayers import TransformerShape
+from simultrans.models.transformer import Transformer
+from simultrans.nmt.backends.native import native_model
+from simultrans.nmt.model import TranslationModel
+
+
+def _tensors(network: nn.Module) -> dict[str, torch.Tensor]:
+    """Each tied tensor once."""
+    return {**dict(network.named_parameters()), **dict(network.named_buffers())}
 
 
 def save_weights(network: nn.Module, path: Path) -> None:
-    """Write each tied tensor once. The bytes depend on the weights alone."""
-    tensors = {**dict(network.named_parameters()), **dict(network.named_buffers())}
-    path.write_bytes(safetensors.torch.save({k: v.detach().cpu() for k, v in tensors.items()}))
+    """The bytes depend on the weights alone."""
+    copies = {name: t.detach().to("cpu", copy=True) for name, t in _tensors(network).items()}
+    path.write_bytes(safetensors.torch.save(copies))
 
 
+@torch.no_grad()
 def load_weights(network: nn.Module, path: Path) -> None:
+    """By name, as safetensors' own loader refuses a GRU whose weights cuDNN has flattened."""
+    damaged = UserError(f"{path} is missing or damaged. Copy the whole folder again.")
     try:
-        safetensors.torch.load_model(network, path)
-    except (OSError, RuntimeError, safetensors.SafetensorError):
-        raise UserError(f"{path} is missing or damaged. Copy the whole folder again.") from None
+        stored, own = safetensors.torch.load_file(path), _tensors(network)
+    except (OSError, safetensors.SafetensorError):
+        raise damaged from None
+    if {k: t.shape for k, t in stored.items()} != {k: t.shape for k, t in own.items()}:
+        raise damaged
+    for name, tensor in own.items():
+        tensor.copy_(stored[name])
 
 
 class NativeModel(NamedTuple):
@@ -80,7 +95,7 @@ def describe_model(folder: Path) -> dict[str, Any]:
 
 def load_folder(folder: Path, pair: str | None) -> TranslationModel:
     fields = describe_model(folder)
-    if pair is not None and parse_pair(pair) != parse_pair(fields["pair"]):
+    if pair is not None and not same_pair(parse_pair(pair), parse_pair(fields["pair"])):
         raise UserError(
             f"{folder} translates {fields['pair']}, not {pair}. Drop --pair, or give another model."
         )

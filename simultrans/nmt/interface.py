@@ -6,12 +6,15 @@ it can be restarted, or shared by any number of envs, and no unread word can rea
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, get_args
 
+from simultrans.nmt.model import END as END
 from simultrans.nmt.model import ModelInfo
 
-END = ""  # Follows the last word of a source that has ended.
 SERVER_TIMEOUT = 120.0  # Seconds that a translator in another process may take to answer.
+
+RunPrecision = Literal["auto", "float32", "int8", "bfloat16", "float16"]
+PRECISIONS = get_args(RunPrecision)
 
 
 class Detail(IntEnum):
@@ -30,11 +33,18 @@ class Request(NamedTuple):
     floor: float = 0.0  # Stop at a word, other than the first, less probable than this.
     detail: Detail = Detail.WORDS
 
+    @property
+    def described(self) -> bool:
+        """Whether it needs probabilities, and not only the likeliest tokens."""
+        return bool(self.detail or self.floor)
+
 
 class Candidate(NamedTuple):
-    text: str
+    """A word. In a language without spaces, the characters that one token completes."""
+
+    text: str  # Its units of delay, with a space between each two.
     tokens: tuple[int, ...]
-    probability: float
+    probability: float  # 1 unless the request was `described`.
 
 
 class Scalars(NamedTuple):
@@ -60,8 +70,19 @@ class Answer(NamedTuple):
     # float16: encoder context, decoder context, last word's embedding, candidate's embedding.
     vectors: bytes = b""
 
+    @property
+    def units(self) -> list[str]:
+        return " ".join([word.text for word in self.words]).split()
+
 
 class Translator(Protocol):
     info: ModelInfo
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]: ...
+
+
+def with_int8(precision: str, int8: bool | None) -> str:
+    """The `int8` switch, where it is given, overrules the precision `auto`."""
+    if int8 is None or (not int8 and precision != "auto"):
+        return precision
+    return "int8" if int8 else "float32"

@@ -1,15 +1,17 @@
-"""A translation model: a network, and how text maps to its tokens."""
+"""A translation model: a network, its codec, and the decoder that runs it step by step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from simultrans.data import units
-from simultrans.data.tokenizers import BOS, EOS, WORD_START, Tokenizer
 from simultrans.data.units import Unit
+from simultrans.nmt.codec import Codec
 
 if TYPE_CHECKING:  # Scoring a log needs ModelInfo, and should not wait for torch.
-    from simultrans.models.base import Seq2Seq
+    from simultrans.nmt.decoder import Decoder
+
+END = ""  # Follows the last word of a source that has ended.
 
 
 @dataclass(frozen=True)
@@ -23,59 +25,20 @@ class ModelInfo:
     target_unit: Unit
     dim: int
     embedding_dim: int
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    encode_word: Callable[[str], Sequence[int]]  # A source word to its tokens.
-    decode_word: Callable[[Sequence[int]], str]  # Target tokens to text without whitespace.
-    pieces: Sequence[str]  # The target tokens' spellings.
-    unwritable: Sequence[int]
-    start: int
-    end: int
-    source_end: int
-    prompt: tuple[int, ...] = ()
-    encode_target: Callable[[str], list[int]] | None = None  # Only models that we can train.
-
-    def starts_word(self, token: int) -> bool:
-        return token < len(self.pieces) and self.pieces[token].startswith(WORD_START)
+    prompt: str | None = None  # The user's own.
 
 
 @dataclass(frozen=True)
 class TranslationModel:
-    network: "Seq2Seq"
-    vocabulary: Vocabulary
+    network: Any  # A torch module: one of our own Seq2Seq, or one of transformers'.
+    codec: Codec
     info: ModelInfo
-    # A model that has only ever seen whole sentences is given each prefix as one.
-    closes_prefixes: bool = False
+    new_decoder: "Callable[[Any, int], Decoder]"  # Given the network, and the bytes it may cache.
+    precision: str = "float32"
+    pretrained: bool = False
+    int8_is_safe: bool = False  # Eight bits cost such a model next to no quality.
+    float16_is_safe: bool = True
 
     def encode(self, sentence: str) -> list[int]:
         """The tokens of a whole source sentence."""
-        vocabulary, words = self.vocabulary, units.split(sentence, self.info.source_unit)
-        tokens = (token for word in words for token in vocabulary.encode_word(word))
-        return [*vocabulary.prompt, *tokens, vocabulary.source_end]
-
-    def encode_target(self, sentence: str) -> list[int]:
-        assert self.vocabulary.encode_target is not None
-        return self.vocabulary.encode_target(sentence)
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        words: list[list[int]] = []
-        for token in tokens:
-            if not words or self.vocabulary.starts_word(token):
-                words.append([])
-            words[-1].append(token)
-        spelt = filter(None, map(self.vocabulary.decode_word, words))
-        return units.join(spelt, self.info.target_unit)
-
-
-def native_model(
-    network: "Seq2Seq", source: Tokenizer, target: Tokenizer, name: str = "", fingerprint: str = ""
-) -> TranslationModel:
-    """Join one of our own networks with its two tokenisers."""
-    spelling = (source.encode_word, target.decode_word, target.pieces, target.unwritable())
-    vocabulary = Vocabulary(*spelling, BOS, EOS, EOS, encode_target=target.encode)
-    pair = f"{source.language}-{target.language}"
-    sizes = (network.dim, network.target_embedding.embedding_dim)
-    info = ModelInfo(name, pair, fingerprint, source.unit, target.unit, *sizes)
-    return TranslationModel(network, vocabulary, info)
+        return list(self.codec.source((*units.split(sentence, self.info.source_unit), END)).ids)

@@ -1,16 +1,20 @@
 """Whole-sentence decoding: greedy, sampled and beam."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from simultrans.models.base import Tokens
+from simultrans.models.base import Seq2Seq, Tokens
+from simultrans.nmt.codec import Source
+from simultrans.nmt.decoder import Query, processed
 from simultrans.nmt.model import TranslationModel
 
 _ROWS_PER_BATCH = 128
 _NO_CAP = 1 << 30
+_CACHE_BYTES = 512 << 20
 
 
 class Hypothesis(NamedTuple):
@@ -23,19 +27,63 @@ class Hypothesis(NamedTuple):
         return self.log_probability / (len(self.tokens) + 1)
 
 
-class _Decoder:
-    """Decoder state for a batch whose rows can be dropped or repeated between steps."""
+class _Beam(ABC):
+    """Translations in progress, whose rows can be dropped or repeated between steps."""
 
     def __init__(self, model: TranslationModel, sources: Sequence[Sequence[int]], cap: int) -> None:
-        self.network, self.vocabulary, self.cap = model.network, model.vocabulary, cap
-        source = Tokens.of(sources, self.network.device)
-        self.memory = [source.pad(part) for part in self.network.encode(source).memory]
-        self.visible = source.lengths
-        self.past: list[Tensor] = []
-        self.tokens = torch.full_like(source.lengths, self.vocabulary.start)[:, None]
+        self.codec, self.cap, self.device = model.codec, cap, model.network.device
+        self.visible = torch.tensor(list(map(len, sources)), device=self.device)
+        self.tokens = self.visible.new_tensor(self.codec.start).expand(len(sources), -1)
+
+    @abstractmethod
+    def _logits(self) -> Tensor: ...
+
+    @abstractmethod
+    def _keep(self, rows: Tensor) -> None: ...
 
     def step(self) -> Tensor:
         """Log-probabilities [rows, vocabulary] of the next token."""
+        codec, written = self.codec, self.tokens.shape[1] - len(self.codec.start)
+        scores = self._logits().float().log_softmax(dim=1)
+        scores[:, codec.unwritable] = scores[:, len(codec.pieces) :] = -torch.inf
+        if others := list(
+            (codec.stops - codec.last_pieces if written else codec.end_tokens) - {codec.end}
+        ):
+            # A chat model has several ways to end. The likeliest stands for them all.
+            scores[:, codec.end] = scores[:, [codec.end, *others]].amax(dim=1)
+            scores[:, others] = -torch.inf
+        # Past the length cap only the end token is left.
+        self.capped = capped = written >= (3 * self.visible + 10).clamp(max=self.cap)
+        if capped.any():
+            ending = scores[capped, codec.end]
+            scores[capped] = -torch.inf
+            scores[capped, codec.end] = ending
+        if written and codec.last_pieces:
+            closed = torch.isin(self.tokens[:, -1], self.tokens.new_tensor(list(codec.last_pieces)))
+            scores[closed] = -torch.inf
+            scores[closed, codec.end] = 0
+        return scores
+
+    def extend(self, rows: Tensor, tokens: Tensor) -> None:
+        self._keep(rows)
+        self.tokens = torch.cat([self.tokens[rows], tokens[:, None]], dim=1)
+        self.visible = self.visible[rows]
+
+    def ended(self, row: int, total: float) -> Hypothesis:
+        tokens = self.tokens[row, len(self.codec.start) :].tolist()
+        return Hypothesis(tokens, total, bool(self.capped[row]))
+
+
+class _NetworkBeam(_Beam):
+    """Straight on one of our own networks, which may be in training."""
+
+    def __init__(self, model: TranslationModel, sources: Sequence[Sequence[int]], cap: int) -> None:
+        super().__init__(model, sources, cap)
+        self.network = model.network
+        self.memory = self.network.memory(Tokens.of(sources, self.device))
+        self.past: list[Tensor] = []
+
+    def _logits(self) -> Tensor:
         ones, written = torch.ones_like(self.visible), self.tokens.shape[1] - 1
         tokens = Tokens(self.tokens[:, -1:], ones, self.past, ones * written)
         output, state, _ = self.network.decode(tokens, self.memory, self.visible[:, None])
@@ -43,25 +91,38 @@ class _Decoder:
         if written and not self.network.recurrent:
             rows = [torch.cat(parts, 1) for parts in zip(self.past, rows, strict=True)]
         self.past = rows
-        scores = self.network.logits(output).float().log_softmax(dim=1)
-        scores[:, self.vocabulary.unwritable] = -torch.inf
-        # Past the length cap only the end token is left.
-        self.capped = capped = written >= (3 * self.visible + 10).clamp(max=self.cap)
-        if capped.any():
-            ending = scores[capped, self.vocabulary.end]
-            scores[capped] = -torch.inf
-            scores[capped, self.vocabulary.end] = ending
-        return scores
+        return self.network.logits(output)
 
-    def extend(self, rows: Tensor, tokens: Tensor) -> None:
-        self.tokens = torch.cat([self.tokens[rows], tokens[:, None]], dim=1)
+    def _keep(self, rows: Tensor) -> None:
         self.past = [part[rows] for part in self.past]
         if not torch.equal(rows, torch.arange(len(self.visible), device=rows.device)):
             self.memory = [part[rows] for part in self.memory]
-            self.visible = self.visible[rows]
 
-    def ended(self, row: int, total: float) -> Hypothesis:
-        return Hypothesis(self.tokens[row, 1:].tolist(), total, bool(self.capped[row]))
+
+class _DecoderBeam(_Beam):
+    """On any back end, whose own store holds the state."""
+
+    def __init__(self, model: TranslationModel, sources: Sequence[Sequence[int]], cap: int) -> None:
+        super().__init__(model, sources, cap)
+        self.decoder = model.new_decoder(model.network, _CACHE_BYTES)
+        self.sources = [Source(tuple(ids), (0, len(ids))) for ids in sources]
+
+    def _logits(self) -> Tensor:
+        targets = map(tuple, self.tokens.tolist())
+        queries = [Query(s, target) for s, target in zip(self.sources, targets, strict=True)]
+        groups, predictions = zip(*self.decoder.predict(queries, describe=False), strict=True)
+        order = torch.tensor([i for group in groups for i in group]).argsort()
+        logits = torch.cat([prediction.logits for prediction in predictions])[order]
+        return processed(self.codec, self.decoder, queries, logits)
+
+    def _keep(self, rows: Tensor) -> None:
+        self.sources = [self.sources[row] for row in rows.tolist()]
+
+
+def _begin(model: TranslationModel, sources: Sequence[Sequence[int]], cap: int) -> _Beam:
+    plain = len(model.codec.start) == 1 and not model.codec.processors
+    kind = _NetworkBeam if plain and isinstance(model.network, Seq2Seq) else _DecoderBeam
+    return kind(model, sources, cap)
 
 
 @torch.no_grad()
@@ -73,7 +134,7 @@ def sample(
     max_tokens: int = _NO_CAP,
 ) -> list[Hypothesis]:
     """One translation per source. Temperature 0 is greedy."""
-    decoder = _Decoder(model, sources, max_tokens)
+    decoder = _begin(model, sources, max_tokens)
     results: dict[int, Hypothesis] = {}
     owners = torch.arange(len(sources), device=model.network.device)
     totals = torch.zeros(len(sources), device=owners.device)
@@ -85,11 +146,11 @@ def sample(
             draws = 1 - torch.rand(len(below), 1, generator=generator, device=below.device)
             tokens = torch.searchsorted(below, draws * below[:, -1:])[:, 0]
             # A diverged model's scores are NaN. Its sentence ends, and its caller sees the NaN.
-            tokens[tokens == below.shape[1]] = model.vocabulary.end
+            tokens[tokens == below.shape[1]] = model.codec.end
         else:
             tokens = scores.max(dim=1).indices
         totals = totals + scores.gather(1, tokens[:, None])[:, 0]
-        ended = tokens == model.vocabulary.end
+        ended = tokens == model.codec.end
         for row in ended.nonzero()[:, 0].tolist():
             results[int(owners[row])] = decoder.ended(row, float(totals[row]))
         rows = (~ended).nonzero()[:, 0]
@@ -103,7 +164,7 @@ def beam_search(
     model: TranslationModel, sources: Sequence[Sequence[int]], width: int, max_tokens: int = _NO_CAP
 ) -> list[list[Hypothesis]]:
     """Up to `width` translations per source, best first by log-probability per token."""
-    decoder = _Decoder(model, sources, max_tokens)
+    decoder = _begin(model, sources, max_tokens)
     finished: list[list[Hypothesis]] = [[] for _ in sources]
     live = [(owner, 0.0) for owner in range(len(sources))]
     while live:
@@ -120,7 +181,7 @@ def beam_search(
         for owner, ranked in options.items():
             # Each finished translation narrows its sentence's beam by one.
             for total, row, token in sorted(ranked, reverse=True)[: width - len(finished[owner])]:
-                if token == model.vocabulary.end:
+                if token == model.codec.end:
                     finished[owner].append(decoder.ended(row, total))
                 else:
                     live.append((owner, total))
@@ -164,4 +225,4 @@ def translate_whole(
 ) -> list[str]:
     """Translate complete sentences, in order. A blank one stays blank."""
     found = search(model, sentences, beam, temperature, seed)
-    return [model.decode(ranked[0].tokens) if ranked else "" for ranked in found]
+    return [model.codec.decode(ranked[0].tokens) if ranked else "" for ranked in found]

@@ -4,7 +4,7 @@ import itertools
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import ray
 import torch
 
 from simultrans.errors import UserError
+from simultrans.models.hardware import best_device
 from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request
 from simultrans.nmt.loading import load_translator, model_files
 from simultrans.nmt.model import ModelInfo
@@ -32,20 +33,19 @@ class NMTServer:
         self,
         model: str,
         files: list[ray.ObjectRef],
-        pair: str | None,
-        cache_mb: float,
         threads: int,
+        options: dict[str, Any],
     ) -> None:
-        """`files` holds the model's folder, which this node may lack, or is empty."""
+        """`files` holds the model's folder, which this node may lack, or is empty. `options` are
+        those of `load_translator`."""
         tune_memory()
         torch.set_num_threads(threads)
-        if files:
-            with ray.get(files[0]).unpacked() as folder:
-                self._translator = load_translator(folder, pair, cache_mb)
-        else:
-            self._translator = load_translator(model, pair, cache_mb)
+        # Ray hides no GPU from an actor that has asked for none.
+        device = best_device() if ray.get_gpu_ids() else torch.device("cpu")
+        with ray.get(files[0]).unpacked() if files else nullcontext(model) as source:
+            self._translator = load_translator(source, device=device, **options)
         self._info = self._translator.info
-        if self._translator.model.closes_prefixes:  # It would be named after the scratch folder.
+        if self._translator.model.pretrained:  # It would be named after the scratch folder.
             self._info = replace(self._info, name=model)
         self._calls, self._busy, self._tickets = 0, 0.0, itertools.count()
 
@@ -65,6 +65,7 @@ class NMTServer:
             "cpu_seconds": self._busy,
             "computed_steps": self._translator.computed,
             "device": self._translator.model.network.device.type,
+            "precision": self._translator.model.precision,
         }
 
 
@@ -120,6 +121,8 @@ def serve(
     model: str | Path,
     pair: str | None = None,
     *,
+    prompt: str | None = None,
+    precision: str = "float32",
     name: str | None = None,
     servers: int = 1,
     cpus: int = 0,
@@ -142,6 +145,7 @@ def serve(
     if folder.is_dir() or len(ray.nodes()) > 1:
         files = [ray.put(model_files(model))]
     label = folder.resolve().name if folder.is_dir() else str(model)
+    options = {"pair": pair, "prompt": prompt, "precision": precision, "cache_mb": cache_mb}
     actors = []
     try:
         for index in range(servers):
@@ -156,7 +160,7 @@ def serve(
                 max_task_retries=_RETRIES,
             )
             with muted(RESTART_REMARK):
-                actors.append(server.remote(label, files, pair, cache_mb, cpus or threads))
+                actors.append(server.remote(label, files, cpus or threads, options))
         yield name
     finally:
         for actor in actors if ray.is_initialized() else ():

@@ -1,8 +1,6 @@
-"""One decoder step for a batch of prefixes, redoing as little earlier work as the model allows."""
+"""One decoder step for a batch of prefixes: batching, and what the scores say of the next word."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from functools import lru_cache
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from simultrans.data.tokenizers import WORD_START
-from simultrans.models.base import Tokens, padded
-from simultrans.nmt.cache import RowStore
-from simultrans.nmt.interface import END
-from simultrans.nmt.model import TranslationModel
+from simultrans.models.base import on_device
+from simultrans.models.hardware import batch_bytes
+from simultrans.nmt.codec import CLAUSE_MARKS, SENTENCE_MARKS, Codec
+from simultrans.nmt.decoder import Decoder, Prediction, Query, processed
+from simultrans.nmt.model import END
 
-SENTENCE_MARKS = frozenset(".!?")
-CLAUSE_MARKS = frozenset(",;:")
-_BATCH_BYTES = 96 << 20
 _CPU_PADDING = 1000  # Tokens of padding that cost a CPU about as much as one more batch.
+_NUMBERS = 11  # The fields of a Step that come before `contexts`.
 
 # Source words, target tokens, and their reads (empty where the state does not depend on them).
 Prefix = tuple[tuple[str, ...], tuple[int, ...], tuple[int, ...]]
@@ -28,208 +24,183 @@ Prefix = tuple[tuple[str, ...], tuple[int, ...], tuple[int, ...]]
 class Step(NamedTuple):
     best: int  # The likeliest next token.
     word_start: int  # The likeliest one that may begin a word here.
-    best_probability: float
-    probability: float  # The word start's.
-    margin: float
-    entropy: float
-    end_probability: float
-    attention: tuple[float, float, float, float]  # As in Scalars.
-    contexts: bytes  # The encoder's and the decoder's, as float16.
+    # The rest cost more, and are known only if the step was to be described.
+    best_probability: float = 1.0
+    probability: float = 1.0  # The word start's.
+    margin: float = 0.0
+    entropy: float = 0.0
+    end_probability: float = 0.0
+    last_word_attention: float = 0.0  # These four are as in Scalars.
+    previous_word_attention: float = 0.0
+    other_attention: float = 0.0
+    attention_distance: float = 0.0
+    contexts: bytes = b""  # The encoder's and the decoder's, as float16.
+    focus: bytes = b""  # For each layer, the source token that it attends to most, as int16.
 
 
-def unit_scale(vectors: Tensor) -> np.ndarray:
+def unit_scale(vectors: Tensor) -> Tensor:
     """Models differ a hundredfold in scale, and a policy network should not have to."""
-    return functional.rms_norm(vectors, vectors.shape[-1:], eps=1e-8).half().cpu().numpy()
+    return functional.rms_norm(vectors.float(), vectors.shape[-1:], eps=1e-8).half()
 
 
 class Stepper:
-    def __init__(self, model: TranslationModel, cache_bytes: int) -> None:
-        self.model, self.network, self.vocabulary = model, model.network, model.vocabulary
-        self.device = self.network.device
-        # A causal encoder lets earlier decoder positions keep the source that they saw.
-        self.follows_path = self.network.causal and self.network.decoder_state_reads_source
-        self._tokenise = lru_cache(4096)(self._tokenise_source)
+    def __init__(self, codec: Codec, decoder: Decoder, dim: int) -> None:
+        self.codec, self.decoder, self.device, self._dim = codec, decoder, decoder.device, dim
+        budget, size = batch_bytes(self.device), decoder.vocabulary_size
+        self._batch_tokens = budget // decoder.bytes_per_token
+        self._batch_positions = max(1, budget // (3 * 4 * size))  # Scores are copied twice.
 
-        probe = Tokens.of([[self.vocabulary.start]], self.device)
-        memory, state = self.network.encode(probe)
-        decoded = self.network.decode(probe, [m[None] for m in memory], probe.lengths[:, None])
-        self._memory_parts, self._state_parts = slice(len(memory)), slice(len(memory), None)
-        widths = [[part.shape[1] for part in parts] for parts in (memory + state, decoded.state)]
-        self.sources, self.targets = (RowStore(w, cache_bytes // 2, self.device) for w in widths)
-        self._batch_tokens = _BATCH_BYTES // (4 * sum(widths[0]))
-        self._masks(self.network.logits(decoded.output).shape[1])
+        def mask(tokens: Iterable[int]) -> np.ndarray:
+            return np.isin(np.arange(size), list(tokens))
 
-    def _masks(self, size: int) -> None:
-        vocabulary = self.vocabulary
-        pieces = [*vocabulary.pieces, *[""] * size][:size]
-        writable = torch.arange(size) < len(vocabulary.pieces)
-        writable[list(vocabulary.unwritable)] = False
-        ends = torch.arange(size) == vocabulary.end
+        def spelling(marks: frozenset[str]) -> np.ndarray:
+            return mask(t for t, piece in enumerate(codec.pieces) if piece in marks)
+
+        writable = (np.arange(size) < len(codec.pieces)) & ~mask(codec.unwritable)
+        stops = mask(codec.stops)
         # A mark that belonged on a word already emitted may still follow it, as a word of its own.
-        opens = torch.tensor([p.startswith(WORD_START) or p in CLAUSE_MARKS for p in pieces])
-        closes = torch.tensor([piece in SENTENCE_MARKS for piece in pieces])
+        opens = mask(np.flatnonzero(codec.opens)) | spelling(CLAUSE_MARKS)
         # Rows: nothing written or something, each with the source open or ended.
-        allowed = torch.stack([~ends, torch.ones_like(ends), opens & ~ends, opens | closes | ends])
-        self._unwritable = (~writable).nonzero()[:, 0].to(self.device)
-        self._barred = torch.where(allowed & writable, 0.0, -torch.inf).to(self.device)
-
-    def _tokenise_source(self, source: tuple[str, ...]) -> tuple[list[int], list[int]]:
-        """The tokens, and how many of them there are after 0, 1, 2... elements of `source`."""
-        vocabulary = self.vocabulary
-        words = [[vocabulary.source_end] if w == END else vocabulary.encode_word(w) for w in source]
-        tokens = [*vocabulary.prompt, *(token for word in words for token in word)]
-        if self.model.closes_prefixes and source[-1] != END:
-            tokens.append(vocabulary.source_end)
-        return tokens, list(accumulate(map(len, words), initial=len(vocabulary.prompt)))
-
-    def step(self, prefixes: Sequence[Prefix]) -> dict[Prefix, Step]:
-        steps: dict[Prefix, Step] = {}
-        for batch in self._batches(prefixes):
-            memory = self._encode(list(dict.fromkeys(source for source, _, _ in batch)))
-            self.targets.reserve(sum(len(target) + 1 for _, target, _ in batch))
-            past = {prefix: self._past(prefix) for prefix in batch}
-            # Carrying on takes one position and starting over takes many; mixed, they pad badly.
-            groups = [[p for p in batch if bool(past[p]) == resumes] for resumes in (True, False)]
-            decoded = [
-                self._decode(group, [past[p] for p in group], [memory[p[0]] for p in group])
-                for group in groups
-                if group
+        allowed = np.stack(
+            [
+                ~mask(codec.end_tokens | codec.last_pieces),
+                np.ones(size, bool),
+                opens & ~stops,
+                opens | stops | spelling(SENTENCE_MARKS),
             ]
-            batch = groups[0] + groups[1]
-            contexts, output, attention = map(torch.cat, zip(*decoded, strict=True))
-            steps.update(
-                zip(batch, self._read_out(batch, contexts, output, attention), strict=True)
-            )
-        return steps
+        )
+        barred = np.where(allowed & writable, 0.0, -np.inf).astype(np.float32)
+        self._barred = on_device(barred, self.device)
+        self._unwritable = on_device(np.flatnonzero(~writable), self.device)
+        self._stops = on_device(np.flatnonzero(stops), self.device)
 
-    def _batches(self, prefixes: Sequence[Prefix]) -> Iterator[list[Prefix]]:
-        sizes = {p: max(len(self._tokenise(p[0])[0]), len(p[1]) + 1) for p in prefixes}
-        batch: list[Prefix] = []
-        real, most_padding = 0, _CPU_PADDING if self.device.type == "cpu" else self._batch_tokens
-        for prefix in sorted(sizes, key=sizes.__getitem__):
-            width = sizes[prefix]
-            full = (len(batch) + 1) * width > self._batch_tokens
-            if batch and (full or len(batch) * width - real > most_padding):
+    def step(self, wanted: Mapping[Prefix, int], describe: bool) -> dict[Prefix, Step]:
+        """The steps after the last so many tokens of each prefix. The device is waited for once."""
+        prefixes, tables = self.compute(wanted, describe)
+        table = torch.cat(tables).cpu().numpy()
+        tokens = table[:, :2].astype(np.int64).tolist()
+        if not describe:
+            return {prefix: Step(*row) for prefix, row in zip(prefixes, tokens, strict=True)}
+        cut = _NUMBERS + 2 * self._dim
+        contexts, focus = table[:, _NUMBERS:cut].astype(np.float16), table[:, cut:].astype(np.int16)
+        rows = zip(prefixes, tokens, table[:, 2:_NUMBERS].tolist(), contexts, focus, strict=True)
+        return {p: Step._make((*t, *n, c.tobytes(), f.tobytes())) for p, t, n, c, f in rows}
+
+    def compute(
+        self, wanted: Mapping[Prefix, int], describe: bool
+    ) -> tuple[list[Prefix], list[Tensor]]:
+        """Each position's prefix, and tables on the device with a row for each."""
+        done: list[Prefix] = []
+        tables = []
+        for batch in self._batches(wanted):
+            queries = [query for _, query in batch]
+            for group, prediction in self.decoder.predict(queries, describe):
+                rows = [row for i in group for row in _positions(*batch[i])]
+                tables.append(self._read_out(rows, prediction))
+                done += [prefix for prefix, _ in rows]
+        return done, tables
+
+    def query(self, prefix: Prefix, positions: int = 1) -> Query:
+        words, target, reads = prefix
+        source = self.codec.source(words)
+        path: tuple[int, ...] = ()
+        if reads:
+            seen = (*source.ends, len(source.ids))
+            path = tuple([seen[read] for read in reads])
+        return Query(source, self.codec.start + target, path, positions)
+
+    def _batches(self, wanted: Mapping[Prefix, int]) -> Iterator[list[tuple[Prefix, Query]]]:
+        pairs = [(prefix, self.query(prefix, count)) for prefix, count in wanted.items()]
+        widths = [max(len(query.source.ids), len(query.target)) for _, query in pairs]
+        most_padding = _CPU_PADDING if self.device.type == "cpu" else self._batch_tokens
+        batch: list[tuple[Prefix, Query]] = []
+        real = positions = 0
+        for i in sorted(range(len(pairs)), key=widths.__getitem__):
+            area = len(batch) * widths[i]
+            full = area + widths[i] > self._batch_tokens or positions >= self._batch_positions
+            if batch and (full or area - real > most_padding):
                 yield batch
-                batch, real = [], 0
-            batch.append(prefix)
-            real += width
+                batch, real, positions = [], 0, 0
+            batch.append(pairs[i])
+            real, positions = real + widths[i], positions + pairs[i][1].positions
         yield batch
 
-    def _tokens(
-        self, new: Sequence[Sequence[int]], past: list[list[int]], store: RowStore, parts: slice
-    ) -> Tokens:
-        if not any(past):
-            return Tokens.of(new, self.device)
-        start = torch.tensor([len(rows) for rows in past], device=self.device)
-        if self.network.recurrent:
-            past = [rows[-1:] for rows in past]
-        return Tokens.of(new, self.device, store.gather(past, parts, left=True), start)
+    def _read_out(self, rows: list[tuple[Prefix, Query]], prediction: Prediction) -> Tensor:
+        logits = processed(self.codec, self.decoder, (q for _, q in rows), prediction.logits)
+        has_text = self.codec.has_text
+        situations = [2 * has_text(target) + (words[-1] == END) for (words, target, _), _ in rows]
+        if prediction.output is None or prediction.context is None:
+            _, best = _largest(logits.index_fill_(1, self._unwritable, -torch.inf))
+            return torch.cat([best, _largest(self._bar(logits, situations))[1]], dim=1).float()
 
-    def _encode(self, sources: list[tuple[str, ...]]) -> dict[tuple[str, ...], list[int]]:
-        """The memory rows of each source."""
-        self.sources.reserve(sum(len(self._tokenise(source)[0]) for source in sources))
-        found = {source: rows for source in sources if (rows := self.sources.find(source))}
-        if missing := [source for source in sources if source not in found]:
-            past = [self._longest_encoded(s) if self.network.causal else [] for s in missing]
-            new = [self._tokenise(s)[0][len(rows) :] for s, rows in zip(missing, past, strict=True)]
-            tokens = self._tokens(new, past, self.sources, self._state_parts)
-            memory, state = self.network.encode(tokens)
-            rows_of = self.sources.append(missing, past, list(map(len, new)), memory + state)
-            found.update(zip(missing, rows_of, strict=True))
-        return found
-
-    def _longest_encoded(self, source: tuple[str, ...]) -> list[int]:
-        earlier = (self.sources.find(source[:n]) for n in range(len(source) - 1, 0, -1))
-        return next(filter(None, earlier), [])
-
-    def _state_key(self, prefix: Prefix) -> Hashable:
-        return prefix if self.network.decoder_state_reads_source else prefix[1]
-
-    def _past(self, prefix: Prefix) -> list[int]:
-        """The decoder's rows for every position but the one to compute, if they are stored."""
-        source, target, reads = prefix
-        if not target:
-            return []
-        parent = (source[: reads[-1]] if reads else source, target[:-1], reads[:-1])
-        return self.targets.find(self._state_key(parent)) or []
-
-    def _decode(
-        self, prefixes: list[Prefix], past: list[list[int]], memory: list[list[int]]
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """For each prefix: the encoder's context, the decoder's output, and attention features."""
-        new, visible, marks = [], [], []
-        for (source, target, reads), rows in zip(prefixes, past, strict=True):
-            source_tokens, ends = self._tokenise(source)
-            new.append(target[-1:] if rows else (self.vocabulary.start, *target))
-            earlier = [] if rows else [ends[read] for read in reads]
-            visible.append(earlier + [len(source_tokens)] * (len(new[-1]) - len(earlier)))
-            words = len(source) - (source[-1] == END)
-            marks.append((ends[0], ends[max(words - 2, 0)], ends[words - 1], ends[words]))
-        tokens = self._tokens(new, past, self.targets, slice(None))
-        parts = self.sources.gather(memory, self._memory_parts, left=False)
-        output, state, attention = self.network.decode(tokens, parts, padded(visible, self.device))
-        assert attention is not None
-        keys = [self._state_key(prefix) for prefix in prefixes]
-        self.targets.append(keys, past, list(map(len, new)), state)
-        each, bounds = torch.arange(len(new), device=self.device), padded(marks, self.device)
-        return (
-            parts[0][each, bounds[:, 3] - 1],
-            output[tokens.lengths.cumsum(0) - 1],
-            _describe_attention(attention[each, tokens.lengths - 1], bounds),
-        )
-
-    def _read_out(
-        self, prefixes: list[Prefix], contexts: Tensor, output: Tensor, attention: Tensor
-    ) -> list[Step]:
-        logits = self.network.logits(output)
         chances = logits.softmax(dim=1)
-        situations = [2 * bool(target) + (source[-1] == END) for source, target, _ in prefixes]
-        expected = torch.linalg.vecdot(chances, logits)
-        log_sum = logits.amax(dim=1) - chances.amax(dim=1).log()
+        log_sum = logits.amax(dim=1, keepdim=True) - chances.amax(dim=1, keepdim=True).log()
+        # A processor's minus infinity would make the product NaN.
+        finite = logits.clamp(min=-1e4) if self.codec.processors else logits
+        entropy = log_sum - (chances[:, None] @ finite[:, :, None])[:, 0]
         top, best = _largest(logits.index_fill_(1, self._unwritable, -torch.inf))
-        logits += self._barred.index_select(0, torch.tensor(situations, device=self.device))
-        first, word_start = _largest(logits)
+        first, word_start = _largest(self._bar(logits, situations))
         second = logits.scatter_(1, word_start, -torch.inf).amax(dim=1, keepdim=True)
-        likeliest = (torch.cat([top, first, second], dim=1) - log_sum[:, None]).exp()
+        likeliest = (torch.cat([top, first, second], dim=1) - log_sum).exp()
+        ends = [query.source.ends for _, query in rows]
+        bounds = np.array([(e[0], e[max(len(e) - 3, 0)], e[-2], e[-1]) for e in ends])
+        attended, focus = _describe_attention(prediction.attention, on_device(bounds, self.device))
         columns = (
-            best[:, 0],
-            word_start[:, 0],
-            likeliest[:, 0],
-            likeliest[:, 1],
-            likeliest[:, 1] - likeliest[:, 2],
-            log_sum - expected,
-            chances[:, self.vocabulary.end],
+            best,
+            word_start,
+            likeliest[:, :2],
+            likeliest[:, 1:2] - likeliest[:, 2:],
+            entropy,
+            chances.index_select(1, self._stops).sum(dim=1, keepdim=True),
+            attended,
+            unit_scale(prediction.context),
+            unit_scale(prediction.output),
+            focus,
         )
-        vectors = unit_scale(torch.stack([contexts, output], dim=1))
-        return list(
-            map(
-                Step._make,
-                zip(
-                    *(column.tolist() for column in columns),
-                    map(tuple, attention.tolist()),
-                    (row.tobytes() for row in vectors),
-                    strict=True,
-                ),
-            )
-        )
+        return torch.cat([column.float() for column in columns], dim=1)
+
+    def _bar(self, logits: Tensor, situations: list[int]) -> Tensor:
+        """In place: minus infinity for each token that cannot begin a word here."""
+        usual = max(set(situations), key=situations.count)
+        others = [row for row, situation in enumerate(situations) if situation != usual]
+        if not others:
+            return logits.add_(self._barred[usual])
+        rows, kinds = on_device(np.array([others, [situations[i] for i in others]]), self.device)
+        unusual = logits.index_select(0, rows) + self._barred.index_select(0, kinds)
+        return logits.add_(self._barred[usual]).index_copy_(0, rows, unusual)
+
+
+def _positions(prefix: Prefix, query: Query) -> list[tuple[Prefix, Query]]:
+    """The prefix at each position that the query wants, shortest first."""
+    words, target, reads = prefix
+    earlier = [
+        ((words, target[:-back], reads[:-back]), query._replace(target=query.target[:-back]))
+        for back in range(query.positions - 1, 0, -1)
+    ]
+    return [*earlier, (prefix, query)]
 
 
 def _largest(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's largest value and its column, as [B, 1]. On a CPU, NumPy finds them far faster."""
+    """Each row's largest value and its column, as [N, 1]. On a CPU, NumPy finds them far faster."""
     if not scores.is_cpu:
         return scores.max(dim=1, keepdim=True)
     columns = torch.from_numpy(scores.numpy().argmax(axis=1, keepdims=True))
     return scores.gather(1, columns), columns
 
 
-def _describe_attention(attention: Tensor, bounds: Tensor) -> Tensor:
-    """attention: [B, S].  bounds: [B, 4], where the words, the last two and the last one begin,
-    and where they end.  Returns [B, 4]: the attention fields of Scalars."""
+def _describe_attention(layers: Tensor | None, bounds: Tensor) -> tuple[Tensor, Tensor]:
+    """layers: [N, layers, S].  bounds: [N, 4], where the words, the last two and the last one
+    begin, and where they end.  Returns the attention fields of a Step: [N, 4] and [N, layers]."""
+    if layers is None:
+        return torch.zeros_like(bounds), bounds[:, :0]
+    attention = layers.float().mean(dim=1)
     before = functional.pad(attention.cumsum(dim=1), (1, 0)).gather(1, bounds)
     on_words = (before[:, 3] - before[:, 0]).clamp(min=1e-6)
     position = torch.arange(attention.shape[1], device=attention.device)
-    back = (bounds[:, 3:] - 1 - position).clamp(min=0) * (position >= bounds[:, :1])
-    distance = ((attention * back).sum(dim=1) / on_words).log1p()
+    in_words = (position >= bounds[:, :1]) & (position < bounds[:, 3:])
+    distance = (
+        (attention * (bounds[:, 3:] - 1 - position) * in_words).sum(dim=1) / on_words
+    ).log1p()
     last, previous = before[:, 3] - before[:, 2], before[:, 2] - before[:, 1]
-    return torch.stack([last / on_words, previous / on_words, 1 - on_words, distance], dim=1)
+    shares = torch.stack([last / on_words, previous / on_words, 1 - on_words, distance], dim=1)
+    return shares, (layers * in_words[:, None]).argmax(dim=2)

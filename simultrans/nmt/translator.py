@@ -1,141 +1,108 @@
-"""The in-process translator: whole words, assembled from memoised decoder steps."""
+"""The in-process translator: it memoises decoder steps, and batches those that requests lack."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import torch
 
-from simultrans.nmt.cache import LRU
-from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request, Scalars
+from simultrans.nmt.interface import END, Answer, Request
 from simultrans.nmt.model import TranslationModel
-from simultrans.nmt.stepper import SENTENCE_MARKS, Prefix, Step, Stepper, unit_scale
+from simultrans.nmt.stepper import Prefix, Step, Stepper, unit_scale
+from simultrans.nmt.words import WordAssembler
 
 DEFAULT_CACHE_MB = 512
 _STEP_OVERHEAD_BYTES = 1200  # A memoised step's key and Python objects.
-_SPARE_TOKENS = (
-    24  # A word may have this many tokens more than the longest source word has letters.
-)
-_UNSPELLABLE = "UNK"
+_DRAFT_TOKENS_PER_WORD = 3
+
+
+class StepMemo:
+    """The most recently used steps, in two generations: a full young one replaces the old.
+
+    A lookup is on the path of every token, and this is one dict access where an LRU takes several.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._young: dict[Prefix, Step] = {}
+        self._old: dict[Prefix, Step] = {}
+
+    def __len__(self) -> int:
+        return len(self._young) + len(self._old)
+
+    def get(self, prefix: Prefix) -> Step | None:
+        step = self._young.get(prefix)
+        if step is None and self._old and (step := self._old.pop(prefix, None)):
+            self._young[prefix] = step
+        return step
+
+    def update(self, steps: dict[Prefix, Step]) -> None:
+        if len(self._young) + len(steps) > self.capacity // 2:
+            self._young, self._old = {}, self._young
+        self._young.update(steps)
 
 
 class LocalTranslator:
     def __init__(self, model: TranslationModel, cache_mb: float = DEFAULT_CACHE_MB) -> None:
-        self.model, self.info, self._vocabulary = model, model.info, model.vocabulary
+        self.model, self.info = model, model.info
         budget = int(cache_mb * 2**20)
         with torch.inference_mode():
-            self.stepper = Stepper(model, budget * 2 // 3)
-        self.steps: LRU[Step] = LRU(budget // 3 // (4 * self.info.dim + _STEP_OVERHEAD_BYTES))
+            self.decoder = model.new_decoder(model.network, budget * 2 // 3)
+            self.stepper = Stepper(model.codec, self.decoder, self.info.dim)
+        self.steps = StepMemo(budget // 3 // (4 * self.info.dim + _STEP_OVERHEAD_BYTES))
         self.computed = 0  # Decoder steps that no cache could answer.
-        self._embedding = lru_cache(8192)(self._embed)
-        self._spell = lru_cache(1 << 15)(self._vocabulary.decode_word)
+        embed = lru_cache(8192)(self._embed)
+        self._assembler = WordAssembler(model.codec, self.decoder.follows_path, embed)
 
     def __deepcopy__(self, memo: object) -> "LocalTranslator":
         return self  # Gymnasium copies an env's arguments, and a translator is there to be shared.
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
-        """Each request runs until it needs a step that is not memoised; those form one batch."""
         answers: dict[int, Answer] = {}
-        running = {i: self._answer(request) for i, request in enumerate(requests)}
-        wanted = {i: next(task) for i, task in running.items()}
-        fresh: dict[Prefix, Step] = {}
+        for describe in (False, True):
+            if alike := {i: r for i, r in enumerate(requests) if r.described == describe}:
+                answers |= self._answer(alike, describe)
+        return [answers[i] for i in range(len(requests))]
+
+    def _answer(self, requests: dict[int, Request], describe: bool) -> dict[int, Answer]:
+        """Each request runs until it needs a step that is not memoised; those form one batch."""
+        answers, recall = {}, self.steps.get
+        tasks = [(i, self._assembler.answer(request)) for i, request in requests.items()]
+        running = [(i, task, next(task)) for i, task in tasks]
+        drafts = self.decoder.redecodes
         while True:
-            for i, prefix in list(wanted.items()):
+            waiting = []
+            wanted: dict[Prefix, int] = {}
+            for i, task, prefix in running:
                 try:
-                    while step := self.steps.get(prefix) or fresh.get(prefix):
-                        prefix = running[i].send(step)
-                    wanted[i] = prefix
+                    while (step := recall(prefix)) and (step.contexts or not describe):
+                        prefix = task.send(step)
                 except StopIteration as stop:
                     answers[i] = stop.value
-                    del wanted[i]
-            if not wanted:
-                return [answers[i] for i in range(len(requests))]
-            fresh = self.stepper.step(list(wanted.values()))
+                    continue
+                waiting.append((i, task, prefix))
+                draft = self._draft(prefix, requests[i].limit) if drafts else ()
+                longer = (prefix[0], prefix[1] + draft, ()) if draft else prefix
+                wanted[longer] = max(len(draft) + 1, wanted.get(longer, 0))
+            if not waiting:
+                return answers
+            fresh = self.stepper.step(wanted, describe)
             self.computed += len(fresh)
-            for prefix, step in fresh.items():
-                self.steps.put(prefix, step)
+            self.steps.update(fresh)
+            running = waiting
 
-    def _after(self, prefix: Prefix, token: int) -> Prefix:
-        source, target, reads = prefix
-        return source, (*target, token), (*reads, len(source)) if self.stepper.follows_path else ()
-
-    def _answer(self, request: Request) -> Generator[Prefix, Step, Answer]:
-        source, end = request.source, self._vocabulary.end
-        ended = source[-1] == END
-        prefix: Prefix = (
-            source,
-            request.target,
-            request.reads if self.stepper.follows_path else (),
-        )
-        step = yield prefix
-        answer = Answer([])
-        while len(answer.words) < request.limit and step.word_start != end:
-            first = step
-            word, prefix, step = yield from self._word(prefix, first)
-            if not word.text:
-                if ended or answer.words:
-                    break
-                word = word._replace(text=_UNSPELLABLE)
-            if answer.words and word.probability < request.floor:
+    def _draft(self, prefix: Prefix, words: int) -> tuple[int, ...]:
+        """What followed this target before the last word was read. It usually still does, and the
+        steps along it then come from the same pass. A wrong draft changes no result."""
+        source, target, _ = prefix
+        earlier = source[: -2 if source[-1] == END else -1]
+        draft: tuple[int, ...] = ()
+        while len(draft) < _DRAFT_TOKENS_PER_WORD * words:
+            step = self.steps.get((earlier, target + draft, ()))
+            if step is None or step.best in self.model.codec.stops:
                 break
-            answer.words.append(word)
-            if request.detail and answer.scalars is None:
-                answer = self._describe(answer, request, first, step)
-            if not self._vocabulary.starts_word(step.best):
-                break  # The model would end here, or is stuck inside one endless word.
-        return answer
-
-    def _word(
-        self, prefix: Prefix, step: Step
-    ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step]]:
-        """Decode up to the next word boundary. Also returns the prefix and the step there."""
-        vocabulary, source = self._vocabulary, prefix[0]
-        tokens: tuple[int, ...] = ()
-        token, probability = step.word_start, step.probability
-        while True:
-            tokens += (token,)
-            prefix = self._after(prefix, token)
-            step = yield prefix
-            token = step.best
-            if len(tokens) > _SPARE_TOKENS and len(tokens) > _SPARE_TOKENS + max(map(len, source)):
-                break
-            if token == vocabulary.end or vocabulary.starts_word(token):
-                # Some tokens spell nothing, such as a bare space or an unknown character.
-                if self._spell(tokens) or step.word_start == vocabulary.end:
-                    break
-                token = step.word_start
-            probability *= step.best_probability
-
-        # A full stop before the end token would close the translation while the source runs on.
-        premature = (
-            token == vocabulary.end
-            and source[-1] != END
-            and vocabulary.pieces[tokens[-1]] in SENTENCE_MARKS
-            and source[-1][-1] not in SENTENCE_MARKS
-        )
-        if premature and self._spell(tokens[:-1]):
-            tokens = tokens[:-1]
-        return Candidate(self._spell(tokens), tokens, probability), prefix, step
-
-    def _describe(self, answer: Answer, request: Request, first: Step, after: Step) -> Answer:
-        word = answer.words[0]
-        scalars = Scalars(
-            word.probability,
-            first.probability,
-            first.margin,
-            first.entropy,
-            first.end_probability,
-            *first.attention,
-            after.probability,
-            after.end_probability,
-            after.attention[0],
-        )
-        if request.detail < Detail.VECTORS:
-            return Answer(answer.words, scalars)
-        word_starts = filter(self._vocabulary.starts_word, reversed(request.target))
-        last = next(word_starts, self._vocabulary.start)
-        vectors = first.contexts + self._embedding(last) + self._embedding(word.tokens[0])
-        return Answer(answer.words, scalars, vectors)
+            draft += (step.best,)
+        return draft
 
     def _embed(self, token: int) -> bytes:
-        return unit_scale(self.model.network.target_embedding.weight[token]).tobytes()
+        return unit_scale(self.decoder.embedding(token)).cpu().numpy().tobytes()

@@ -76,8 +76,9 @@ class LearnedPolicy(Policy):
     def check_translator(self, info: ModelInfo, name: str) -> None:
         own = self.observer.info
         if own.fingerprint != info.fingerprint:
+            prompt = f" with --prompt {own.prompt!r}" if own.prompt else ""
             raise UserError(
                 f"The policy {name} was trained for another model: {own.name} ({own.pair}, "
                 f"fingerprint {own.fingerprint[:12]}), not {info.name} ({info.pair}, "
-                f"{info.fingerprint[:12]}). Use that model, or train a policy for this one."
+                f"{info.fingerprint[:12]}). Use that model{prompt}, or train a policy for this one."
             )

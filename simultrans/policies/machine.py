@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Literal
 
+from simultrans.data.clauses import CHARACTERS_PER_WORD
 from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request
+from simultrans.nmt.model import ModelInfo
 
 Pacing = Literal["read-write", "thesis"]
 
@@ -19,9 +21,14 @@ class Action(IntEnum):
     COMMIT_PHRASE = 2
 
 
-def length_cap(words_read: int) -> int:
-    """The most words that may be written. It grows with what is read, to give nothing away."""
-    return 2 * words_read + 10
+def length_cap(words_read: int, stretch: int = 1) -> int:
+    """The most candidates that may be written. It grows with what is read, to give nothing away."""
+    return 2 * stretch * words_read + 10
+
+
+def stretch_of(info: ModelInfo) -> int:
+    """A word read takes more characters to write than it would take words."""
+    return CHARACTERS_PER_WORD if (info.source_unit, info.target_unit) == ("word", "char") else 1
 
 
 class Machine:
@@ -37,11 +44,13 @@ class Machine:
         pacing: Pacing = "read-write",
         index: int = 0,
         live: bool = False,
+        stretch: int = 1,
     ) -> None:
-        self.pacing, self.index = pacing, index
+        self.pacing, self.index, self._stretch = pacing, index, stretch
         self._whole = tuple(source) if live else (*source, END)
         self.read = min(1, len(source))
-        self.words: list[str] = []
+        self.words: list[str] = []  # In units of delay, of which a candidate may hold several.
+        self.written = 0  # Candidates.
         self.delays: list[int] = []
         self.actions: list[Action] = []
         self.done = not source
@@ -75,23 +84,28 @@ class Machine:
 
     @property
     def lag(self) -> int:
-        return self.read - len(self.words)
+        return self.read - self.written
 
     @property
     def candidate(self) -> Candidate:
         assert self.answer is not None, "The translator has not been asked about this state."
         return self.answer.words[0]
 
+    def confirms(self, translation: list[str]) -> bool:
+        """Whether a `translation` of the sentence has the candidate next."""
+        units, done = self.candidate.text.split(), len(self.words)
+        return translation[done : done + len(units)] == units
+
     def request(self, detail: Detail = Detail.WORDS, limit: int = 1, floor: float = 0.0) -> Request:
         if self.ended:
             return self.hindsight()
-        room = length_cap(self.read) - len(self.words)
+        room = length_cap(self.read, self._stretch) - self.written
         return Request(self.source, self._target, self._reads, min(limit, room), floor, detail)
 
     def hindsight(self) -> Request:
         """Asks for the rest, given the whole source. Until that has ended, this is look-ahead:
         rewards and the oracle may use it, observations and policies may not."""
-        room = length_cap(len(self._whole) - 1) - len(self.words)
+        room = length_cap(len(self._whole) - 1, self._stretch) - self.written
         return Request(self._whole, self._target, self._reads, room)
 
     def receive(self, answer: Answer) -> None:
@@ -112,14 +126,16 @@ class Machine:
             self._write(self.answer.words[: None if action == Action.COMMIT_PHRASE else 1])
             self.passed_over = None
         # At the cap a COMMIT reads too: the translation cannot end before the source does.
-        capped = len(self.words) >= length_cap(self.read)
+        capped = self.written >= length_cap(self.read, self._stretch)
         if action == Action.WAIT or self.pacing == "thesis" or capped:
             self.read += 1
         self.answer = None
 
     def _write(self, words: Sequence[Candidate]) -> None:
         for word in words:
-            self.words.append(word.text)
-            self.delays.append(self.read)
+            units = word.text.split()
+            self.words += units
+            self.delays += [self.read] * len(units)
+            self.written += 1
             self._target += word.tokens
             self._reads += (self.read + self.ended,) * len(word.tokens)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from simultrans.nmt.interface import Request, Translator
+from simultrans.nmt.interface import Detail, Request, Translator
 from simultrans.policies.machine import Action, Machine, Pacing
 
 
@@ -13,6 +13,7 @@ class Policy:
 
     family: str
     pacing: Pacing | None = None  # A learned policy keeps the pacing that it was trained under.
+    simultaneous = True
 
     def begin(self, translator: Translator, machines: Sequence[Machine]) -> None:
         """Called before the machines' first step."""
@@ -33,6 +34,7 @@ class Policy:
 
 class Batch(Policy):
     family = "batch"
+    simultaneous = False
 
     def waits_unseen(self, machine: Machine) -> bool:
         return True
@@ -78,6 +80,9 @@ class Confidence(Policy):
     def waits_unseen(self, machine: Machine) -> bool:
         return machine.lag < self.least_lag
 
+    def request(self, machine: Machine) -> Request:
+        return machine.request(Detail.SCALARS)
+
     def commits(self, machine: Machine) -> bool:
         return machine.lag >= self.most_lag or machine.candidate.probability >= self.threshold
 
@@ -99,8 +104,8 @@ class LocalAgreement(Policy):
     def commits(self, machine: Machine) -> bool:
         assert machine.answer is not None
         hypotheses = self._hypotheses.setdefault(machine, {})
-        hypotheses.setdefault(machine.read, machine.words + [w.text for w in machine.answer.words])
-        wanted = [*machine.words, machine.candidate.text]
+        hypotheses.setdefault(machine.read, machine.words + machine.answer.units)
+        wanted = machine.words + machine.candidate.text.split()
         recent = (hypotheses.get(machine.read - back, []) for back in range(self.n))
         return all(words[: len(wanted)] == wanted for words in recent)
 
@@ -111,6 +116,7 @@ class Guarded(Policy):
     def __init__(self, policy: Policy, max_lag: int) -> None:
         self.policy, self.max_lag = policy, max_lag
         self.family, self.pacing = policy.family, policy.pacing
+        self.simultaneous = policy.simultaneous
 
     def waits_unseen(self, machine: Machine) -> bool:
         return machine.lag < self.max_lag and self.policy.waits_unseen(machine)
@@ -137,8 +143,7 @@ class Oracle(Policy):
     def begin(self, translator: Translator, machines: Sequence[Machine]) -> None:
         answers = translator.answer([machine.hindsight() for machine in machines])
         for machine, answer in zip(machines, answers, strict=True):
-            self._translations[machine] = [word.text for word in answer.words]
+            self._translations[machine] = answer.units
 
     def commits(self, machine: Machine) -> bool:
-        written = len(machine.words)
-        return self._translations[machine][written : written + 1] == [machine.candidate.text]
+        return machine.confirms(self._translations[machine])

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import Field
 
-from simultrans.config import Settings, build, parse_pair
+from simultrans.config import Settings, build
 from simultrans.data.catalog import monolingual_files
 from simultrans.data.corpus import Corpus
+from simultrans.data.languages import parse_pair
 from simultrans.data.monolingual import divide, read_monolingual
 from simultrans.data.prepare import prepare
 from simultrans.data.readers import ReadOptions
@@ -17,7 +18,7 @@ from simultrans.errors import UserError
 from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.evaluation.systems import evaluate_systems
 from simultrans.files import sha256, write_text
-from simultrans.nmt.loading import load_translator
+from simultrans.nmt.loading import Translators
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps
@@ -148,8 +149,8 @@ def run_dual_recipe(
     scoring = recipe.evaluate
     test = corpus.sentences(parse_pair(recipe.pair), "test", scoring.sentences)
     for name in (WARM_START, "dual") if scoring.policies and "dual" in systems else ():
-        translator = load_translator(out / "models" / name / recipe.pair)
+        translators = Translators(out / "models" / name / recipe.pair)
         settings = EvaluationSettings(lowercase=scoring.lowercase)
         folder = out / "eval" / "simultaneous" / name
-        steps.evaluate_run(translator, [], scoring.policies, test, settings, out, folder)
+        steps.evaluate_run(translators, [], scoring.policies, test, settings, out, folder)
     return score_systems(recipe, list(systems), test, out, out / "eval")

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
 from simultrans.evaluation.evaluate import EvaluationSettings
-from simultrans.nmt.loading import load_model, load_translator
-from simultrans.policies.driver import drive
-from simultrans.policies.machine import Machine
+from simultrans.nmt.loading import Translators, open_model
+from simultrans.policies.driver import Translation, drive
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps
@@ -30,13 +29,13 @@ _BASELINES = (
 class Outcome(NamedTuple):
     scores: list[dict[str, Any]]
     policy: Path
-    example: Machine
+    example: Translation
 
 
 def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str | None) -> Outcome:
     settings = policy_settings(overrides, "pretrained", has_references=False)
     say(f"1/3 Loading {MODEL} (a 240 MB download on first use).")
-    info = load_model(MODEL, pair).info
+    info = open_model(MODEL, pair).info
     sample = Sentences.read(SAMPLE_SENTENCES, None)
     test = sample.select(range(0, len(sample), _TEST_ONE_IN))
     rest = sample.select([i for i in range(len(sample)) if i % _TEST_ONE_IN])
@@ -49,8 +48,8 @@ def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str 
     (policy,) = train_jobs([job], out, address)
 
     say(f"3/3 Comparing with the baselines on {len(test)} sentences that training never saw.")
-    translator = load_translator(MODEL, pair)
+    translators = Translators(MODEL, pair)
     scoring = EvaluationSettings(wait_penalty=settings.wait_penalty, latency=settings.latency)
-    scores = steps.evaluate_run(translator, [policy], _BASELINES, test, scoring, out)
-    (example,) = drive(translator, load_policy(str(policy)), [EXAMPLE.split()])
+    scores = steps.evaluate_run(translators, [policy], _BASELINES, test, scoring, out)
+    (example,) = drive(translators.get(True), load_policy(str(policy)), [EXAMPLE.split()])
     return Outcome(scores, policy, example)

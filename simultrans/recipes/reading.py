@@ -7,8 +7,9 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from simultrans.cluster.storage import is_uri, local
-from simultrans.config import Settings, build, merge, parse_pair, read_yaml, take_preset
+from simultrans.config import Settings, build, merge, read_yaml, take_preset
 from simultrans.data.catalog import corpus_files
+from simultrans.data.languages import parse_pair
 from simultrans.data.prepare import SPLITS, PrepareSettings
 from simultrans.errors import UserError, choices
 from simultrans.trainers.translation.settings import NMT_PRESETS, NMTSettings

@@ -7,11 +7,12 @@ from typing import Any
 from pydantic import Field
 
 from simultrans.cluster.storage import local
-from simultrans.config import merge, parse_pair
+from simultrans.config import merge
 from simultrans.data.corpus import Corpus
+from simultrans.data.languages import parse_pair
 from simultrans.data.prepare import prepare
 from simultrans.evaluation.evaluate import EvaluationSettings
-from simultrans.nmt.loading import load_model, load_translator
+from simultrans.nmt.loading import Translators, open_model
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps
@@ -35,11 +36,14 @@ class RecipeEvaluation(EvaluationSettings):
 
     @property
     def scoring(self) -> EvaluationSettings:
-        return EvaluationSettings(**self.model_dump(exclude={"baselines", "sentences"}))
+        return EvaluationSettings(
+            **self.model_dump(exclude={"baselines", "sentences"}, exclude_unset=True)
+        )
 
 
 class Recipe(BaseRecipe):
     model: str | None = None  # Given one, no translator is trained.
+    prompt: str | None = None
     policy: dict[str, Any] = Field(default_factory=dict)  # Shared by all of `policies`.
     policies: dict[str, dict[str, Any] | None] = Field(default={"dqn": {}})
     evaluate: RecipeEvaluation = RecipeEvaluation()
@@ -66,14 +70,14 @@ def plan_jobs(
     for spec in recipe.evaluate.baselines:
         load_policy(spec)
     given = recipe.model and local(recipe.model)
-    info = load_model(given, recipe.pair).info if given else None
+    info = open_model(given, recipe.pair, recipe.prompt).info if given else None
 
     corpus = prepare(recipe.files(data_dir), pair, recipe.prepare, out / "corpus")
     say(corpus.describe())
     valid = corpus.sentences(pair, "valid")
     corpus.sentences(pair, "test", 1)
     model = given or steps.train_translator(corpus, pair, nmt, out, address)
-    info = info or load_model(model).info
+    info = info or open_model(model).info
     jobs = [
         PolicyJob.plan(
             name, s, model, info, corpus.sentences(pair, "train", s.train_sentences), valid
@@ -95,5 +99,5 @@ def run_recipe(
     corpus, model, jobs = plan_jobs(recipe, policies, out, data_dir, address)
     trained, scoring = train_jobs(jobs, out, address), recipe.evaluate
     test = corpus.sentences(parse_pair(recipe.pair), "test", scoring.sentences)
-    translator = load_translator(model, recipe.pair, int8=scoring.int8)
-    return steps.evaluate_run(translator, trained, scoring.baselines, test, scoring.scoring, out)
+    translators = Translators(model, recipe.pair, recipe.prompt, scoring.run_precision)
+    return steps.evaluate_run(translators, trained, scoring.baselines, test, scoring.scoring, out)

@@ -10,7 +10,7 @@ from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.evaluation.evaluate import EvaluationSettings, evaluate
 from simultrans.models.hardware import best_device
-from simultrans.nmt.interface import Translator
+from simultrans.nmt.loading import Translators
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.runs import RunPaths, open_step
@@ -67,7 +67,7 @@ def train_lm(corpus: Corpus, language: str | None, settings: LMSettings, run: Pa
 
 
 def evaluate_run(
-    translator: Translator,
+    translators: Translators,
     policies: Sequence[Path],
     baselines: Sequence[str],
     test: Sentences,
@@ -78,4 +78,4 @@ def evaluate_run(
     """Write `run/eval`. Names are relative to `run`, so it can move."""
     named = [(path.relative_to(run).as_posix(), load_policy(str(path))) for path in policies]
     named += [(spec, load_policy(spec, settings.seed)) for spec in baselines]
-    return evaluate(translator, named, test, settings, out or run / "eval")
+    return evaluate(translators, named, test, settings, out or run / "eval")

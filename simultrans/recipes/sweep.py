@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 import yaml
 
-from simultrans.config import merge, parse_pair
+from simultrans.config import merge
+from simultrans.data.languages import parse_pair
 from simultrans.errors import UserError
 from simultrans.files import write_versioned
 from simultrans.metrics.significance import frontier
-from simultrans.nmt.loading import load_translator
+from simultrans.nmt.loading import Translators
 from simultrans.recipes import dual, steps
 from simultrans.recipes import recipe as simultaneous
 from simultrans.recipes.jobs import Job
@@ -30,7 +31,7 @@ Grid = dict[str, list[Any]]
 Row = dict[str, Any]
 
 _ALIASES = {"beta": "wait_penalty", "β": "wait_penalty", "α": "alpha"}
-_SHARED = ("servers", "server_cpus", "server_gpus", "cache_mb")
+_SHARED = ("servers", "server_cpus", "server_gpus", "cache_mb", "precision")
 
 
 def parse_grid(assignments: Sequence[str]) -> Grid:
@@ -117,7 +118,7 @@ def run_sweep(
             # Its list of policies changes if a failed trial succeeds when it is run again.
             shutil.rmtree(out / step, ignore_errors=True)
             scores = steps.evaluate_run(
-                load_translator(model, recipe.pair, int8=scoring.int8),
+                Translators(model, recipe.pair, recipe.prompt, scoring.run_precision),
                 folders,
                 scoring.baselines,
                 valid.select(range(min(len(valid), scoring.sentences or len(valid)))),

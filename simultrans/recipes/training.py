@@ -104,6 +104,8 @@ def _servers(job: PolicyJob, gpus_for_learners: int) -> Iterator[str]:
     with serve(
         job.model,
         job.info.pair,
+        prompt=job.info.prompt,
+        precision=settings.precision,
         servers=settings.servers,
         cpus=settings.server_cpus,
         gpus=gpus,

@@ -5,8 +5,10 @@ import json
 import pytest
 import toy
 
-from simultrans.bench import streaming
+from simultrans.bench import rivals
+from simultrans.bench.probe import live_engine, play
 from simultrans.live.session import LiveTranslator
+from simultrans.nmt.loading import open_model
 
 
 @pytest.mark.slow
@@ -24,9 +26,10 @@ def test_bench_reports_its_ratios_as_json(cli, toy_model, toy_corpus):
     assert values["largest lag"] == 5 and values["bare words, unsegmented"] > 50
 
 
-def test_the_rival_engine_does_the_same_work(tmp_path):
+def test_the_rival_engine_does_the_same_work():
     model, sources = "google-t5/t5-small", [["The", "old", "man", "sells", "fresh", "fish."]]
-    _, generate, limit = next(streaming._rivals(model, "en-de", str(tmp_path)))
-    theirs = streaming._play(streaming._retranslating(generate, limit), sources, 1)
-    ours = streaming._play(streaming._ours(LiveTranslator(model, "wait-k:3", "en-de")), sources, 1)
-    assert len(ours[0]) == len(theirs[0]) == 6 and ours[1] == theirs[1]
+    codec = open_model(model, "en-de").codec
+    theirs = play(rivals.retranslating(rivals.generate(model, codec), codec, 3), sources, 1)
+    ours = play(live_engine(LiveTranslator(model, "wait-k:3", "en-de", int8=False)), sources, 1)
+    assert len(ours["seconds"]) == len(theirs["seconds"]) == 6
+    assert ours["translations"] == theirs["translations"]

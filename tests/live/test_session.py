@@ -44,7 +44,7 @@ def test_word_by_word_is_what_evaluation_scores(toy_model, toy_policy, translato
             found += record(stream.push(word, end=read == len(words)))
     machines = list(drive(translator, load_policy(spec), SOURCES))
     assert found == [
-        (word, m.index, delay)
+        (word, m.line, delay)
         for m in machines
         for word, delay in zip(m.words, m.delays, strict=True)
     ]

@@ -48,4 +48,4 @@ def test_a_frozen_gru_agrees_with_torchs_on_every_real_token(lengths, afresh):
     real = torch.arange(x.shape[1]) < lengths[:, None]
     wanted = gru(x, None if afresh else hidden[None])[0]
     freeze(gru)
-    torch.testing.assert_close(gru.continue_from(x, hidden, lengths)[real], wanted[real])
+    torch.testing.assert_close(gru.continue_from(x, hidden, lengths.numpy())[real], wanted[real])

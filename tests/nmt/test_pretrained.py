@@ -1,21 +1,23 @@
 """The Hugging Face back end against transformers' own `generate`."""
 
 import hashlib
-import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-import sentencepiece
 import torch
 import toy
 import transformers
+from families import Family
 
+from simultrans import LiveTranslator
 from simultrans.data.sentences import SAMPLE_SENTENCES
 from simultrans.errors import UserError
-from simultrans.nmt.loading import load_model, load_translator
+from simultrans.nmt.backends.pretrained import open_pretrained
+from simultrans.nmt.loading import load_model, load_translator, place
 from simultrans.nmt.search import translate_whole
+from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.driver import drive
 from simultrans.policies.machine import length_cap
 from simultrans.policies.rules import Batch, WaitK
@@ -57,7 +59,7 @@ def test_t5_streams_alike_alone_and_in_a_batch(t5):
 
 def test_t5_reads_special_tokens_as_text(t5):
     tokens = t5.model.encode("a </s> b <pad> <extra_id_0> c")
-    assert tokens.count(t5.model.vocabulary.source_end) == 1
+    assert tokens.count(t5.model.codec.end) == 1
     assert max(tokens) < 32000 and 0 not in tokens
     (machine,) = drive(t5, WaitK(1), [["日本語", "</s>", "\u200b", "dog"]])
     assert machine.words and all(word and word.split() == [word] for word in machine.words)
@@ -81,34 +83,6 @@ def train_to_copy(model, tokenizer, texts):
         optimizer.step()
 
 
-def tiny_marian(folder):
-    sentencepiece.SentencePieceTrainer.train(
-        input=SAMPLE_SENTENCES, model_prefix=folder / "spm", vocab_size=300, minloglevel=2
-    )
-    spm = str(folder / "spm.model")
-    processor = sentencepiece.SentencePieceProcessor(spm)
-    pieces = ["</s>", "<unk>", *(processor.id_to_piece(i) for i in range(3, 300)), "<pad>"]
-    (folder / "vocab.json").write_text(json.dumps({piece: i for i, piece in enumerate(pieces)}))
-    tokenizer = transformers.MarianTokenizer(spm, spm, str(folder / "vocab.json"), None, "en", "de")
-    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 48}
-    config = transformers.MarianConfig(
-        vocab_size=300,
-        decoder_vocab_size=300,
-        d_model=32,
-        **{f"{side}_{key}": n for side in ("encoder", "decoder") for key, n in sizes.items()},
-        activation_function="swish",
-        scale_embedding=True,
-        dropout=0.0,
-        pad_token_id=299,
-        decoder_start_token_id=299,
-        eos_token_id=0,
-    )
-    model = transformers.MarianMTModel(config)
-    model.final_logits_bias.normal_(std=0.5)
-    model.generation_config.bad_words_ids = [[299]]
-    return model, tokenizer
-
-
 def tiny_gated_t5(folder):
     tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
     config = transformers.T5Config(
@@ -126,22 +100,36 @@ def tiny_gated_t5(folder):
     return transformers.T5ForConditionalGeneration(config), tokenizer
 
 
-@pytest.mark.parametrize("build", [tiny_marian, tiny_gated_t5])
-def test_a_model_folder_reproduces_generate(build, tmp_path):
-    torch.manual_seed(0)
-    texts = SAMPLE[2:6]
-    model, tokenizer = build(tmp_path)
-    train_to_copy(model, tokenizer, texts)
-    model.save_pretrained(tmp_path / "model")
-    tokenizer.save_pretrained(tmp_path / "model")
+GERMAN = ["Der Zug hat heute leider Verspätung.", "Sie wohnt seit 2019 in Kiel, am Meer.", "Danke!"]
+PROMPT = "Translate German to English: {text}"
 
-    expected = generate(tmp_path / "model", texts, max_new_tokens=80)
-    assert len({tuple(words) for words in expected}) > 1
-    translator = load_translator(tmp_path / "model", "en-de")
-    for machine, words in zip(
-        drive(translator, Batch(), map(str.split, texts)), expected, strict=True
-    ):
-        assert machine.words == words[: length_cap(machine.read)]
+
+@pytest.mark.parametrize("general", [False, True])
+def test_flan_t5_reproduces_generate_on_both_back_ends(general):
+    name = "google/flan-t5-small"
+    expected = generate(name, [PROMPT.format(text=text) for text in GERMAN], max_new_tokens=60)
+    translator = LocalTranslator(place(open_pretrained(name, "de-en", PROMPT, general)))
+    assert [m.words for m in drive(translator, Batch(), map(str.split, GERMAN))] == expected
+
+
+@pytest.mark.slow
+def test_a_chat_model_reproduces_generate():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    network = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    family = Family(network, transformers.AutoTokenizer.from_pretrained(name), template=PROMPT)
+    translator = load_translator(name, "de-en", prompt=PROMPT)
+    for found, text in zip(drive(translator, Batch(), map(str.split, GERMAN)), GERMAN, strict=True):
+        assert found.words == family.generate(text).split()[: length_cap(len(text.split()))] != []
+
+
+def test_a_long_line_is_cut_at_its_clauses_alike_live_and_from_a_file(translator):
+    words = ("ana pan mizu miru ima stop, " * 30).split()
+    (found,) = drive(translator, WaitK(4), [words])
+    stream = LiveTranslator(translator, "wait-k:4", segment=False, max_lag=400).stream()
+    live = [new for n, word in enumerate(words, 1) for new in stream.push(word, n == len(words))]
+    assert [(word, word.read) for word in live] == list(zip(found.words, found.delays, strict=True))
+    assert stream.line == 1 and {4, 52, 100, 148} <= set(found.delays)
+    assert not {49, 50, 51} & set(found.delays), "A new piece waits for its own first words."
 
 
 def test_a_folder_without_its_tokeniser_says_so(tmp_path):
@@ -181,14 +169,14 @@ def test_a_named_model_is_fetched_whole_into_an_empty_cache(tmp_path):
     train_to_copy(*parts, [line])
     for part in parts:
         part.save_pretrained(tmp_path / "model")
-    (expected,) = translate_whole(load_model(tmp_path / "model", "en-de"), [line])
+    (expected,) = translate_whole(load_model(tmp_path / "model", "en-de", prompt="{text}"), [line])
 
     with hub_of(tmp_path / "model") as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
         env["HF_ENDPOINT"] = f"http://127.0.0.1:{hub.server_port}"
         env["HF_HOME"] = str(tmp_path / "cache")
-        options = ["--model", "tests/tiny", "--pair", "en-de", "--policy", "batch"]
+        options = ["--model", "tests/tiny", "--pair", "en-de", "--prompt", "{text}"]
         done = toy.run_process("translate", *options, input=line, text=True, env=env)
         hub.shutdown()
     assert done.returncode == 0, done.stderr

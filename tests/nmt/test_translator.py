@@ -24,7 +24,7 @@ CPU = torch.device("cpu")
 
 def forced(model, source, target, visible):
     """Log-probabilities after each of start + target."""
-    tokens = Tokens.of([[model.vocabulary.start, *target]], CPU)
+    tokens = Tokens.of([[*model.codec.start, *target]], CPU)
     logits = model.network(Tokens.of([source], CPU), tokens, padded([visible], CPU))
     return logits.log_softmax(dim=1)
 
@@ -36,7 +36,7 @@ def test_incremental_decoding_equals_the_teacher_forced_pass(untrained, seed):
     machine, target, visible = Machine(words), [], []
     while not machine.ended:
         machine.receive(untrained.answer([machine.request(Detail.SCALARS)])[0])
-        read = [t for word in machine.source for t in model.vocabulary.encode_word(word)]
+        read = list(model.codec.source(machine.source).ids)
         tokens = machine.candidate.tokens
         path = visible if model.network.causal else [len(read)] * len(target)
         # A causal model is even given the unread words: its mask must hide them.
@@ -67,7 +67,7 @@ def test_padding_changes_no_logit(untrained):
     sources = [model.encode(" ".join(words)) for words in SOURCES[:4]]
     targets = [list(range(270, 272 + 3 * i)) for i in range(4)]
     paths = [[len(s)] * (len(t) + 1) for s, t in zip(sources, targets, strict=True)]
-    inputs = Tokens.of([[model.vocabulary.start, *t] for t in targets], CPU)
+    inputs = Tokens.of([[*model.codec.start, *t] for t in targets], CPU)
     together = model.network(Tokens.of(sources, CPU), inputs, padded(paths, CPU)).log_softmax(1)
     alone = torch.cat([forced(model, *row) for row in zip(sources, targets, paths, strict=True)])
     torch.testing.assert_close(together, alone, atol=1e-4, rtol=1e-4)
@@ -81,10 +81,10 @@ def test_work_is_reused_and_the_caches_are_bounded(translator):
     assert [m.words for m in drive(roomy, WaitK(2), sources)] == first
     assert roomy.computed == computed
 
-    capacities = tight.stepper.sources.capacity, tight.stepper.targets.capacity
+    capacities = tight.decoder.sources.capacity, tight.decoder.targets.capacity
     assert [m.words for m in drive(tight, WaitK(2), sources, batch=4)] == first
     assert len(tight.steps) <= tight.steps.capacity < computed
-    assert (tight.stepper.sources.capacity, tight.stepper.targets.capacity) == capacities
+    assert (tight.decoder.sources.capacity, tight.decoder.targets.capacity) == capacities
 
 
 def test_batch_computes_no_state_before_the_source_ends(translator):
@@ -98,7 +98,7 @@ def test_the_batch_policy_is_greedy_search_and_a_beam_of_one(translator):
     greedy = translate_whole(translator.model, texts)
     assert [" ".join(m.words) for m in drive(translator, Batch(), SOURCES[:8])] == greedy
     found = beam_search(translator.model, [translator.model.encode(text) for text in texts], 1)
-    assert [translator.model.decode(ranked[0].tokens) for ranked in found] == greedy
+    assert [translator.model.codec.decode(ranked[0].tokens) for ranked in found] == greedy
 
 
 def test_searches_report_true_probabilities_whatever_the_batch(untrained):
@@ -111,7 +111,7 @@ def test_searches_report_true_probabilities_whatever_the_batch(untrained):
         assert [h.tokens for h in beam_search(model, [source], 3)[0]] == [h.tokens for h in ranked]
         for tokens, log_probability, _ in (*ranked, one):
             scores = forced(model, source, tokens, [len(source)] * (len(tokens) + 1))
-            total = scores[range(len(scores)), [*tokens, model.vocabulary.end]].sum().item()
+            total = scores[range(len(scores)), [*tokens, model.codec.end]].sum().item()
             assert log_probability == pytest.approx(total, abs=1e-2)
 
 

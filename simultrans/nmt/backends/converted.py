@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from simultrans.errors import UserError
-from simultrans.models.transformer import ACTIVATIONS, Transformer, TransformerShape
+from simultrans.models.sublayers import ACTIVATIONS, TransformerShape
+from simultrans.models.transformer import Transformer
 
 # Our module's name, and the one or two modules of theirs whose weights it holds.
 Names = dict[str, tuple[str, ...]]
@@ -88,13 +88,6 @@ def _marian(config: Any, weights: dict[str, Tensor]) -> tuple[TransformerShape, 
         scale_embeddings=config.scale_embedding,
         tied_head=False,
     )
-    if (config.decoder_attention_heads, config.decoder_ffn_dim) != (
-        shape.heads,
-        shape.feed_forward,
-    ):
-        raise UserError(
-            "Marian models whose encoder and decoder differ in width are not supported."
-        )
     weights["lm_head.bias"] = weights["final_logits_bias"][0]
     names: Names = {
         "source_embedding": ("model.encoder.embed_tokens",),
@@ -116,11 +109,20 @@ def _marian(config: Any, weights: dict[str, Tensor]) -> tuple[TransformerShape, 
 LAYOUTS = {"t5": _t5, "marian": _marian}
 
 
-def convert(model: Any) -> Transformer:
+def convert(model: Any) -> Transformer | None:
+    """None for a model that our layers cannot hold. It then runs through its own."""
+    config = model.config
+    if config.model_type not in LAYOUTS:
+        return None
     weights = dict(model.state_dict())
-    shape, names = LAYOUTS[model.config.model_type](model.config, weights)
-    if shape.activation not in ACTIVATIONS:
-        raise UserError(f"Models with the activation '{shape.activation}' are not supported.")
+    shape, names = LAYOUTS[config.model_type](config, weights)
+    widths = (shape.heads, shape.feed_forward)
+    lopsided = config.model_type == "marian" and widths != (
+        config.decoder_attention_heads,
+        config.decoder_ffn_dim,
+    )
+    if lopsided or shape.activation not in ACTIVATIONS:
+        return None
     names["head"] = ("lm_head",)
     with torch.device("meta"):
         network = Transformer(shape)

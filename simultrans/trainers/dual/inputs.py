@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from simultrans.config import parse_pair
 from simultrans.data import units
 from simultrans.data.corpus import Corpus
+from simultrans.data.languages import parse_pair
 from simultrans.data.monolingual import read_monolingual
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError

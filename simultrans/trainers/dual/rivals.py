@@ -96,7 +96,7 @@ def back_translate(
         scores = np.array([hypothesis.log_probability for hypothesis in kept])
         weights = np.exp(scores - np.logaddexp.reduce(scores))
         pairs += [
-            (translator.decode(hypothesis.tokens), sentence, float(weight))
+            (translator.codec.decode(hypothesis.tokens), sentence, float(weight))
             for hypothesis, weight in zip(kept, weights, strict=True)
             if weight > _NEGLIGIBLE_WEIGHT
         ]

@@ -9,10 +9,10 @@ from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.checkpoints import Checkpointable
 
-from simultrans.config import parse_pair
+from simultrans.data.languages import parse_pair
 from simultrans.envs.round_trip import RoundTripGame, Trip
 from simultrans.models.layers import freeze
-from simultrans.nmt.model import native_model
+from simultrans.nmt.backends.native import native_model
 from simultrans.trainers.dual.inputs import reverse
 
 # RLlib wants spaces, though it passes no observation or action here.

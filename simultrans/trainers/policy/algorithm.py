@@ -71,7 +71,7 @@ class PolicyAlgorithm(BaseAlgorithm):
         translator = self._translator()
         if self._evaluation_set is None:
             self._evaluation_set = EvaluationSet.prepare(
-                translator, self.config.validation_sentences
+                translator.info, self.config.validation_sentences, lambda: translator
             )
         traces = trace_policy(translator, self.policy(), self._evaluation_set)
         scores = summarise(traces, lowercase=True, task=self.task)

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from simultrans.config import build, merge, take_preset
 from simultrans.envs.task import Task
 from simultrans.errors import UserError
-from simultrans.nmt.interface import SERVER_TIMEOUT
+from simultrans.nmt.interface import SERVER_TIMEOUT, RunPrecision
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
 from simultrans.trainers.settings import RLSettings
 
@@ -53,6 +53,7 @@ class PolicySettings(Task, RLSettings):
     validation_sentences: int = Field(300, ge=1)
     envs_per_runner: int = Field(512, ge=1)
     cache_mb: float = Field(DEFAULT_CACHE_MB, gt=0)
+    precision: RunPrecision = "auto"
     servers: int = Field(1, ge=1)
     server_cpus: int = Field(0, ge=0)
     server_gpus: float | None = Field(None, ge=0, le=1)

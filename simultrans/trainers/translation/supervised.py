@@ -13,7 +13,8 @@ from simultrans.data.sentences import Sentences
 from simultrans.metrics.quality import corpus_bleu
 from simultrans.models.gru import GRUShape, GRUTranslator
 from simultrans.models.loss import cross_entropy
-from simultrans.models.transformer import Transformer, TransformerShape
+from simultrans.models.sublayers import TransformerShape
+from simultrans.models.transformer import Transformer
 from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.search import translate_whole

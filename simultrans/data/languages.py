@@ -1,0 +1,112 @@
+"""Languages as people type them: `de`, `deu`, `German`, `de-DE`, `deu_Latn`, `zh-Hans`.
+
+A *label* is what was typed, in lower case and with underscores. Corpora and models keep theirs, as
+it names their files, and it may be made up. Labels are compared through their BCP 47 tags.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+import langcodes
+
+from simultrans.errors import UserError
+
+_LABEL = r"[^\W\d_]\w*"
+_SUBTAG = r"[a-z]{4}|[a-z]{2}|\d{3}"  # A script or a region.
+_CUSTOMARY = {"jap": "ja", "jp": "ja"}  # In no standard, and in many corpora and model names.
+_UNSPACED = frozenset({"ja", "zh", "yue", "th", "km", "lo", "my"})
+_SAME_LANGUAGE = 9  # The largest langcodes distance that is a matter of region alone.
+
+
+def parse_language(text: str) -> str:
+    label = re.sub(r"[- ]", "_", text.strip().lower())
+    if not re.fullmatch(_LABEL, label):
+        raise UserError(f"'{text}' is not a language. Give a code such as en.")
+    return label
+
+
+def parse_pair(pair: str) -> tuple[str, str]:
+    """The two labels. Hyphens inside a language, as in `en-US-zh-Hans`, are told by their place."""
+    parts = re.split("[:>]" if re.search("[:>]", pair) else "-", pair.strip().replace("->", ">"))
+    cuts = [(parts[:i], parts[i:]) for i in range(1, len(parts))]
+    if len(cuts) > 1:
+        cuts = [cut for cut in cuts if all(map(_is_one_language, cut))]
+    if len(cuts) > 1:  # As in en-de-DE, where case tells the region from the language.
+        cuts = [cut for cut in cuts if not any(part.islower() for side in cut for part in side[1:])]
+    labels = [re.sub(r"[- ]", "_", "_".join(side).lower()) for cut in cuts for side in cut]
+    if (
+        len(labels) != 2
+        or len(set(labels)) != 2
+        or not all(re.fullmatch(_LABEL, x) for x in labels)
+    ):
+        raise UserError(
+            f"'{pair}' is not a language pair. Give two different codes, as in en-de, or with a "
+            "colon between them, as in en-US:zh-Hans."
+        )
+    return labels[0], labels[1]
+
+
+def _is_one_language(parts: list[str]) -> bool:
+    subtags = all(re.fullmatch(_SUBTAG, part.lower()) for part in parts[1:])
+    return subtags and langcodes.tag_is_valid("-".join([language_tag(parts[0]), *parts[1:]]))
+
+
+@cache
+def language_tag(label: str) -> str:
+    """The shortest BCP 47 tag: `de` for `deu_Latn`. A made-up label is returned as it is."""
+    label = _CUSTOMARY.get(label.lower(), label)
+    if langcodes.tag_is_valid(label):
+        return langcodes.standardize_tag(label, macro=True)
+    if len(label) > 3:
+        try:
+            return langcodes.find(label.replace("_", " ")).to_tag()
+        except LookupError:
+            pass
+    return label
+
+
+def language_code(label: str) -> str:
+    """Without script and region."""
+    return language_tag(label).partition("-")[0]
+
+
+def short_tag(label: str) -> str:
+    """Without its region, and with its script only if that is not the usual one: `zh-Hant`."""
+    code, tag = language_code(label), language_tag(label)
+    if not langcodes.tag_is_valid(tag):
+        return label
+    script = langcodes.get(tag).maximize().script
+    return code if script == langcodes.get(code).maximize().script else f"{code}-{script}"
+
+
+def language_name(label: str) -> str:
+    """In English."""
+    code = language_code(label)
+    return langcodes.get(code).display_name() if langcodes.tag_is_valid(code) else label
+
+
+def is_unspaced(label: str) -> bool:
+    return language_code(label) in _UNSPACED
+
+
+def closest_language(label: str, offered: Iterable[str]) -> str | None:
+    """Whichever of `offered` is the same language in the same script, if any."""
+    distances = {other: _distance(label, other) for other in offered}
+    best = min(distances, key=distances.__getitem__, default=None)
+    return best if best is not None and distances[best] <= _SAME_LANGUAGE else None
+
+
+def same_pair(one: Iterable[str], other: Iterable[str]) -> bool:
+    return all(closest_language(a, [b]) for a, b in zip(one, other, strict=True))
+
+
+def _distance(wanted: str, offered: str) -> int:
+    if wanted.lower() == offered.lower():
+        return -2
+    tags = language_tag(wanted), language_tag(offered)
+    if tags[0] == tags[1]:
+        return -1
+    if not all(map(langcodes.tag_is_valid, tags)):
+        return _SAME_LANGUAGE + 1
+    return langcodes.tag_distance(*tags)

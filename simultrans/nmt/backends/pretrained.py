@@ -1,0 +1,77 @@
+"""Opening a transformers model: its family's tags, its codec, and the quickest back end for it."""
+
+from pathlib import Path
+from typing import Any
+
+import transformers
+from transformers.models.auto import modeling_auto
+
+from simultrans.data.languages import parse_pair, short_tag
+from simultrans.errors import UserError
+from simultrans.nmt.backends import hub
+from simultrans.nmt.backends.causal import CausalDecoder
+from simultrans.nmt.backends.converted import convert
+from simultrans.nmt.backends.families import TEXT, Checkpoint, direction_of
+from simultrans.nmt.backends.native import NativeDecoder
+from simultrans.nmt.backends.seq2seq import Seq2SeqDecoder
+from simultrans.nmt.backends.tokenizer import PretrainedCodec
+from simultrans.nmt.model import ModelInfo, TranslationModel
+
+
+def open_pretrained(
+    name: str, pair: str | None, prompt: str | None, general: bool = False
+) -> TranslationModel:
+    """With `general`, T5 and Marian too run through transformers' own forward pass."""
+    prompt = prompt and prompt.replace("\\n", "\n")
+    if prompt is not None and prompt.count(TEXT) != 1:
+        raise UserError(
+            f"The prompt must hold {TEXT} once, where the source goes, as in "
+            f"--prompt 'Translate German to English: {TEXT}'."
+        )
+    given = parse_pair(pair) if pair else None
+    config = hub.pretrained(transformers.AutoConfig, name)
+    loader = _loader(name, config)
+    checkpoint = Checkpoint(name, config, hub.load_tokenizer(name), given, prompt)
+    direction = direction_of(checkpoint)
+    source, target = direction.pair or checkpoint.pair
+    # Only eager attention gives its weights.
+    network = hub.load_network(loader, name, dtype="auto", attn_implementation="eager")
+    codec = PretrainedCodec(checkpoint.tokenizer, network, direction, (source, target))
+
+    task = "-".join(direction.pair or map(_label, checkpoint.pair))
+    if prompt not in (None, TEXT) or (prompt and getattr(config, "task_specific_params", None)):
+        task += f" {prompt}"
+    converted = convert(network)
+    # A converted model's fingerprint is the one that stored policies know it by.
+    fingerprint = hub.fingerprint(converted or network, task, whole=converted is not None)
+    dim = network.get_output_embeddings().weight.shape[1]
+    label = Path(name).resolve().name if Path(name).is_dir() else name
+    units = codec.source_unit, codec.target_unit
+    pair = f"{_label(source)}-{_label(target)}"
+    info = ModelInfo(label, pair, fingerprint, *units, dim, dim, prompt)
+    decoder: Any = Seq2SeqDecoder if config.is_encoder_decoder else CausalDecoder
+    if fast := converted is not None and not general:
+        network, decoder = converted, NativeDecoder
+    safe = {"int8_is_safe": fast, "float16_is_safe": not config.model_type.endswith("t5")}
+    return TranslationModel(network, codec, info, decoder, "float32", pretrained=True, **safe)
+
+
+def _label(language: str) -> str:
+    """One spelling for all the ways of typing a language. Its usual script and any region go."""
+    return short_tag(language).lower().replace("-", "_")
+
+
+def _loader(name: str, config: Any) -> Any:
+    kind, architectures = config.model_type, config.architectures or ["ForCausalLM"]
+    if config.is_encoder_decoder:
+        if kind in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
+            return transformers.AutoModelForSeq2SeqLM
+    elif kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and any(
+        architecture.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"))
+        for architecture in architectures
+    ):
+        return transformers.AutoModelForCausalLM
+    raise UserError(
+        f"'{name}' is a {kind} model, which does not write text from text. Give a translation, "
+        "chat or causal language model."
+    )

@@ -1,0 +1,110 @@
+"""The word assembler: whole words from decoder steps. It knows no model family.
+
+Its generators yield the prefix whose step they need, and are sent that step.
+"""
+
+from collections.abc import Callable, Generator
+
+from simultrans.data import units
+from simultrans.nmt.codec import SENTENCE_MARKS, Codec
+from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request, Scalars
+from simultrans.nmt.stepper import Prefix, Step
+
+_SPARE_TOKENS = 24  # A word may have this many more than the longest source word has letters.
+_UNSPELLABLE = "UNK"
+
+
+class WordAssembler:
+    def __init__(self, codec: Codec, follows_path: bool, embed: Callable[[int], bytes]) -> None:
+        self.codec, self._follows_path, self._embed = codec, follows_path, embed
+
+    def answer(self, request: Request) -> Generator[Prefix, Step, Answer]:
+        codec, source = self.codec, request.source
+        ended, written = source[-1] == END, codec.has_text(request.target)
+        prefix: Prefix = (source, request.target, request.reads if self._follows_path else ())
+        step = yield prefix
+        words: list[Candidate] = []
+        described = None
+        while len(words) < request.limit and not self._ends(step.word_start, written):
+            first = step
+            word, prefix, step = yield from self._word(prefix, first, written)
+            if not word.text:
+                if ended or words:
+                    break
+                word = word._replace(text=_UNSPELLABLE)
+            if words and word.probability < request.floor:
+                break
+            words.append(word)
+            written, described = True, described or (first, step)
+            # The model would end here, or is stuck inside one endless word.
+            if step.best in codec.stops and step.best not in codec.last_pieces:
+                break
+            if word.tokens[-1] in codec.last_pieces:
+                break
+            if not (codec.is_boundary(word.tokens, step.best) if ended else codec.opens[step.best]):
+                break
+        if request.detail and described:
+            return self._describe(words, request, *described)
+        return Answer(words)
+
+    def _ends(self, token: int, written: bool) -> bool:
+        """Whether the token closes the translation and adds nothing. Blank lines may precede it."""
+        codec = self.codec
+        if token not in codec.stops or token in codec.last_pieces:
+            return False
+        return written or token in codec.end_tokens
+
+    def _word(
+        self, prefix: Prefix, step: Step, written: bool
+    ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step]]:
+        """Decode up to the next word boundary. Also returns the prefix and the step there."""
+        codec, (source, target, reads) = self.codec, prefix
+        ended, read = source[-1] == END, (len(source),) * self._follows_path
+        tokens: tuple[int, ...] = ()
+        token, probability = step.word_start, step.probability
+        while True:
+            tokens += (token,)
+            target, reads = (*target, token), reads + read
+            step = yield (source, target, reads)
+            if token in codec.last_pieces:
+                break
+            token = step.best
+            if len(tokens) > _SPARE_TOKENS and len(tokens) > _SPARE_TOKENS + max(map(len, source)):
+                break
+            stops = token in codec.stops and not (ended and token in codec.last_pieces)
+            if stops or codec.is_boundary(tokens, token):
+                # Some tokens spell nothing, such as a bare space or an unknown character.
+                if codec.spell(tokens) or self._ends(step.word_start, written):
+                    break
+                token = step.word_start
+            probability *= step.best_probability
+
+        # A full stop before the end token would close the translation while the source runs on.
+        premature = (
+            token in codec.stops
+            and not ended
+            and codec.pieces[tokens[-1]] in SENTENCE_MARKS
+            and source[-1][-1] not in SENTENCE_MARKS
+        )
+        if premature and codec.spell(tokens[:-1]):
+            tokens = tokens[:-1]
+        text = codec.spell(tokens) if written else units.without_space(codec.spell(tokens))
+        return Candidate(text, tokens, probability), (source, target, reads), step
+
+    def _describe(
+        self, words: list[Candidate], request: Request, first: Step, after: Step
+    ) -> Answer:
+        scalars = Scalars(
+            words[0].probability,
+            *first[3:11],
+            after.probability,
+            after.end_probability,
+            after.last_word_attention,
+        )
+        if request.detail < Detail.VECTORS:
+            return Answer(words, scalars)
+        opens, start = self.codec.opens, self.codec.start
+        word_starts = (token for token in reversed(request.target) if opens[token])
+        last = next(word_starts, start[-1] if start else self.codec.end)
+        vectors = first.contexts + self._embed(last) + self._embed(words[0].tokens[0])
+        return Answer(words, scalars, vectors)
