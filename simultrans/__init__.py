@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from simultrans.policies.dial import policy_for_lag
 
 __all__ = ["LiveTranslator", "Stream", "UserError", "Word", "__version__", "policy_for_lag"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 gymnasium.register(
     "SimulTrans-v0",

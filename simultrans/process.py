@@ -1,4 +1,4 @@
-"""Memory settings for a process that is ours. Commands and actors apply them, not the library."""
+"""Memory and thread settings for our own processes. Commands and actors apply them."""
 
 import ctypes
 import gc
@@ -12,6 +12,11 @@ def tune_memory() -> None:
     """Call before importing torch. Child processes inherit the environment variables."""
     # Sentences give every batch new shapes, and the default cache of kernels fragments the heap.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "384")
+    # OpenMP's threads spin while they wait for each other. When another program has one of their
+    # cores, every small operation then lasts a whole time slice. So they spin briefly, and sleep.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+        os.environ.setdefault("KMP_BLOCKTIME", "0")
     # The caches hold many small objects and no cycles, so frequent full collections only cost time.
     gc.set_threshold(50_000, 20, 20)
     if platform.libc_ver()[0] == "glibc":

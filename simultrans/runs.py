@@ -31,6 +31,14 @@ def read_manifest(run: Path) -> dict[str, Any]:
     return read_versioned(path, "run") if path.exists() else {"steps": {}}
 
 
+def earlier_release_config(run: Path, step: str) -> dict[str, Any] | None:
+    """The settings of `step`, if another release began it. Its defaults may have differed."""
+    recorded = read_manifest(run)["steps"].get(step)
+    if recorded is None or recorded["versions"]["simultrans"] == simultrans.__version__:
+        return None
+    return recorded["config"]
+
+
 def check_step(run: Path, step: str, config: Mapping[str, Any], data: Mapping[str, str]) -> None:
     """Refuse to continue `step` under another config, or on other data, than it began with."""
     recorded = read_manifest(run)["steps"].get(step)

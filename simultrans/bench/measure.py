@@ -59,11 +59,14 @@ def memory_by_process() -> dict[tuple[int, str], int]:
 def run_probe(checkout: Path | None, **job: Any) -> dict[str, Any]:
     """Run `probe.py` on this release, or on another's checkout."""
     script = Path(__file__).with_name("probe.py")
-    variables = os.environ | {"PYTHONPATH": str((checkout or script.parents[2]).resolve())}
+    root = (checkout or script.parents[2]).resolve()  # Ray's workers look in the working folder.
+    if Path(job["model"]).exists():
+        job["model"] = str(Path(job["model"]).resolve())
     done = subprocess.run(
         [sys.executable, "-P", script],
         input=json.dumps(job),
-        env=variables,
+        env=os.environ | {"PYTHONPATH": str(root)},
+        cwd=root,
         capture_output=True,
         text=True,
     )

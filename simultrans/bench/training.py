@@ -20,6 +20,7 @@ import ray
 from simultrans.bench.measure import Measurement, Stopwatch, memory_by_process, run_probe
 from simultrans.bench.stock import stock_config
 from simultrans.data.sentences import Sentences
+from simultrans.models.int8 import has_int8
 from simultrans.nmt.interface import Request
 from simultrans.nmt.server import RESTART_REMARK, RemoteTranslator, serve
 from simultrans.progress import muted, say
@@ -101,7 +102,7 @@ def sampling(bench: Bench) -> Iterator[Measurement]:
         model=bench.model,
         pair=bench.pair,
         prompt=bench.prompt,
-        precision=settings.precision,
+        precision="int8" if settings.precision == "auto" and has_int8() else settings.precision,
         sources=bench.train,
         **settings.task,
     )

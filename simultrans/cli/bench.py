@@ -148,3 +148,24 @@ def _endless(
         yield from segmentation(
             LiveTranslator(model, policy, pair, prompt=prompt, segment=False), live, test
         )
+
+
+def check_device(
+    device: Annotated[
+        str | None, typer.Option(help="As torch names it: cuda, cuda:1, cpu. Default: the best.")
+    ] = None,
+    streams: Annotated[int, typer.Option(min=1, max=4096, help="Requests in a batch.")] = 32,
+) -> None:
+    """Check every back end on a device against the CPU, and time it. Needs no network."""
+    from simultrans.bench.device import check_back_ends, gru_trains_and_resumes
+    from simultrans.models.hardware import best_device, named_device
+
+    chosen = named_device(device) if device else best_device()
+    rows = list(check_back_ends(chosen, streams))
+    print_table(rows)
+    faults = [f"{row['back end']} in {row['precision']}" for row in rows if not row["agrees"]]
+    if not gru_trains_and_resumes(chosen):
+        faults.append("training a GRU")
+    if faults:
+        raise UserError(f"On {chosen}, these differ from the CPU: {', '.join(faults)}. Avoid them.")
+    print(f"Every back end on {chosen} agrees with the CPU, and a GRU trains and resumes.")

@@ -34,6 +34,7 @@ for command in (
     training.train_lm,
     training.train_dual,
     bench.bench,
+    bench.check_device,
 ):
     app.command()(command)
 

@@ -44,7 +44,7 @@ def evaluate(
     values = {"lowercase": lowercase} | options.settings_from(None, overrides)
     settings = build(evaluation.EvaluationSettings, values)
     policies = [(spec, load_policy(options.local_name(spec), settings.seed)) for spec in policy]
-    translators = Translators(model, pair, prompt, settings.run_precision)
+    translators = Translators(model, pair, prompt, settings.precision_for(out))
     print_scores(evaluation.evaluate(translators, policies, sentences, settings, out))
     say(f"Report: {shown(write_report(out))}")
 

@@ -116,11 +116,12 @@ def train_policy(
     from simultrans.nmt.loading import open_model
     from simultrans.recipes.jobs import PolicyJob
     from simultrans.recipes.training import train_jobs
-    from simultrans.trainers.policy.settings import default_preset, policy_settings
+    from simultrans.trainers.policy.settings import default_preset, policy_settings, resumed
 
     values = options.settings_from(config, overrides, preset)
     has_references = len(Corpus(corpus).languages) == 2 if corpus else reference is not None
     settings = policy_settings(values, default_preset(model), "", name, has_references)
+    settings = resumed(settings, out, name or settings.learner)
     info = open_model(model, pair, prompt).info
     languages = parse_pair(info.pair)
     validation = Sentences.read(valid_source, valid_reference, languages) if valid_source else None

@@ -3,31 +3,30 @@
 import re
 from collections.abc import Sequence
 
-_LANGUAGE_NAMES = {
-    "ar": ("arabic", "ara"),
-    "cs": ("czech", "ces"),
-    "de": ("german", "deutsch", "deu", "ger"),
-    "en": ("english", "englisch", "anglais", "eng", "英語"),
-    "es": ("spanish", "español", "spa"),
-    "fr": ("french", "français", "francais", "fra"),
-    "it": ("italian", "italiano", "ita"),
-    "ja": ("japanese", "日本語", "jp", "jpn"),
-    "ko": ("korean", "kor"),
-    "nl": ("dutch", "nederlands", "nld"),
-    "pt": ("portuguese", "português", "por"),
-    "ro": ("romanian", "ron"),
-    "ru": ("russian", "rus"),
-    "zh": ("chinese", "中文", "zho"),
-}
+from simultrans.data.languages import is_language_label, language_code
+
 _SOURCE_NAMES = ("source", "src", "original", "input")
 _TARGET_NAMES = ("target", "tgt", "trg", "translation", "reference", "ref", "output")
+_LONGEST_HEADER = 60
 _FILLERS = frozenset({"text", "sentence", "sentences"})
 
 
 def _key(cell: str) -> str:
-    """`Source Text` is `source`, `text_en` is `en`, and `en-US` is `en`."""
-    words = re.split(r"[\s_-]+", re.sub(r"(?<=^[a-z]{2})[-_][A-Z]{2}$", "", cell.strip()).lower())
+    """`Source Text` is `source`, and `text_en` is `en`."""
+    words = re.split(r"[\s_-]+", cell.strip().lower())
     return " ".join(word for word in words if word not in _FILLERS) or ("text" if cell else "")
+
+
+def _language(cell: str) -> str | None:
+    """The code of the language that a header names: `de-de`, `German (DE)`, `Target [deu]`."""
+    parts = [_key(part) for part in re.split(r"[()\[\]:/]", cell[:_LONGEST_HEADER])]
+    for part in filter(None, parts):
+        words = [word for word in part.split() if word not in _SOURCE_NAMES + _TARGET_NAMES]
+        if words and not is_language_label("_".join(words)):
+            return None
+        if words:
+            return language_code("_".join(words))
+    return None
 
 
 def find_columns(
@@ -35,25 +34,27 @@ def find_columns(
 ) -> list[int] | None:
     """The position of each language in `header`, or None if this row does not name them all."""
     keys = [_key(cell) for cell in header]
-    schemes: list[list[tuple[str, ...]]]
+
+    def position(cells: Sequence[str | None], *aliases: str) -> int | None:
+        return next((cells.index(alias) for alias in aliases if alias in cells), None)
+
     if names:
-        schemes = [[(_key(name),) for name in names]]
+        found = [position(keys, _key(name)) for name in names]
     else:
-        roles = (
-            [_SOURCE_NAMES, _TARGET_NAMES] if len(languages) == 2 else [(*_SOURCE_NAMES, "text")]
-        )
-        own = [(code, *_LANGUAGE_NAMES.get(code, ())) for code in languages]
-        schemes = [own, [(*a, *b, "text") for a, b in zip(own, roles, strict=True)]]
-    for scheme in schemes:
-        found = [
-            next((keys.index(name) for name in aliases if name in keys), -1) for aliases in scheme
-        ]
-        if -1 not in found and len(set(found)) == len(found):
-            return found
-    return None
+        codes = [_language(cell) for cell in header]
+        roles = [_SOURCE_NAMES, _TARGET_NAMES] if len(languages) == 2 else [_SOURCE_NAMES]
+        found = []
+        for language, role in zip(languages, roles, strict=True):
+            options = (
+                position(keys, _key(language)),
+                position(codes, language_code(language)),
+                position(keys, *role, "text"),
+            )
+            found.append(next((option for option in options if option is not None), None))
+    distinct = [column for column in dict.fromkeys(found) if column is not None]
+    return distinct if len(distinct) == len(found) else None
 
 
 def names_languages(row: Sequence[str]) -> bool:
     """Whether every cell is the name of some language."""
-    known = {name for code, names in _LANGUAGE_NAMES.items() for name in (code, *names)}
-    return all(_key(cell) in known for cell in row)
+    return all(map(_language, row))

@@ -6,7 +6,7 @@ it names their files, and it may be made up. Labels are compared through their B
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 
 import langcodes
 
@@ -52,7 +52,7 @@ def _is_one_language(parts: list[str]) -> bool:
     return subtags and langcodes.tag_is_valid("-".join([language_tag(parts[0]), *parts[1:]]))
 
 
-@cache
+@lru_cache(1024)
 def language_tag(label: str) -> str:
     """The shortest BCP 47 tag: `de` for `deu_Latn`. A made-up label is returned as it is."""
     label = _CUSTOMARY.get(label.lower(), label)
@@ -69,6 +69,15 @@ def language_tag(label: str) -> str:
 def language_code(label: str) -> str:
     """Without script and region."""
     return language_tag(label).partition("-")[0]
+
+
+def is_language_label(label: str) -> bool:
+    """Whether it is just the name or the code of a major language, and not any text that starts
+    with one. Thousands of minor codes are also words."""
+    first, *rest = label.split("_")
+    code = language_code(first)
+    known = len(code) == 2 and langcodes.tag_is_valid(code)
+    return known and (not rest or _is_one_language([first, *rest]))
 
 
 def short_tag(label: str) -> str:

@@ -1,17 +1,16 @@
 """The one place where bytes become lines of text."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
+import os
 import re
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+from xopen import xopen
 
 from simultrans.data.units import clean
 from simultrans.errors import UserError
@@ -28,9 +27,9 @@ _MARKS = (
 _BLOCK = 1 << 16
 _PIECE = 1 << 14
 
-# The decoder works ahead of the line being read, so it only marks bad bytes. A NUL does as the
-# mark: no text holds one, and UTF-16 with no byte-order mark is full of them.
-codecs.register_error("simultrans-mark", lambda error: ("\0", error.end))
+# Under "surrogateescape", a byte that is not text becomes a surrogate. No text holds a NUL either,
+# and UTF-16 with no byte-order mark is full of them.
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def name_of(path: Path | None) -> str:
@@ -45,37 +44,39 @@ def _standard_input() -> Any:
         return sys.stdin.buffer
 
 
+def _nameless(path: Path) -> Any:
+    """Given a name, xopen would go by its ending, and browsers unpack a .gz without renaming it."""
+    with path.open("rb") as named:
+        return open(os.dup(named.fileno()), "rb")
+
+
 @contextmanager
 def open_bytes(path: Path | None) -> Iterator[io.BufferedReader]:
     """Open a file (None is standard input), decompressing it if its first bytes call for that."""
     with ExitStack() as stack:
         try:
-            raw: Any = _standard_input() if path is None else stack.enter_context(path.open("rb"))
+            raw: Any = _standard_input() if path is None else stack.enter_context(_nameless(path))
         except FileNotFoundError:
             raise UserError(f"{path} does not exist. Check the path.") from None
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}. Give a text file.") from None
         if not hasattr(raw, "peek"):
             raw = io.BufferedReader(raw)
-        head = raw.peek(10)
+        if raw.peek(4).startswith(b"PK\x03\x04"):
+            raise UserError(
+                f"{name_of(path)} is a zip archive or an office document. "
+                "Unpack it, or save it as UTF-8 text or CSV."
+            )
+        plain: Any = xopen(raw, "rb", threads=0)
         try:
-            if head.startswith(b"\x1f\x8b"):
-                raw = io.BufferedReader(gzip.GzipFile(fileobj=raw), _BLOCK)
-            elif re.match(rb"BZh\d(1AY&SY|\x17rE8P)", head):
-                raw = io.BufferedReader(bz2.BZ2File(raw), _BLOCK)
-            elif head.startswith(b"\xfd7zXZ"):
-                raw = io.BufferedReader(stack.enter_context(lzma.LZMAFile(raw)), _BLOCK)
-            elif head.startswith(b"\x28\xb5\x2f\xfd"):
-                import pyarrow
-
-                raw = io.BufferedReader(pyarrow.CompressedInputStream(raw, "zstd"), _BLOCK)
-            elif head.startswith(b"PK\x03\x04"):
-                raise UserError(
-                    f"{name_of(path)} is a zip archive or an office document. "
-                    "Unpack it, or save it as UTF-8 text or CSV."
-                )
-            yield raw
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            yield raw if plain is raw else io.BufferedReader(stack.enter_context(plain), _BLOCK)
+        except UnicodeError:  # Half a character of UTF-16, which cannot be escaped.
+            raise UserError(f"{name_of(path)} is not whole text. Save it as UTF-8.") from None
+        except UserError:
+            raise
+        except Exception as error:  # Each decompressor has errors of its own.
+            if plain is raw and not isinstance(error, OSError):
+                raise
             raise UserError(
                 f"{name_of(path)} is damaged or cut short ({error}). Fetch it again."
             ) from None
@@ -96,10 +97,10 @@ def read_pieces(path: Path | None) -> Iterator[str]:
     """Yield text as soon as its bytes arrive, and a character only once it is whole."""
     with open_bytes(path) as raw:
         encoding, line = _marked(raw.peek(4), "utf-8"), 1
-        decoder = codecs.getincrementaldecoder(encoding)("simultrans-mark")
+        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
         while True:
             block = raw.read1(_PIECE)
-            text, bad, _ = decoder.decode(block, final=not block).partition("\0")
+            text, *bad = _NOT_TEXT.split(decoder.decode(block, final=not block), maxsplit=1)
             if text:
                 yield text
             line += text.count("\n")
@@ -125,10 +126,10 @@ def raw_lines(
         except LookupError:
             raise UserError(f"Unknown encoding '{encoding}'. Try utf-8 or cp1252.") from None
         end = "\r" if "\r" in sample[:-1] and "\n" not in sample else "\n"
-        text = io.TextIOWrapper(raw, encoding, "simultrans-mark", newline=end)
+        text = io.TextIOWrapper(raw, encoding, "surrogateescape", newline=end)
         try:
             for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
-                if "\0" in line:
+                if _NOT_TEXT.search(line):
                     raise _undecodable(path, number, encoding)
                 stripped = line.rstrip("\r\n")
                 cut_short = len(line) > limit + 1 and not line.endswith(end)

@@ -1,7 +1,7 @@
 """One sentence being played, and its rewards.
 
 Each reward is the change in one running score, so rewards sum to that score's final value:
-sentence BLEU less the latency cost.
+quality less the latency cost.
 """
 
 from collections.abc import Sequence
@@ -14,73 +14,73 @@ from simultrans.nmt.interface import Answer, Request
 from simultrans.policies.features import Observer
 from simultrans.policies.machine import Action, Machine
 
+_SPLICE_REACH = 3  # How far from its expected place a word is sought in the earlier outlook.
+
 
 class Episode:
+    """Its quality is the BLEU of the words written."""
+
     def __init__(
-        self,
-        task: Task,
-        source: Sequence[str],
-        reference: Sequence[str] | None,
-        index: int,
-        stretch: int,
+        self, task: Task, machine: Machine, length: int, reference: Sequence[str] | None
     ) -> None:
-        self.task, self.source_length = task, len(source)
-        self.machine = Machine(source, task.pacing, index, stretch=stretch)
+        self.task, self.machine, self.source_length = task, machine, length
         self.reference = reference
         self._bleu = None if reference is None else SentenceBLEU(reference)
         # The words written, and after them what would follow if the whole source were read now.
         self._outlook: list[str] | None = None
         self._started = False
         self._scored: list[str] = []
-        self._quality = self._paid = 0.0
+        self._scored_bleu = self._paid = 0.0
 
     def act(self, action: Action) -> None:
         self._started = True
         self.machine.act(action)
 
+    def foresight(self) -> Request | None:
+        """Asks for the whole-sentence translation, if that is needed and not yet known."""
+        needed = self.reference is None and self._outlook is None
+        return self.machine.hindsight() if needed else None
+
+    def foresee(self, answer: Answer) -> None:
+        self._outlook = answer.units
+        if self.reference is None:
+            self.reference, self._bleu = self._outlook, SentenceBLEU(self._outlook)
+
     def requests(self, observer: Observer) -> dict[str, Request]:
         """What the translator must answer before this step can be observed and rewarded."""
-        machine, wanted = self.machine, {}
-        if self._started or not machine.ended:
-            wanted["state"] = observer.request(machine)
-        if not self._started:
-            stale = self.reference is None or self.task.reward == "regret"
-        else:
-            # While the words written follow the outlook, it still holds and costs nothing.
-            follows = (self._outlook or [])[: len(machine.words)] == machine.words
-            stale = self.task.reward == "regret" and not follows and not machine.ended
-        if stale:
-            wanted["outlook"] = machine.hindsight()
+        wanted = {}
+        if self._started or not self.machine.ended:
+            wanted["state"] = observer.request(self.machine)
+        if foresight := self.foresight():
+            wanted["foresight"] = foresight
         return wanted
 
     def receive(self, answers: dict[str, Answer]) -> float:
         """Take the answers, and return the reward for the last action (0 before the first)."""
-        machine = self.machine
-        if "outlook" in answers:
-            self._outlook = machine.words + answers["outlook"].units
+        if "foresight" in answers:
+            self.foresee(answers["foresight"])
         if "state" in answers:
-            machine.receive(answers["state"])
-        if self.reference is None:
-            self.reference = self._outlook or []
-            self._bleu = SentenceBLEU(self.reference)
+            self.machine.receive(answers["state"])
         if not self._started:
-            if self.task.reward == "regret":
-                self._paid = self._score()
+            self._paid = self._opening_score()
             return 0.0
         score = self._score()
         reward, self._paid = score - self._paid, score
         return reward
 
-    def _score(self) -> float:
-        machine, words = self.machine, self.machine.words
-        assert self._bleu is not None and self.reference is not None
-        if self.task.reward == "regret" and not machine.done:
-            words = self._outlook or []
-        if words != self._scored:
-            self._scored, self._quality = list(words), self._bleu(words)
-        return self._quality - self._cost(max(len(words), 1) if words is self._outlook else 0)
+    def _opening_score(self) -> float:
+        return 0.0
 
-    def _cost(self, expected_length: int) -> float:
+    def _score(self) -> float:
+        return self._bleu_of(self.machine.words) - self._cost()
+
+    def _bleu_of(self, words: list[str]) -> float:
+        assert self._bleu is not None
+        if words != self._scored:
+            self._scored, self._scored_bleu = list(words), self._bleu(words)
+        return self._scored_bleu
+
+    def _cost(self, expected_length: int = 0) -> float:
         """The latency cost if the writer caught up at once, and kept an even pace from there.
 
         So a WAIT costs about β × lag / length when it happens, not in a lump at the end.
@@ -92,8 +92,9 @@ class Episode:
         delays: list[float] = list(machine.delays)
         if not machine.done:
             total = max(expected_length or len(self.reference), len(delays) + 1)
-            pace = (length - 1) / max(total - 1, 1)
-            delays += [max(machine.read, round(1 + t * pace, 6)) for t in range(len(delays), total)]
+            steps, read = max(total - 1, 1), machine.read
+            even = [1 + t * (length - 1) / steps for t in range(len(delays), total)]
+            delays += [delay if delay > read else read for delay in even]
         return self.task.latency_cost(delays, length, len(self.reference))
 
     @property
@@ -107,6 +108,51 @@ class Episode:
         return {
             "words": list(self.machine.words),
             "delays": list(self.machine.delays),
-            "bleu": self._quality,
-            "latency_cost": self._cost(0),
+            "bleu": self._bleu_of(self.machine.words),
+            "latency_cost": self._cost(),
         }
+
+
+class RegretEpisode(Episode):
+    """Its quality is the BLEU of the words written and of what the whole source would add."""
+
+    def foresight(self) -> Request | None:
+        return self.machine.hindsight() if self._outlook is None else None
+
+    def requests(self, observer: Observer) -> dict[str, Request]:
+        machine, wanted = self.machine, super().requests(observer)
+        # While the words written follow the outlook, it still holds and costs nothing.
+        follows = (self._outlook or [])[: len(machine.words)] == machine.words
+        if not follows and not machine.ended:
+            wanted["outlook"] = machine.hindsight(self.task.horizon)
+        return wanted
+
+    def receive(self, answers: dict[str, Answer]) -> float:
+        if answer := answers.get("outlook"):
+            outlook = self.machine.words + answer.units
+            if len(answer.words) == self.task.horizon:
+                outlook += _rest_after(outlook, self._outlook or [])
+            self._outlook = outlook
+        return super().receive(answers)
+
+    def _score(self) -> float:
+        if self.machine.done:
+            return super()._score()
+        outlook = self._outlook or []
+        return self._bleu_of(outlook) - self._cost(max(len(outlook), 1))
+
+    _opening_score = _score
+
+
+def _rest_after(start: list[str], earlier: list[str]) -> list[str]:
+    """What an `earlier` translation had after the point that `start` has reached."""
+
+    def fit(end: int) -> tuple[bool, bool, int]:
+        pair, word = earlier[end - 2 : end] == start[-2:], earlier[end - 1 : end] == start[-1:]
+        return pair, word, -abs(end - len(start))
+
+    ends = range(max(len(start) - _SPLICE_REACH, 1), len(start) + _SPLICE_REACH + 1)
+    return earlier[max(ends, key=fit) :]
+
+
+EPISODES = {"bleu": Episode, "regret": RegretEpisode}

@@ -13,13 +13,13 @@ from gymnasium.vector.utils import batch_space
 from simultrans.config import build
 from simultrans.data import units
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
-from simultrans.envs.episode import Episode
+from simultrans.envs.episode import EPISODES, Episode
 from simultrans.envs.task import Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, Translator
 from simultrans.nmt.loading import load_translator
 from simultrans.policies.features import BOUND, Observer
-from simultrans.policies.machine import Action, stretch_of
+from simultrans.policies.machine import Action, Machine, stretch_of
 
 Text = str | os.PathLike[str] | Sequence[str]
 
@@ -66,19 +66,25 @@ class _Game:
         reference = None
         if self.references is not None:
             reference = units.split(self.references[index], self.translator.info.target_unit)
-        return Episode(
-            self.task, self.sources[index], reference, index, stretch_of(self.translator.info)
-        )
+        source, stretch = self.sources[index], stretch_of(self.translator.info)
+        machine = Machine(source, self.task.pacing, index, stretch=stretch)
+        return EPISODES[self.task.reward](self.task, machine, len(source), reference)
 
     def action(self, value: Any) -> Action:
         if not 0 <= int(value) < self.observer.actions:
             raise InvalidAction(f"{value} is not in {self.action_space}: 0 is WAIT, 1 is COMMIT.")
         return Action(int(value))
 
-    def advance(self, episodes: Sequence[Episode]) -> list[float]:
-        """Bring every episode up to date in one call to the translator, and return the rewards."""
+    def advance(self, episodes: Sequence[Episode], upcoming: Sequence[Episode] = ()) -> list[float]:
+        """Bring every episode up to date in one call to the translator, and return the rewards.
+        The same call translates the whole sentences of `upcoming` ones."""
+        ahead = [(episode, request) for episode in upcoming if (request := episode.foresight())]
         wanted = [episode.requests(self.observer) for episode in episodes]
-        answers = iter(self.translator.answer([r for named in wanted for r in named.values()]))
+        requests = [request for _, request in ahead]
+        requests += [request for named in wanted for request in named.values()]
+        answers = iter(self.translator.answer(requests))
+        for episode, _ in ahead:
+            episode.foresee(next(answers))
         return [
             episode.receive({name: next(answers) for name in named})
             for episode, named in zip(episodes, wanted, strict=True)
@@ -180,6 +186,7 @@ class SimulTransVectorEnv(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._episodes: list[Episode] = []
+        self._upcoming: list[Episode] = []
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -195,6 +202,7 @@ class SimulTransVectorEnv(VectorEnv):
         if len(indices) != self.num_envs:
             raise UserError(f"'index' needs one entry for each of the {self.num_envs} envs.")
         self._episodes = [self._game.new_episode(self.np_random, int(i)) for i in indices]
+        self._upcoming = []
         self._game.advance(self._episodes)
         return self._observe(), {}
 
@@ -204,17 +212,20 @@ class SimulTransVectorEnv(VectorEnv):
         if not self._episodes:
             raise ResetNeeded("Call reset() to start the sentences.")
         chosen = [self._game.action(action) for action in np.asarray(actions).tolist()]
-        moving = []
+        moving, drawn = [], []
         for slot, (episode, action) in enumerate(zip(self._episodes, chosen, strict=True)):
             if not episode.machine.done:
                 episode.act(action)
             elif self._autoreset:
-                self._episodes[slot] = self._game.new_episode(self.np_random)
+                if not self._upcoming:  # Many at once, as whole sentences take many decoder steps.
+                    drawn = [self._game.new_episode(self.np_random) for _ in self._episodes]
+                    self._upcoming = drawn.copy()
+                self._episodes[slot] = self._upcoming.pop()
             else:
                 continue
             moving.append(slot)
         rewards = np.zeros(self.num_envs)
-        rewards[moving] = self._game.advance([self._episodes[slot] for slot in moving])
+        rewards[moving] = self._game.advance([self._episodes[slot] for slot in moving], drawn)
         done = np.array([episode.machine.done for episode in self._episodes])
         infos: dict[str, Any] = {}
         for slot in moving:

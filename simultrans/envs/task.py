@@ -22,6 +22,7 @@ class Task(Settings):
     laal_floor: float | None = None  # Without one, a large β can pay for guessing far ahead.
     features: Features = "both"
     reward: Literal["bleu", "regret"] = "bleu"
+    horizon: int | None = Field(None, ge=1)
     phrases: bool = False
 
     @model_validator(mode="before")

@@ -22,7 +22,7 @@ from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.machine import Pacing
 from simultrans.policies.rules import Policy
 from simultrans.progress import progress_bar
-from simultrans.runs import open_step
+from simultrans.runs import earlier_release_config, open_step
 
 
 class EvaluationSettings(Settings):
@@ -35,9 +35,11 @@ class EvaluationSettings(Settings):
     precision: RunPrecision = "auto"
     int8: bool = False
 
-    @property
-    def run_precision(self) -> str:
-        return with_int8(self.precision, self.int8 if "int8" in self.model_fields_set else None)
+    def precision_for(self, out: Path) -> str:
+        """Release 1 had no `auto`, so an evaluation that it began in `out` goes on without."""
+        began = earlier_release_config(out, "evaluate")
+        chosen = "int8" in self.model_fields_set or (began and "precision" not in began)
+        return with_int8(self.precision, self.int8 if chosen else None)
 
     @property
     def task(self) -> Task:

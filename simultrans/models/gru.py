@@ -92,9 +92,8 @@ class GRUTranslator(Seq2Seq):
         state, attended = [], []
         for i, layer in enumerate(self.decoder):
             hidden = _continue_from(layer.gru, tokens.pad(outputs[-1]) if i else x, tokens, i)
-            attended.append(
-                (hidden @ keys[i].transpose(1, 2) * self.dim**-0.5 + unread).softmax(-1)
-            )
+            scores = hidden @ keys[i].mT
+            attended.append(torch.add(unread, scores, alpha=self.dim**-0.5).softmax(-1))
             state.append(tokens.pack(hidden))
             both = torch.cat([state[-1], tokens.pack(attended[-1] @ values)], dim=1)
             output = torch.tanh(layer.combine(both))

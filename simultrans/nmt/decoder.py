@@ -35,6 +35,7 @@ class Decoder(ABC):
 
     device: torch.device
     vocabulary_size: int
+    embeddings: Tensor  # [vocabulary, embedding_dim], of the target
     bytes_per_token: int  # Of stored state, by which batches are sized.
     # Earlier target positions keep the source that they saw, so a read invalidates nothing.
     follows_path = False
@@ -50,10 +51,6 @@ class Decoder(ABC):
     def history(self, query: Query) -> tuple[int, ...]:
         """The tokens that a rule against repetition looks back on."""
         return query.target
-
-    @abstractmethod
-    def embedding(self, token: int) -> Tensor:
-        """[embedding_dim], of a target token."""
 
 
 def processed(codec: Codec, decoder: Decoder, queries: Iterable[Query], logits: Tensor) -> Tensor:

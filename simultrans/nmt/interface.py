@@ -20,7 +20,17 @@ PRECISIONS = get_args(RunPrecision)
 class Detail(IntEnum):
     WORDS = 0
     SCALARS = 1
-    VECTORS = 2  # And the scalars.
+    ALIGNMENT = 2  # And the scalars.
+    VECTORS = 3  # And the scalars.
+
+
+class Readout(IntEnum):
+    """What a decoder step is to yield."""
+
+    TOKENS = 0  # The likeliest.
+    DESCRIPTION = 1  # Also probabilities and attention.
+    STATES = 2  # And the model's states.
+    RIVALS = 3  # Also the next likeliest tokens.
 
 
 class Request(NamedTuple):
@@ -32,11 +42,16 @@ class Request(NamedTuple):
     limit: int = 1
     floor: float = 0.0  # Stop at a word, other than the first, less probable than this.
     detail: Detail = Detail.WORDS
+    draft: tuple[int, ...] = ()  # Tokens that may follow. Their steps come from the same pass.
+    proposal: tuple[int, ...] = ()  # Given a word's tokens, it asks for their `support` instead.
 
     @property
-    def described(self) -> bool:
-        """Whether it needs probabilities, and not only the likeliest tokens."""
-        return bool(self.detail or self.floor)
+    def readout(self) -> Readout:
+        if self.proposal:
+            return Readout.RIVALS
+        if self.detail == Detail.VECTORS:
+            return Readout.STATES
+        return Readout.DESCRIPTION if self.detail or self.floor else Readout.TOKENS
 
 
 class Candidate(NamedTuple):
@@ -44,7 +59,7 @@ class Candidate(NamedTuple):
 
     text: str  # Its units of delay, with a space between each two.
     tokens: tuple[int, ...]
-    probability: float  # 1 unless the request was `described`.
+    probability: float  # 1 unless the request had a `detail` or a `floor`.
 
 
 class Scalars(NamedTuple):
@@ -69,6 +84,10 @@ class Answer(NamedTuple):
     scalars: Scalars | None = None
     # float16: encoder context, decoder context, last word's embedding, candidate's embedding.
     vectors: bytes = b""
+    # For each decoder layer, how many words before the last one read it attends to most.
+    alignment: tuple[int, ...] = ()
+    # Of a proposal: the product, over its tokens and its end, of p(that) / p(the likeliest).
+    support: float = 0.0
 
     @property
     def units(self) -> list[str]:

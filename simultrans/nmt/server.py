@@ -1,5 +1,6 @@
 """NMT servers: named Ray actors that hold the model and answer a batch of envs per call."""
 
+import gc
 import itertools
 import time
 import uuid
@@ -15,9 +16,9 @@ import torch
 from simultrans.errors import UserError
 from simultrans.models.hardware import best_device
 from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request
-from simultrans.nmt.loading import load_translator, model_files
+from simultrans.nmt.loading import model_files, open_model, place
 from simultrans.nmt.model import ModelInfo
-from simultrans.nmt.translator import DEFAULT_CACHE_MB
+from simultrans.nmt.translator import DEFAULT_CACHE_MB, LocalTranslator
 from simultrans.process import tune_memory
 from simultrans.progress import muted
 
@@ -43,7 +44,12 @@ class NMTServer:
         # Ray hides no GPU from an actor that has asked for none.
         device = best_device() if ray.get_gpu_ids() else torch.device("cpu")
         with ray.get(files[0]).unpacked() if files else nullcontext(model) as source:
-            self._translator = load_translator(source, device=device, **options)
+            opened = open_model(source, options["pair"], options["prompt"])
+        # A policy learns as well from our own models in eight bits.
+        opened = replace(opened, int8_is_safe=opened.int8_is_safe or not opened.pretrained)
+        placed = place(opened, device, options["precision"])
+        self._translator = LocalTranslator(placed, options["cache_mb"])
+        gc.freeze()  # Or each full collection walks all of torch's objects.
         self._info = self._translator.info
         if self._translator.model.pretrained:  # It would be named after the scratch folder.
             self._info = replace(self._info, name=model)

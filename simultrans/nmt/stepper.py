@@ -1,6 +1,7 @@
 """One decoder step for a batch of prefixes: batching, and what the scores say of the next word."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from simultrans.models.base import on_device
 from simultrans.models.hardware import batch_bytes
 from simultrans.nmt.codec import CLAUSE_MARKS, SENTENCE_MARKS, Codec
 from simultrans.nmt.decoder import Decoder, Prediction, Query, processed
-from simultrans.nmt.model import END
+from simultrans.nmt.interface import END, Readout
 
 _CPU_PADDING = 1000  # Tokens of padding that cost a CPU about as much as one more batch.
-_NUMBERS = 11  # The fields of a Step that come before `contexts`.
+_RIVALS = 8
+_NUMBERS = 11  # The fields of a Step that come before `focus`.
 
 # Source words, target tokens, and their reads (empty where the state does not depend on them).
 Prefix = tuple[tuple[str, ...], tuple[int, ...], tuple[int, ...]]
@@ -34,8 +36,9 @@ class Step(NamedTuple):
     previous_word_attention: float = 0.0
     other_attention: float = 0.0
     attention_distance: float = 0.0
-    contexts: bytes = b""  # The encoder's and the decoder's, as float16.
-    focus: bytes = b""  # For each layer, the source token that it attends to most, as int16.
+    focus: list[float] | None = None  # For each layer, the source token that it attends to most.
+    contexts: bytes | None = None  # The encoder's and the decoder's, as float16.
+    rivals: Mapping[int, float] | None = None  # The likeliest tokens, each as a share of the best.
 
 
 def unit_scale(vectors: Tensor) -> Tensor:
@@ -74,39 +77,52 @@ class Stepper:
         self._unwritable = on_device(np.flatnonzero(~writable), self.device)
         self._stops = on_device(np.flatnonzero(stops), self.device)
 
-    def step(self, wanted: Mapping[Prefix, int], describe: bool) -> dict[Prefix, Step]:
+    def step(self, wanted: Mapping[Prefix, int], readout: Readout) -> dict[Prefix, Step]:
         """The steps after the last so many tokens of each prefix. The device is waited for once."""
-        prefixes, tables = self.compute(wanted, describe)
+        prefixes, tables = self.compute(wanted, readout)
         table = torch.cat(tables).cpu().numpy()
         tokens = table[:, :2].astype(np.int64).tolist()
-        if not describe:
+        if readout == Readout.TOKENS:
             return {prefix: Step(*row) for prefix, row in zip(prefixes, tokens, strict=True)}
-        cut = _NUMBERS + 2 * self._dim
-        contexts, focus = table[:, _NUMBERS:cut].astype(np.float16), table[:, cut:].astype(np.int16)
-        rows = zip(prefixes, tokens, table[:, 2:_NUMBERS].tolist(), contexts, focus, strict=True)
-        return {p: Step._make((*t, *n, c.tobytes(), f.tobytes())) for p, t, n, c, f in rows}
+        if readout == Readout.RIVALS:
+            ids, shares = np.split(table[:, 2:], 2, axis=1)
+            rivals = map(dict, map(zip, ids.astype(np.int64).tolist(), shares.tolist()))
+            return {
+                p: Step(t[0], t[1], rivals=r)
+                for p, t, r in zip(prefixes, tokens, rivals, strict=True)
+            }
+        cut = table.shape[1] - 2 * self._dim * (readout == Readout.STATES)
+        contexts = (
+            [row.tobytes() for row in table[:, cut:].astype(np.float16)]
+            if cut < table.shape[1]
+            else repeat(None)
+        )
+        numbers, focus = table[:, 2:_NUMBERS].tolist(), table[:, _NUMBERS:cut].tolist()
+        rows = zip(prefixes, tokens, numbers, focus, contexts, strict=False)
+        return {p: tuple.__new__(Step, (*t, *n, f, c, None)) for p, t, n, f, c in rows}
 
     def compute(
-        self, wanted: Mapping[Prefix, int], describe: bool
+        self, wanted: Mapping[Prefix, int], readout: Readout
     ) -> tuple[list[Prefix], list[Tensor]]:
         """Each position's prefix, and tables on the device with a row for each."""
         done: list[Prefix] = []
         tables = []
         for batch in self._batches(wanted):
             queries = [query for _, query in batch]
-            for group, prediction in self.decoder.predict(queries, describe):
-                rows = [row for i in group for row in _positions(*batch[i])]
-                tables.append(self._read_out(rows, prediction))
+            for group, prediction in self.decoder.predict(
+                queries, readout in (Readout.DESCRIPTION, Readout.STATES)
+            ):
+                rows = [batch[i] for i in group]
+                if len(rows) < len(prediction.logits):
+                    rows = [earlier for row in rows for earlier in _positions(*row)]
+                tables.append(self._read_out(rows, prediction, readout))
                 done += [prefix for prefix, _ in rows]
         return done, tables
 
     def query(self, prefix: Prefix, positions: int = 1) -> Query:
         words, target, reads = prefix
         source = self.codec.source(words)
-        path: tuple[int, ...] = ()
-        if reads:
-            seen = (*source.ends, len(source.ids))
-            path = tuple([seen[read] for read in reads])
+        path = tuple(map((*source.ends, len(source.ids)).__getitem__, reads)) if reads else ()
         return Query(source, self.codec.start + target, path, positions)
 
     def _batches(self, wanted: Mapping[Prefix, int]) -> Iterator[list[tuple[Prefix, Query]]]:
@@ -125,13 +141,20 @@ class Stepper:
             real, positions = real + widths[i], positions + pairs[i][1].positions
         yield batch
 
-    def _read_out(self, rows: list[tuple[Prefix, Query]], prediction: Prediction) -> Tensor:
+    def _read_out(
+        self, rows: list[tuple[Prefix, Query]], prediction: Prediction, readout: Readout
+    ) -> Tensor:
         logits = processed(self.codec, self.decoder, (q for _, q in rows), prediction.logits)
         has_text = self.codec.has_text
         situations = [2 * has_text(target) + (words[-1] == END) for (words, target, _), _ in rows]
         if prediction.output is None or prediction.context is None:
-            _, best = _largest(logits.index_fill_(1, self._unwritable, -torch.inf))
-            return torch.cat([best, _largest(self._bar(logits, situations))[1]], dim=1).float()
+            top, best = _largest(logits.index_fill_(1, self._unwritable, -torch.inf))
+            rivals = []
+            if readout == Readout.RIVALS:
+                values, ids = logits.topk(_RIVALS, dim=1)
+                rivals = [ids, (values - top).exp()]
+            _, word_start = _largest(self._bar(logits, situations))
+            return torch.cat([column.float() for column in (best, word_start, *rivals)], dim=1)
 
         chances = logits.softmax(dim=1)
         log_sum = logits.amax(dim=1, keepdim=True) - chances.amax(dim=1, keepdim=True).log()
@@ -153,9 +176,8 @@ class Stepper:
             entropy,
             chances.index_select(1, self._stops).sum(dim=1, keepdim=True),
             attended,
-            unit_scale(prediction.context),
-            unit_scale(prediction.output),
             focus,
+            *map(unit_scale, (prediction.context, prediction.output) * (readout == Readout.STATES)),
         )
         return torch.cat([column.float() for column in columns], dim=1)
 

@@ -1,11 +1,12 @@
 """The in-process translator: it memoises decoder steps, and batches those that requests lack."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property
 
+import numpy as np
 import torch
 
-from simultrans.nmt.interface import END, Answer, Request
+from simultrans.nmt.interface import END, Answer, Readout, Request
 from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.stepper import Prefix, Step, Stepper, unit_scale
 from simultrans.nmt.words import WordAssembler
@@ -13,6 +14,10 @@ from simultrans.nmt.words import WordAssembler
 DEFAULT_CACHE_MB = 512
 _STEP_OVERHEAD_BYTES = 1200  # A memoised step's key and Python objects.
 _DRAFT_TOKENS_PER_WORD = 3
+# A memoised step serves a readout if it has this field.
+_NEEDED_FIELD = dict(
+    zip(Readout, map(Step._fields.index, ("best", "focus", "contexts", "rivals")), strict=True)
+)
 
 
 class StepMemo:
@@ -50,8 +55,8 @@ class LocalTranslator:
             self.stepper = Stepper(model.codec, self.decoder, self.info.dim)
         self.steps = StepMemo(budget // 3 // (4 * self.info.dim + _STEP_OVERHEAD_BYTES))
         self.computed = 0  # Decoder steps that no cache could answer.
-        embed = lru_cache(8192)(self._embed)
-        self._assembler = WordAssembler(model.codec, self.decoder.follows_path, embed)
+        self.passes = 0  # The batches in which they were computed.
+        self._assembler = WordAssembler(model.codec, self.decoder.follows_path, self._embed)
 
     def __deepcopy__(self, memo: object) -> "LocalTranslator":
         return self  # Gymnasium copies an env's arguments, and a translator is there to be shared.
@@ -59,50 +64,59 @@ class LocalTranslator:
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         answers: dict[int, Answer] = {}
-        for describe in (False, True):
-            if alike := {i: r for i, r in enumerate(requests) if r.described == describe}:
-                answers |= self._answer(alike, describe)
+        alike: dict[Readout, dict[int, Request]] = {}
+        for i, request in enumerate(requests):
+            alike.setdefault(request.readout, {})[i] = request
+        for readout, group in alike.items():
+            answers |= self._answer(group, readout)
         return [answers[i] for i in range(len(requests))]
 
-    def _answer(self, requests: dict[int, Request], describe: bool) -> dict[int, Answer]:
+    def _answer(self, requests: dict[int, Request], readout: Readout) -> dict[int, Answer]:
         """Each request runs until it needs a step that is not memoised; those form one batch."""
         answers, recall = {}, self.steps.get
         tasks = [(i, self._assembler.answer(request)) for i, request in requests.items()]
         running = [(i, task, next(task)) for i, task in tasks]
-        drafts = self.decoder.redecodes
+        drafts, needed = self.decoder.redecodes, _NEEDED_FIELD[readout]
         while True:
             waiting = []
             wanted: dict[Prefix, int] = {}
             for i, task, prefix in running:
                 try:
-                    while (step := recall(prefix)) and (step.contexts or not describe):
+                    while (step := recall(prefix)) and step[needed] is not None:
                         prefix = task.send(step)
                 except StopIteration as stop:
                     answers[i] = stop.value
                     continue
                 waiting.append((i, task, prefix))
-                draft = self._draft(prefix, requests[i].limit) if drafts else ()
+                draft = self._draft(prefix, requests[i]) if drafts else ()
                 longer = (prefix[0], prefix[1] + draft, ()) if draft else prefix
                 wanted[longer] = max(len(draft) + 1, wanted.get(longer, 0))
             if not waiting:
                 return answers
-            fresh = self.stepper.step(wanted, describe)
-            self.computed += len(fresh)
+            fresh = self.stepper.step(wanted, readout)
+            self.computed, self.passes = self.computed + len(fresh), self.passes + 1
             self.steps.update(fresh)
             running = waiting
 
-    def _draft(self, prefix: Prefix, words: int) -> tuple[int, ...]:
+    def _draft(self, prefix: Prefix, request: Request) -> tuple[int, ...]:
         """What followed this target before the last word was read. It usually still does, and the
         steps along it then come from the same pass. A wrong draft changes no result."""
         source, target, _ = prefix
+        if request.draft and target == request.target:
+            return request.draft
         earlier = source[: -2 if source[-1] == END else -1]
         draft: tuple[int, ...] = ()
-        while len(draft) < _DRAFT_TOKENS_PER_WORD * words:
+        while len(draft) < _DRAFT_TOKENS_PER_WORD * request.limit:
             step = self.steps.get((earlier, target + draft, ()))
             if step is None or step.best in self.model.codec.stops:
                 break
             draft += (step.best,)
         return draft
 
+    @cached_property
+    def _embeddings(self) -> np.ndarray:
+        """Copied from the device once, and only for a policy that observes them."""
+        return unit_scale(self.decoder.embeddings).cpu().numpy()
+
     def _embed(self, token: int) -> bytes:
-        return unit_scale(self.decoder.embedding(token)).cpu().numpy().tobytes()
+        return self._embeddings[token].tobytes()

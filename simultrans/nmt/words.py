@@ -3,6 +3,7 @@
 Its generators yield the prefix whose step they need, and are sent that step.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Generator
 
 from simultrans.data import units
@@ -12,6 +13,7 @@ from simultrans.nmt.stepper import Prefix, Step
 
 _SPARE_TOKENS = 24  # A word may have this many more than the longest source word has letters.
 _UNSPELLABLE = "UNK"
+_NO_SUPPORT = 0.02
 
 
 class WordAssembler:
@@ -22,6 +24,8 @@ class WordAssembler:
         codec, source = self.codec, request.source
         ended, written = source[-1] == END, codec.has_text(request.target)
         prefix: Prefix = (source, request.target, request.reads if self._follows_path else ())
+        if request.proposal:
+            return Answer([], support=(yield from self._support(prefix, request.proposal)))
         step = yield prefix
         words: list[Candidate] = []
         described = None
@@ -46,6 +50,19 @@ class WordAssembler:
         if request.detail and described:
             return self._describe(words, request, *described)
         return Answer(words)
+
+    def _support(self, prefix: Prefix, tokens: tuple[int, ...]) -> Generator[Prefix, Step, float]:
+        (source, target, reads), support = prefix, 1.0
+        for token in tokens:
+            step = yield (source, target, reads)
+            support *= (step.rivals or {}).get(token, 0.0)
+            if support < _NO_SUPPORT:
+                return support
+            target, reads = (*target, token), reads + (len(source),) * self._follows_path
+        # The word must also be able to end there. A mark can still follow it.
+        step = yield (source, target, reads)
+        whole = self.codec.is_boundary(tokens, step.best)
+        return support * (1.0 if whole else (step.rivals or {}).get(step.word_start, 0.0))
 
     def _ends(self, token: int, written: bool) -> bool:
         """Whether the token closes the translation and adds nothing. Blank lines may precede it."""
@@ -101,10 +118,14 @@ class WordAssembler:
             after.end_probability,
             after.last_word_attention,
         )
-        if request.detail < Detail.VECTORS:
+        if request.detail == Detail.SCALARS:
             return Answer(words, scalars)
+        if request.detail == Detail.ALIGNMENT:
+            ends = self.codec.source(request.source).ends
+            backs = (len(ends) - 1 - bisect(ends, token) for token in first.focus or ())
+            return Answer(words, scalars, alignment=tuple(max(back, 0) for back in backs))
         opens, start = self.codec.opens, self.codec.start
         word_starts = (token for token in reversed(request.target) if opens[token])
         last = next(word_starts, start[-1] if start else self.codec.end)
-        vectors = first.contexts + self._embed(last) + self._embed(words[0].tokens[0])
+        vectors = (first.contexts or b"") + self._embed(last) + self._embed(words[0].tokens[0])
         return Answer(words, scalars, vectors)

@@ -51,6 +51,7 @@ class Machine:
         self.read = min(1, len(source))
         self.words: list[str] = []  # In units of delay, of which a candidate may hold several.
         self.written = 0  # Candidates.
+        self.lags: list[int] = []  # At which each was written.
         self.delays: list[int] = []
         self.actions: list[Action] = []
         self.done = not source
@@ -102,11 +103,15 @@ class Machine:
         room = length_cap(self.read, self._stretch) - self.written
         return Request(self.source, self._target, self._reads, min(limit, room), floor, detail)
 
-    def hindsight(self) -> Request:
+    def hindsight(self, limit: int | None = None) -> Request:
         """Asks for the rest, given the whole source. Until that has ended, this is look-ahead:
         rewards and the oracle may use it, observations and policies may not."""
         room = length_cap(len(self._whole) - 1, self._stretch) - self.written
-        return Request(self._whole, self._target, self._reads, room)
+        return Request(self._whole, self._target, self._reads, min(room, limit or room))
+
+    def verdict(self) -> Request:
+        """Asks how far the whole source supports the candidate. This too is look-ahead."""
+        return Request(self._whole, self._target, self._reads, proposal=self.candidate.tokens)
 
     def receive(self, answer: Answer) -> None:
         if self.ended:
@@ -136,6 +141,7 @@ class Machine:
             units = word.text.split()
             self.words += units
             self.delays += [self.read] * len(units)
+            self.lags.append(self.lag)
             self.written += 1
             self._target += word.tokens
             self._reads += (self.read + self.ended,) * len(word.tokens)

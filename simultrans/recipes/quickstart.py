@@ -13,7 +13,7 @@ from simultrans.progress import say
 from simultrans.recipes import steps
 from simultrans.recipes.jobs import PolicyJob
 from simultrans.recipes.training import train_jobs
-from simultrans.trainers.policy.settings import policy_settings
+from simultrans.trainers.policy.settings import policy_settings, resumed
 
 MODEL = "google-t5/t5-small"
 EXAMPLE = "A woman in a red dress is waiting for the train with her two children."
@@ -34,6 +34,7 @@ class Outcome(NamedTuple):
 
 def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str | None) -> Outcome:
     settings = policy_settings(overrides, "pretrained", has_references=False)
+    settings = resumed(settings, out, settings.learner)
     say(f"1/3 Loading {MODEL} (a 240 MB download on first use).")
     info = open_model(MODEL, pair).info
     sample = Sentences.read(SAMPLE_SENTENCES, None)
@@ -48,8 +49,8 @@ def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str 
     (policy,) = train_jobs([job], out, address)
 
     say(f"3/3 Comparing with the baselines on {len(test)} sentences that training never saw.")
-    translators = Translators(MODEL, pair)
     scoring = EvaluationSettings(wait_penalty=settings.wait_penalty, latency=settings.latency)
+    translators = Translators(MODEL, pair, precision=scoring.precision_for(out / "eval"))
     scores = steps.evaluate_run(translators, [policy], _BASELINES, test, scoring, out)
     (example,) = drive(translators.get(True), load_policy(str(policy)), [EXAMPLE.split()])
     return Outcome(scores, policy, example)

@@ -20,7 +20,12 @@ from simultrans.recipes.jobs import PolicyJob
 from simultrans.recipes.reading import BaseRecipe
 from simultrans.recipes.training import train_jobs
 from simultrans.runs import check_step
-from simultrans.trainers.policy.settings import PolicySettings, default_preset, policy_settings
+from simultrans.trainers.policy.settings import (
+    PolicySettings,
+    default_preset,
+    policy_settings,
+    resumed,
+)
 
 _BASELINES = (
     "batch",
@@ -65,6 +70,7 @@ def plan_jobs(
 ) -> tuple[Corpus, str | Path, list[PolicyJob]]:
     """Check all settings, then make what the policies need: the corpus and the translator."""
     pair, nmt = parse_pair(recipe.pair), recipe.nmt_settings()
+    policies = {name: resumed(settings, out, name) for name, settings in policies.items()}
     for name, settings in policies.items():
         check_step(out, f"policies/{name}", settings.model_dump(), {})
     for spec in recipe.evaluate.baselines:
@@ -99,5 +105,7 @@ def run_recipe(
     corpus, model, jobs = plan_jobs(recipe, policies, out, data_dir, address)
     trained, scoring = train_jobs(jobs, out, address), recipe.evaluate
     test = corpus.sentences(parse_pair(recipe.pair), "test", scoring.sentences)
-    translators = Translators(model, recipe.pair, recipe.prompt, scoring.run_precision)
+    translators = Translators(
+        model, recipe.pair, recipe.prompt, scoring.precision_for(out / "eval")
+    )
     return steps.evaluate_run(translators, trained, scoring.baselines, test, scoring.scoring, out)

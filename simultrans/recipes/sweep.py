@@ -118,7 +118,7 @@ def run_sweep(
             # Its list of policies changes if a failed trial succeeds when it is run again.
             shutil.rmtree(out / step, ignore_errors=True)
             scores = steps.evaluate_run(
-                Translators(model, recipe.pair, recipe.prompt, scoring.run_precision),
+                Translators(model, recipe.pair, recipe.prompt, scoring.precision_for(out / step)),
                 folders,
                 scoring.baselines,
                 valid.select(range(min(len(valid), scoring.sentences or len(valid)))),

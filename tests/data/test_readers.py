@@ -105,6 +105,29 @@ def test_a_stray_carriage_return_is_a_space(tmp_path):
     assert read(tmp_path, {"a.en": "a\rb\nc\n", "a.de": "x\ny\n\n\n"}) == [("a b", "x"), ("c", "y")]
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        "German (DE),English (EN)",
+        "de-de,en-us",
+        "deu_Latn,eng_Latn",
+        "Deutsch,Englisch",
+        "Target [de],Source [en]",
+    ],
+)
+def test_a_header_says_which_side_is_which_however_it_names_them(tmp_path, header):
+    assert read(tmp_path, {"a.csv": f"{header}\nJa,Yes\n"}) == [("Yes", "Ja")]
+
+
+def test_a_sentence_that_starts_with_a_language_is_no_header(tmp_path):
+    first = ("English is fun", "Deutsch macht Spaß")
+    assert read(tmp_path, {"a.csv": table([first, *PAIRS])}) == [first, *PAIRS]
+
+
+def test_a_plain_file_named_as_a_compressed_one_is_read(tmp_path):
+    assert read(tmp_path, {"a.csv.gz": table(PAIRS)}) == PAIRS
+
+
 def test_columns_are_found_by_name_or_as_told(tmp_path):
     rows = [("id", "de-DE", "en_US"), *((i, de, en) for i, (en, de) in enumerate(PAIRS))]
     assert read(tmp_path, {"a.csv": "My corpus\n" + table(rows)}) == PAIRS

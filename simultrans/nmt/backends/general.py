@@ -68,11 +68,9 @@ class GeneralDecoder(Decoder):
     def __init__(self, network: Any) -> None:
         self.network, self.device = network, network.device
         self._head = network.get_output_embeddings()
+        self.embeddings = self._head.weight
         text = network.config.get_text_config(decoder=True)
         self._positions = getattr(text, "max_position_embeddings", None)
-
-    def embedding(self, token: int) -> Tensor:
-        return self._head.weight[token]
 
     def check_length(self, tokens: int) -> None:
         if self._positions and tokens > self._positions:

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from itertools import accumulate, chain
 
 import numpy as np
-from torch import Tensor
 
 from simultrans.data.tokenizers import BOS, EOS, WORD_START, Tokenizer
 from simultrans.models.base import Seq2Seq, Tail, Tokens, on_device, padded
@@ -35,6 +34,7 @@ class NativeDecoder(Decoder):
 
     def __init__(self, network: Seq2Seq, cache_bytes: int) -> None:
         self.network, self.device = network, network.device
+        self.embeddings = network.target_embedding.weight
         self._reads_source = network.decoder_state_reads_source
         self.follows_path = network.causal and self._reads_source
         self.redecodes = self._reads_source and not network.causal
@@ -48,9 +48,6 @@ class NativeDecoder(Decoder):
         self.targets = RowStore(decoded.state, cache_bytes // 2)
         self.bytes_per_token = self.sources.bytes_per_row
         self.vocabulary_size = network.logits(decoded.output).shape[1]
-
-    def embedding(self, token: int) -> Tensor:
-        return self.network.target_embedding.weight[token]
 
     def predict(
         self, queries: Sequence[Query], describe: bool
@@ -72,10 +69,12 @@ class NativeDecoder(Decoder):
     def _key(self, query: Query, back: int) -> Hashable:
         """Of the decoder's state once it has taken all but the last `back` target tokens."""
         source, target, path, _ = query
+        if not back:
+            return (source.ids, target, path) if self._reads_source else target
         length = len(target) - back
         if not self._reads_source:
             return target[:length]
-        if not (back and self.follows_path and length):
+        if not (self.follows_path and length):
             return source.ids, target[:length], path[:length]
         return source.ids[: path[length - 1]], target[:length], path[: length - 1]
 

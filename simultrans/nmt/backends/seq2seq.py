@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
 
 from simultrans.models.base import Tail, Tokens
@@ -64,10 +66,18 @@ class Seq2SeqDecoder(GeneralDecoder):
     def _memory(self, query: Query) -> Rows:
         return self.sources.find(query.source.ids)
 
+    def _padding_mask(self, source: Tokens) -> Tensor:
+        """Additive where the model takes that, as it would read a plain one back to the host."""
+        mask = self.tensor(self.mask(source.sizes.tolist()))
+        if not self.network._supports_sdpa:
+            return mask
+        dtype = self.embeddings.dtype
+        return (1 - mask).to(dtype)[:, None, None] * torch.finfo(dtype).min
+
     def _decode(self, queries: list[Query], past: list[Rows] | None, describe: bool) -> Prediction:
         """With no `past`, the sources have yet to be encoded."""
         source = Tokens.of([query.source.ids for query in queries], self.device)
-        mask, cache = self.tensor(self.mask(source.sizes.tolist())), _empty_cache()
+        mask, cache = self._padding_mask(source), _empty_cache()
         if past is None:
             hidden = self.network.get_encoder()(input_ids=source.ids, attention_mask=mask)[0]
         else:

@@ -19,24 +19,36 @@ from simultrans.policies.features import Observer
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.trainers.algorithm import BaseAlgorithm
 from simultrans.trainers.policy.runner import Rollout, SampleRequest
+from simultrans.trainers.policy.settings import PolicySettings
+
+
+def _released_attribute(key: str) -> property:
+    def write(config: "PolicyOptions", value: Any) -> None:
+        config.settings = config.settings.model_copy(update={key: value})
+
+    return property(lambda config: getattr(config.settings, key), write)
 
 
 class PolicyOptions:
-    """Our additions to an AlgorithmConfig. Like RLlib's own, each can be swept by Tune."""
+    """Our additions to an AlgorithmConfig. The env's settings are in `env_config`, for Tune."""
 
+    settings = PolicySettings()
     translator_info: ModelInfo | None = None
     validation_sentences: Sentences | None = None
-    validate_every = 50_000
-    optimizer_name = "adam"
-    reward_scale = 1.0
-    warm_start = 0
+
+    # Release 1's checkpoints hold these one by one.
+    optimizer_name = _released_attribute("optimizer")
+    reward_scale = _released_attribute("reward_scale")
+    warm_start = _released_attribute("warm_start")
+    baseline = _released_attribute("baseline")
+    episodes_per_sentence = _released_attribute("episodes_per_sentence")
 
 
 def register_optimizer(learner: Any, module_id: str, config: Any) -> None:
     parameters: list[nn.Parameter] = learner.get_parameters(learner.module[module_id])
     optimizer = (
         torch.optim.RMSprop(parameters, alpha=0.95, eps=1e-6, foreach=True)
-        if config.optimizer_name == "rmsprop"
+        if config.settings.optimizer == "rmsprop"
         else torch.optim.Adam(parameters, fused=True)
     )
     learner.register_optimizer(
@@ -110,7 +122,10 @@ class PolicyAlgorithm(BaseAlgorithm):
         self.env_runner_group.foreach_env_runner(lambda runner: runner.module.set_state(weights))
 
     def collect(self, length: int | None, epsilon: float | None, repeats: int = 1) -> list[Rollout]:
-        seed, oracle = (self.config.seed or 0, self.sampled), self.sampled < self.config.warm_start
+        seed, oracle = (
+            (self.config.seed or 0, self.sampled),
+            self.sampled < self.config.settings.warm_start,
+        )
         request = SampleRequest(self._weights(), seed, length, epsilon, repeats, oracle)
         rollouts: list[Rollout] = self.on_runners(lambda runner: runner.collect(request))
         steps = sum(int(rollout.valid.sum()) for rollout in rollouts)

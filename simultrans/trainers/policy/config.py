@@ -62,8 +62,7 @@ def algorithm_config(
         model_config={"shape": shape.model_dump()},
     )
     config.translator_info, config.validation_sentences = info, validation
-    config.warm_start = settings.warm_start
-    config.optimizer_name, config.reward_scale = settings.optimizer, settings.reward_scale
+    config.settings = settings
     return configure_common(config, settings)
 
 
@@ -89,8 +88,7 @@ def _dqn(settings: PolicySettings) -> Any:
 
 def _pg(settings: PolicySettings) -> Any:
     config = SimulPGConfig()
-    config.baseline, config.entropy_coeff = settings.baseline, settings.entropy_bonus
-    config.episodes_per_sentence = settings.episodes_per_sentence
+    config.entropy_coeff = settings.entropy_bonus
     config.training(train_batch_size_per_learner=settings.batch_size)
     return config.env_runners(env_runner_cls=ArrayEnvRunner)
 

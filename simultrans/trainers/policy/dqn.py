@@ -46,7 +46,7 @@ class SimulDQN(PolicyAlgorithm, DQN):
         config, before = self.config, self.sampled
         epsilon = float(np.interp(before, *np.transpose(config.epsilon)))
         for rollout in self.collect(config.rollout_fragment_length, epsilon):
-            self.replay.add(rollout, config.reward_scale)
+            self.replay.add(rollout, config.settings.reward_scale)
         if len(self.replay) < max(config.num_steps_sampled_before_learning_starts, 1):
             return
 

@@ -47,7 +47,7 @@ class PGLearner(TorchLearner):
         self, *, module_id: str, config: Any, batch: TensorBatch, fwd_out: TensorBatch
     ) -> Tensor:
         policy = torch.distributions.Categorical(logits=fwd_out[Columns.ACTION_DIST_INPUTS])
-        if config.baseline == "learned":
+        if config.settings.baseline == "learned":
             surprise = batch[Columns.VALUE_TARGETS] - fwd_out[Columns.VF_PREDS]
             # Centred: while the values lag the policy, every action would look bad at once, and
             # a few steps away from all that was tried can wreck it.
@@ -66,8 +66,6 @@ class PGLearner(TorchLearner):
 class SimulPGConfig(PolicyOptions, AlgorithmConfig):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class or SimulPG)
-        self.baseline = "learned"
-        self.episodes_per_sentence = 4
         self.entropy_coeff = 0.01
 
     def get_default_learner_class(self) -> type:
@@ -86,8 +84,10 @@ class SimulPG(PolicyAlgorithm, Algorithm):
 
     def training_step(self) -> None:
         config = self.config
-        imitate = self.sampled < config.warm_start
-        repeats = config.episodes_per_sentence if config.baseline == "group" else 1
+        imitate = self.sampled < config.settings.warm_start
+        repeats = (
+            config.settings.episodes_per_sentence if config.settings.baseline == "group" else 1
+        )
         parts = [self._columns(r, repeats, imitate) for r in self.collect(None, None, repeats)]
         if not parts:  # Every runner is being restarted.
             return
@@ -100,7 +100,9 @@ class SimulPG(PolicyAlgorithm, Algorithm):
 
     def _columns(self, rollout: Rollout, repeats: int, imitate: bool) -> dict[str, np.ndarray]:
         valid = rollout.valid
-        returns = returns_to_go(rollout.rewards * self.config.reward_scale, self.config.gamma)
+        returns = returns_to_go(
+            rollout.rewards * self.config.settings.reward_scale, self.config.gamma
+        )
         columns = {
             Columns.OBS: rollout.observations[:-1][valid].astype(np.float32),
             Columns.ACTIONS: rollout.labels[valid],

@@ -12,12 +12,14 @@ from simultrans.envs.task import Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, RunPrecision
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
+from simultrans.runs import PLACEMENT_KEYS, earlier_release_config
 from simultrans.trainers.settings import RLSettings
 
 
 class PolicySettings(Task, RLSettings):
     learner: Literal["dqn", "pg", "ppo"] = "dqn"
     reward: Literal["bleu", "regret"] = "regret"
+    horizon: int | None = Field(3, ge=1)
     use_references: bool = True
 
     layers: tuple[Annotated[int, Field(ge=1)], ...] = (128, 64)
@@ -59,6 +61,8 @@ class PolicySettings(Task, RLSettings):
     server_gpus: float | None = Field(None, ge=0, le=1)
     server_timeout: float = Field(SERVER_TIMEOUT, gt=0)
 
+    _given: frozenset[str] = frozenset()  # The keys that the user chose.
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.warm_start and (self.reward != "regret" or self.learner == "ppo"):
@@ -85,7 +89,7 @@ class PolicySettings(Task, RLSettings):
 
 
 POLICY_PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
+    "default": {"features": "scalars"},
     # For large models, whose states are dear: few steps, each replayed often, on scalars alone.
     "pretrained": {
         "features": "scalars",
@@ -130,6 +134,9 @@ POLICY_PRESETS: dict[str, dict[str, Any]] = {
 # Agreement punishes a synonym as hard as an error, so the same latency takes a larger β.
 AGREEMENT_WAIT_PENALTY = 0.2
 
+# Keys that release 1 lacked, at the values that do what it did.
+_AS_IN_RELEASE_1 = {"precision": "float32", "horizon": None}
+
 _LEARNER_DEFAULTS: dict[str, dict[str, Any]] = {
     "pg": {"learning_rate": 3e-3, "envs_per_runner": 256},
     "ppo": {"envs_per_runner": 128, "rollout_length": 32},
@@ -152,7 +159,10 @@ def policy_settings(
 
     A policy's name starts with its learner, which need not be given again.
     """
+    given = frozenset(values)
     values = take_preset(values, POLICY_PRESETS, preset)
+    if values.get("pacing") == "thesis" and "features" not in given:
+        values.pop("features", None)  # That pacing brings its own.
     if name is not None:
         match = re.fullmatch(r"(dqn|pg|ppo)[\w.-]*", name)
         if not match or values.setdefault("learner", match[1]) != match[1]:
@@ -169,5 +179,16 @@ def policy_settings(
     settings = build(PolicySettings, merge(defaults, values), prefix)
     # From a cold start, REINFORCE needs far more steps than these presets give it.
     if settings.learner == "pg" and settings.reward == "regret" and "warm_start" not in values:
-        return settings.model_copy(update={"warm_start": settings.steps // 8})
+        settings = settings.model_copy(update={"warm_start": settings.steps // 8})
+    settings._given = given
     return settings
+
+
+def resumed(settings: PolicySettings, run: Path, name: str) -> PolicySettings:
+    """A policy that an earlier release began keeps that release's defaults."""
+    recorded = earlier_release_config(run, f"policies/{name}")
+    if recorded is None:
+        return settings
+    kept = {k: v for k, v in (_AS_IN_RELEASE_1 | recorded).items() if k not in PLACEMENT_KEYS}
+    given = settings.model_dump(include=set(settings._given))
+    return build(PolicySettings, settings.model_dump() | kept | given)
