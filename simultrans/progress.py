@@ -5,9 +5,17 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
 _console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 _LOG_EVERY_SECONDS = 20
@@ -26,6 +34,7 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]
             BarColumn(),
             TaskProgressColumn(),
             TimeElapsedColumn(),
+            TimeRemainingColumn(),
             TextColumn("{task.fields[note]}", markup=False),
             console=_console,
             transient=True,
@@ -36,12 +45,18 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]
         return
 
     last = time.monotonic()
+    first: list[tuple[float, int]] = []  # A resumed run does not start from nothing.
 
     def log(done: int, note: str) -> None:
         nonlocal last
+        first[:] = first or [(time.monotonic(), done)]
         if time.monotonic() - last >= _LOG_EVERY_SECONDS:
             last = time.monotonic()
-            say(f"{title}: {done:,}/{total:,} {note}")
+            parts, (since, before) = [f"{title}: {done:,}/{total:,}", note], first[0]
+            if before < done < total:
+                left = (last - since) * (total - done) / (done - before)
+                parts.append(f"about {timedelta(seconds=round(left))} left")
+            say(", ".join(filter(None, parts)))
 
     yield log
 

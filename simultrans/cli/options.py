@@ -75,7 +75,8 @@ Overrides = Annotated[
     typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see docs/configuration.md."),
 ]
 POLICY_HELP = (
-    "batch, monotone, wait-k:3, random:0.5, confidence:0.6, local-agreement:2, "
+    "auto:4, batch, monotone, wait-k:3, random:0.5, confidence:0.6, local-agreement:2, hold:2, "
+    "alignatt:2, module:Name, "
     "a policy folder or a checkpoint."
 )
 

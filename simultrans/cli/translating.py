@@ -113,7 +113,9 @@ def translate(
     if not live and (sentences or max_words or max_lag or input == Input.JSONL):
         raise UserError("--input, --sentences, --max-words and --max-lag need --stream.")
     if lag is not None:
-        policy = str(_dialled(Path(policy), lag))
+        from simultrans.policies.dial import spec_for_lag
+
+        policy = spec_for_lag(policy, lag) or str(_dialled(Path(policy), lag))
     path = None if file is None or str(file) == "-" else file
     loading: dict[str, Any] = {"prompt": prompt, "precision": "int8" if int8 else precision}
     if not live:

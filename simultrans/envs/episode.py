@@ -4,14 +4,18 @@ Each reward is the change in one running score, so rewards sum to that score's f
 quality less the latency cost.
 """
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from simultrans.envs.task import Task
+from simultrans.errors import UserError
 from simultrans.metrics.latency import idle_steps
 from simultrans.metrics.quality import SentenceBLEU
 from simultrans.nmt.interface import Answer, Request
-from simultrans.policies.features import Observer
+from simultrans.plugins import Progress, Reward, blaming, load_plugin
+from simultrans.policies.features import DEFAULT_LAG, Observer
 from simultrans.policies.machine import Action, Machine
 
 _SPLICE_REACH = 3  # How far from its expected place a word is sought in the earlier outlook.
@@ -21,9 +25,15 @@ class Episode:
     """Its quality is the BLEU of the words written."""
 
     def __init__(
-        self, task: Task, machine: Machine, length: int, reference: Sequence[str] | None
+        self,
+        task: Task,
+        machine: Machine,
+        source: Sequence[str],
+        reference: Sequence[str] | None,
+        wanted_lag: float = DEFAULT_LAG,
     ) -> None:
-        self.task, self.machine, self.source_length = task, machine, length
+        self.task, self.machine, self.wanted_lag = task, machine, wanted_lag
+        self.source, self.source_length = source, len(source)
         self.reference = reference
         self._bleu = None if reference is None else SentenceBLEU(reference)
         # The words written, and after them what would follow if the whole source were read now.
@@ -95,7 +105,7 @@ class Episode:
             steps, read = max(total - 1, 1), machine.read
             even = [1 + t * (length - 1) / steps for t in range(len(delays), total)]
             delays += [delay if delay > read else read for delay in even]
-        return self.task.latency_cost(delays, length, len(self.reference))
+        return self.task.latency_cost(delays, length, len(self.reference), self.wanted_lag)
 
     @property
     def oracle_action(self) -> Action:
@@ -110,6 +120,7 @@ class Episode:
             "delays": list(self.machine.delays),
             "bleu": self._bleu_of(self.machine.words),
             "latency_cost": self._cost(),
+            "score": self._paid,
         }
 
 
@@ -144,6 +155,51 @@ class RegretEpisode(Episode):
     _opening_score = _score
 
 
+class SupportEpisode(Episode):
+    """Its quality is 1, less the share of a word that each COMMIT lacked in support."""
+
+    _verdict: Request | None = None
+    _unsupported = 0.0
+
+    def act(self, action: Action) -> None:
+        if action != Action.WAIT and not self.machine.ended:
+            self._verdict = self.machine.verdict()
+        super().act(action)
+
+    def requests(self, observer: Observer) -> dict[str, Request]:
+        wanted, self._verdict = {"verdict": self._verdict} if self._verdict else {}, None
+        return super().requests(observer) | wanted
+
+    def receive(self, answers: dict[str, Answer]) -> float:
+        if "verdict" in answers:
+            self._unsupported += 1 - answers["verdict"].support
+        return super().receive(answers)
+
+    def _score(self) -> float:
+        return 1 - self._unsupported / max(len(self.reference or ()), 1) - self._cost()
+
+    _opening_score = _score
+
+
+class PluggedEpisode(Episode):
+    """Its score is the user's own."""
+
+    @cached_property
+    def _reward(self) -> Reward:
+        return load_plugin(self.task.reward, "score")
+
+    def _score(self) -> float:
+        machine, reward = self.machine, self._reward
+        texts = tuple(self.source), tuple(self.reference or ()), tuple(machine.words)
+        with blaming(self.task.reward):
+            score = float(
+                reward.score(Progress(*texts, tuple(machine.delays), machine.read, machine.done))
+            )
+        if not math.isfinite(score):
+            raise UserError(f"'{self.task.reward}' gave the score {score}. It must be finite.")
+        return score
+
+
 def _rest_after(start: list[str], earlier: list[str]) -> list[str]:
     """What an `earlier` translation had after the point that `start` has reached."""
 
@@ -155,4 +211,6 @@ def _rest_after(start: list[str], earlier: list[str]) -> list[str]:
     return earlier[max(ends, key=fit) :]
 
 
-EPISODES = {"bleu": Episode, "regret": RegretEpisode}
+def episode_class(reward: str) -> type[Episode]:
+    built_in = {"bleu": Episode, "regret": RegretEpisode, "support": SupportEpisode}
+    return built_in.get(reward, PluggedEpisode)

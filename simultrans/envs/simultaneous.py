@@ -13,12 +13,12 @@ from gymnasium.vector.utils import batch_space
 from simultrans.config import build
 from simultrans.data import units
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
-from simultrans.envs.episode import EPISODES, Episode
+from simultrans.envs.episode import Episode, episode_class
 from simultrans.envs.task import Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, Translator
 from simultrans.nmt.loading import load_translator
-from simultrans.policies.features import BOUND, Observer
+from simultrans.policies.features import BOUND, DEFAULT_LAG, Observer
 from simultrans.policies.machine import Action, Machine, stretch_of
 
 Text = str | os.PathLike[str] | Sequence[str]
@@ -58,7 +58,9 @@ class _Game:
         self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (self.observer.size,))
         self.action_space: gymnasium.Space = gymnasium.spaces.Discrete(self.observer.actions)
 
-    def new_episode(self, rng: np.random.Generator, index: int | None = None) -> Episode:
+    def new_episode(
+        self, rng: np.random.Generator, index: int | None = None, lag: float | None = None
+    ) -> Episode:
         if index is None:
             index = self.playable[rng.integers(len(self.playable))]
         elif not (0 <= index < len(self.sources) and self.sources[index]):
@@ -68,7 +70,14 @@ class _Game:
             reference = units.split(self.references[index], self.translator.info.target_unit)
         source, stretch = self.sources[index], stretch_of(self.translator.info)
         machine = Machine(source, self.task.pacing, index, stretch=stretch)
-        return EPISODES[self.task.reward](self.task, machine, len(source), reference)
+        if lag is None:
+            lags = self.task.lags
+            lag = rng.uniform(min(lags), max(lags)) if self.observer.takes_lag else DEFAULT_LAG
+        return episode_class(self.task.reward)(self.task, machine, source, reference, lag)
+
+    def observe(self, episodes: Sequence[Episode]) -> np.ndarray:
+        machines = [episode.machine for episode in episodes]
+        return self.observer.observe(machines, [episode.wanted_lag for episode in episodes])
 
     def action(self, value: Any) -> Action:
         if not 0 <= int(value) < self.observer.actions:
@@ -146,9 +155,10 @@ class SimulTransEnv(gymnasium.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """`options={"index": n}` plays sentence n; otherwise one is drawn."""
         super().reset(seed=seed)
-        self._episode = self._game.new_episode(self.np_random, (options or {}).get("index"))
+        index, lag = map((options or {}).get, ("index", "lag"))
+        self._episode = self._game.new_episode(self.np_random, index, lag)
         self._game.advance([self._episode])
-        return self._game.observer.observe([self._episode.machine])[0], {}
+        return self._game.observe([self._episode])[0], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         episode = self._episode
@@ -158,7 +168,7 @@ class SimulTransEnv(gymnasium.Env):
         (reward,) = self._game.advance([episode])
         done = episode.machine.done
         info: dict[str, Any] = self._game.outcome(episode) if done else {}
-        return self._game.observer.observe([episode.machine])[0], reward, done, False, info
+        return self._game.observe([episode])[0], reward, done, False, info
 
     def render(self) -> Any:
         return self._game.render(self._episode) if self.render_mode and self._episode else None
@@ -201,7 +211,12 @@ class SimulTransVectorEnv(VectorEnv):
             indices = [playable[drawn[slot // repeats]] for slot in range(self.num_envs)]
         if len(indices) != self.num_envs:
             raise UserError(f"'index' needs one entry for each of the {self.num_envs} envs.")
-        self._episodes = [self._game.new_episode(self.np_random, int(i)) for i in indices]
+        self._episodes = []
+        for slot, index in enumerate(indices):
+            # Slots that share a sentence share its lag too, so that their returns compare.
+            shared = slot % options.get("repeats", 1) and self._episodes[-1].wanted_lag
+            lag = shared or options.get("lag")
+            self._episodes.append(self._game.new_episode(self.np_random, int(index), lag))
         self._upcoming = []
         self._game.advance(self._episodes)
         return self._observe(), {}
@@ -234,7 +249,7 @@ class SimulTransVectorEnv(VectorEnv):
         return self._observe(), rewards, done, np.zeros(self.num_envs, bool), infos
 
     def _observe(self) -> np.ndarray:
-        return self._game.observer.observe([episode.machine for episode in self._episodes])
+        return self._game.observe(self._episodes)
 
     def oracle_actions(self) -> np.ndarray:
         """What the oracle would do in each slot. It looks ahead: use it to teach, not to act."""

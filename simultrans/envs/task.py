@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
 from simultrans.config import Settings
 from simultrans.metrics.latency import dal, idle_steps, laal
-from simultrans.policies.features import Features
+from simultrans.plugins import names_plugin
+from simultrans.policies.features import DEFAULT_LAG, FEATURE_SETS
 from simultrans.policies.machine import Pacing
 
 Latency = Literal["LAAL", "DAL", "LAAL+DAL", "waits"]
 
+REWARDS = ("bleu", "regret", "support")
 _THESIS = {"latency": "waits", "wait_penalty": 0.005, "features": "thesis"}
 
 
@@ -20,8 +22,9 @@ class Task(Settings):
     wait_penalty: float = Field(0.04, ge=0)
     latency: Latency = "LAAL+DAL"
     laal_floor: float | None = None  # Without one, a large β can pay for guessing far ahead.
-    features: Features = "both"
-    reward: Literal["bleu", "regret"] = "bleu"
+    features: str = "both"
+    reward: str = "bleu"
+    lags: tuple[PositiveFloat, PositiveFloat] = (2.0, 7.0)
     horizon: int | None = Field(None, ge=1)
     phrases: bool = False
 
@@ -31,10 +34,25 @@ class Task(Settings):
         thesis = isinstance(values, dict) and values.get("pacing") == "thesis"
         return {**_THESIS, **values} if thesis else values
 
+    @field_validator("features", "reward")
+    @classmethod
+    def _built_in_or_plugged(cls, value: str, field: ValidationInfo) -> str:
+        known = FEATURE_SETS if field.field_name == "features" else REWARDS
+        if value not in known and not names_plugin(value):
+            raise ValueError(f"Give one of {', '.join(known)}, or module:Name")
+        return value
+
     def latency_cost(
-        self, delays: Sequence[float], source_length: float, reference_length: int
+        self,
+        delays: Sequence[float],
+        source_length: float,
+        reference_length: int,
+        wanted: float = DEFAULT_LAG,
     ) -> float:
-        """β times the latency metric. Writing nothing counts as waiting to the end."""
+        """β times the latency metric. Writing nothing counts as waiting to the end.
+
+        The less lag is `wanted`, the more a word of it costs.
+        """
         delays = delays or [source_length]
         if self.latency == "waits":
             return self.wait_penalty * idle_steps(delays, source_length)
@@ -44,4 +62,4 @@ class Task(Settings):
             lags.append(lag if self.laal_floor is None else max(lag, self.laal_floor))
         if "DAL" in self.latency:
             lags.append(dal(delays, source_length))
-        return self.wait_penalty * sum(lags) / len(lags)
+        return self.wait_penalty * (DEFAULT_LAG / wanted) ** 2 * sum(lags) / len(lags)

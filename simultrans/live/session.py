@@ -15,7 +15,7 @@ from simultrans.live.sentence_ends import sentence_ender
 from simultrans.nmt.interface import with_int8
 from simultrans.nmt.loading import load_translator
 from simultrans.nmt.translator import LocalTranslator
-from simultrans.policies.dial import policy_for_lag
+from simultrans.policies.dial import policy_for_lag, spec_for_lag
 from simultrans.policies.driver import advance
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.machine import Action, Machine, stretch_of
@@ -59,7 +59,9 @@ class LiveTranslator:
         for name, value in (("max_lag", max_lag), ("max_words", max_words)):
             if value is not None and value < 1:
                 raise UserError(f"{name} is {value}. It must be at least 1.")
-        spec = os.fspath(policy if lag is None else policy_for_lag(policy, lag).folder)
+        spec = os.fspath(policy)
+        if lag is not None:
+            spec = spec_for_lag(spec, lag) or os.fspath(policy_for_lag(spec, lag).folder)
         chosen = load_policy(spec, seed)
         if isinstance(chosen, Oracle):
             raise UserError("The oracle looks ahead, so it cannot translate a live stream.")

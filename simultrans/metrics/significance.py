@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from simultrans.metrics.quality import bleu_from_statistics
 
@@ -47,14 +48,20 @@ def frontier(latency: np.ndarray, bleu: np.ndarray) -> np.ndarray:
     return order[bleu[order] >= np.maximum.accumulate(bleu[order])]
 
 
+def level_at(latency: float, latencies: ArrayLike, bleus: ArrayLike) -> float:
+    """The BLEU of a curve's frontier at this latency."""
+    x, y = np.asarray(latencies), np.asarray(bleus)
+    best = frontier(x, y)
+    return float(np.interp(latency, x[best], y[best]))
+
+
 def gain_over_curve(point: Resampled, curve: Sequence[Resampled]) -> Gain:
     """BLEU above the curve's frontier, interpolated at the point's latency in every resample."""
     bleus = np.stack([system.bleu for system in curve], axis=1)
     latencies = np.stack([system.latency for system in curve], axis=1)
     level = np.empty_like(point.bleu)
     for i, (latency, bleu) in enumerate(zip(latencies, bleus, strict=True)):
-        best = frontier(latency, bleu)
-        level[i] = np.interp(point.latency[i], latency[best], bleu[best])
+        level[i] = level_at(point.latency[i], latency, bleu)
     within = latencies[0].min() <= point.latency[0] <= latencies[0].max()
     return Gain(**paired_gain(point.bleu, level), within=bool(within))
 

@@ -12,10 +12,11 @@ class PolicyShape(Settings):
     actions: int
     layers: tuple[int, ...]
     bottleneck: int = 0  # If set, the vectors shrink to this, lest they drown the scalars.
+    rule_weight: float = 0.0  # If set, the scores start as so many times the greedy rule's margin.
 
 
 class PolicyNetwork(nn.Module):
-    def __init__(self, shape: PolicyShape) -> None:
+    def __init__(self, shape: PolicyShape, inputs: int | None = None) -> None:
         super().__init__()
         self.shape = shape
         width = shape.vector_size
@@ -23,7 +24,7 @@ class PolicyNetwork(nn.Module):
         if width and shape.bottleneck:
             self.squeeze = nn.Linear(width, shape.bottleneck)
             width = shape.bottleneck
-        width += shape.scalar_size
+        width = inputs or width + shape.scalar_size
         self.trunk = nn.Sequential()
         for size in shape.layers:
             self.trunk.extend([nn.Linear(width, size), nn.ReLU()])
@@ -40,5 +41,8 @@ class PolicyNetwork(nn.Module):
         if not isinstance(self.squeeze, nn.Identity):
             # Adam moves all of a wide layer's weights at once; the factor keeps that step modest.
             vectors = self.squeeze(vectors) * 0.2
-        hidden = self.trunk(torch.cat([vectors, scalars], dim=1))
+        return self.heads(torch.cat([vectors, scalars], dim=1))
+
+    def heads(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.trunk(inputs)
         return self.scores(hidden), self.value(hidden)[:, 0]

@@ -14,6 +14,16 @@ class Choice(NamedTuple):
     lag: float
 
 
+def spec_for_lag(run: str | os.PathLike[str], lag: float) -> str | None:
+    """If `run` is `auto`, or holds just one policy and that takes a lag: what sets it to `lag`."""
+    if os.fspath(run) == "auto" and not Path(run).exists():
+        return f"auto:{lag:g}"
+    match _policy_folders(Path(run)):
+        case [folder] if read_versioned(folder / "policy.json", "policy")["features"] == "named":
+            return f"{folder}:{lag:g}"
+    return None
+
+
 def policy_for_lag(
     run: str | os.PathLike[str], lag: float, metric: Literal["LAAL", "DAL"] = "LAAL"
 ) -> Choice:

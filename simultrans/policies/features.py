@@ -3,18 +3,33 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
 
+from simultrans.errors import UserError
 from simultrans.nmt.interface import Detail, Request, Scalars
 from simultrans.nmt.model import ModelInfo
+from simultrans.plugins import Features, blaming, load_plugin
 from simultrans.policies.machine import PHRASE_FLOOR, PHRASE_WORDS, Action, Machine
+from simultrans.policies.named_features import PACE, STATE, machine_features, pace_features
+from simultrans.policies.plugged import state_of
 
-Features = Literal["thesis", "scalars", "both"]
+FEATURE_SETS = ("thesis", "scalars", "both", "named")
+DEFAULT_LAG = 4.0
 
 BOUND = 100.0  # No observed value is further from zero.
-_PROGRESS_SCALARS = 12
+_DETAILS = {"thesis": Detail.VECTORS, "both": Detail.VECTORS, "scalars": Detail.SCALARS}
+
+SCALARS = {name: STATE[name] for name in (*Scalars._fields, "lag")} | {
+    "lag_under_peak": "The lag less the largest at which a word was written",
+    "read": STATE["read"],
+    "read_since_commit": "Words read since the last was written",
+    **{name: STATE[name] for name in ("doubt", "unchanged", "probability_change")},
+    "waited": "1 if the last action was WAIT, and otherwise −1",
+    **{name: STATE[name] for name in ("candidate_length", "last_length", "last_mark")},
+    "candidate_repeats": "Whether the candidate is among the last four words written",
+}
 
 
 @dataclass(frozen=True)
@@ -22,18 +37,32 @@ class Observer:
     """An observation is `vector_size` values from the translator, then `scalar_size` scalars."""
 
     info: ModelInfo
-    features: Features
+    features: str  # One of FEATURE_SETS, or a plug-in.
     phrases: bool = False
 
     @property
     def vector_size(self) -> int:
         thesis = 2 * self.info.dim + self.info.embedding_dim
-        sizes = {"thesis": thesis, "scalars": 0, "both": thesis + self.info.embedding_dim}
-        return sizes[self.features]
+        return {"thesis": thesis, "both": thesis + self.info.embedding_dim}.get(self.features, 0)
+
+    @property
+    def takes_lag(self) -> bool:
+        return self.features == "named"
+
+    @cached_property
+    def _plugin(self) -> Features | None:
+        built_in = self.features in FEATURE_SETS
+        return None if built_in else load_plugin(self.features, "names", "observe")
+
+    @property
+    def scalar_names(self) -> Sequence[str]:
+        if self._plugin is not None:
+            return self._plugin.names
+        return {"thesis": (), "named": (*STATE, *PACE)}.get(self.features, tuple(SCALARS))
 
     @property
     def scalar_size(self) -> int:
-        return 0 if self.features == "thesis" else len(Scalars._fields) + _PROGRESS_SCALARS
+        return len(self.scalar_names)
 
     @property
     def size(self) -> int:
@@ -44,13 +73,14 @@ class Observer:
         return 3 if self.phrases else 2
 
     def request(self, machine: Machine) -> Request:
-        detail = Detail.SCALARS if self.features == "scalars" else Detail.VECTORS
+        detail = _DETAILS.get(self.features, Detail.ALIGNMENT)
         if self.phrases:
             return machine.request(detail, PHRASE_WORDS, PHRASE_FLOOR)
         return machine.request(detail)
 
-    def observe(self, machines: Sequence[Machine]) -> np.ndarray:
-        """[machines, size]. A row is zero once the source has ended: nothing is left to decide."""
+    def observe(self, machines: Sequence[Machine], lags: Sequence[float] = ()) -> np.ndarray:
+        """[machines, size]. A row is zero once the source has ended: nothing is left to decide.
+        `lags` are those wanted of each machine."""
         observations = np.zeros((len(machines), self.size), np.float32)
         answers = {i: m.answer for i, m in enumerate(machines) if m.answer is not None}
         if not answers:
@@ -61,16 +91,35 @@ class Observer:
             vectors = np.frombuffer(joined, np.float16).reshape(len(rows), -1)
             observations[rows, :size] = vectors[:, :size]
         if self.scalar_size:
-            scalars = np.array([_scalars(machines[i]) for i in rows], np.float32)
+            values = [self._scalars(machines[i], lags[i] if lags else DEFAULT_LAG) for i in rows]
+            scalars = np.array(values, np.float32)
             observations[rows, size:] = scalars.clip(-BOUND, BOUND)
         return observations
+
+    def _scalars(self, machine: Machine, lag: float) -> Sequence[float]:
+        if self._plugin is None:
+            named = self.takes_lag
+            return (
+                machine_features(machine) + pace_features(machine, lag)
+                if named
+                else _scalars(machine)
+            )
+        state = state_of(machine)
+        with blaming(self.features):
+            values = list(map(float, self._plugin.observe(state)))
+        if len(values) != self.scalar_size or not all(map(math.isfinite, values)):
+            raise UserError(
+                f"'{self.features}' gave {values}. It must give one finite number for each of "
+                f"its {self.scalar_size} names."
+            )
+        return values
 
 
 def _scalars(machine: Machine) -> tuple[float, ...]:
     assert machine.answer is not None and machine.answer.scalars is not None
     scalars, candidate, before = machine.answer.scalars, machine.candidate, machine.passed_over
     delays, last_word = machine.delays, machine.source[-1]
-    worst_lag = max((delay - t for t, delay in enumerate(delays)), default=0)
+    worst_lag = max(machine.lags, default=0)
     return (
         # Probabilities are spread over -2 to 2, to weigh as much as the other inputs.
         *(4 * value - 2 for value in scalars[:3]),

@@ -1,27 +1,34 @@
 """Learned policies and their folders: `policy.json` and `policy.safetensors`."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from simultrans.errors import UserError
 from simultrans.files import atomic, read_versioned, write_versioned
 from simultrans.models.policy import PolicyNetwork, PolicyShape
+from simultrans.models.support import policy_network
 from simultrans.nmt.folder import load_weights, save_weights
 from simultrans.nmt.interface import Request
 from simultrans.nmt.model import ModelInfo
-from simultrans.policies.features import Observer
+from simultrans.policies.features import DEFAULT_LAG, Observer
 from simultrans.policies.machine import Action, Machine, Pacing
 from simultrans.policies.rules import Policy
+
+MAX_WANTED_LAG = 16
 
 
 class LearnedPolicy(Policy):
     """Takes the action that its network scores highest."""
 
     folder: Path | None = None  # Where it was loaded from.
+    portable = False  # Whether it may serve translators that it never saw.
+    dial = DEFAULT_LAG
 
     def __init__(
         self,
@@ -33,13 +40,30 @@ class LearnedPolicy(Policy):
     ) -> None:
         self.network, self.observer, self.pacing = network, observer, pacing
         self.family, self.training = learner, training or {}
+        self.calibration: list[tuple[float, float]] = []  # Measured LAALs, each with its dial.
+
+    def at_lag(self, lag: float) -> Self:
+        """The same policy, set to keep to this LAAL."""
+        if not self.observer.takes_lag:
+            raise UserError("This policy was trained for one latency, and takes no lag.")
+        if not 0 < lag <= MAX_WANTED_LAG:
+            raise UserError(
+                f"The lag {lag:g} is out of range. Give one above 0, up to {MAX_WANTED_LAG}."
+            )
+        policy, offset = copy.copy(self), 0.0
+        if self.calibration:
+            measured, dials = np.transpose(self.calibration)
+            offset = float(np.interp(lag, measured, dials - measured))
+        policy.dial = lag + offset
+        return policy
 
     def request(self, machine: Machine) -> Request:
         return self.observer.request(machine)
 
     @torch.inference_mode()
     def decide(self, machines: Sequence[Machine]) -> list[Action]:
-        scores, _ = self.network(torch.from_numpy(self.observer.observe(machines)))
+        observations = self.observer.observe(machines, [self.dial] * len(machines))
+        scores, _ = self.network(torch.from_numpy(observations))
         return [Action(choice) for choice in scores.argmax(dim=1).tolist()]
 
     def save(self, folder: Path) -> None:
@@ -57,6 +81,7 @@ class LearnedPolicy(Policy):
             "features": self.observer.features,
             "phrases": self.observer.phrases,
             "shape": self.network.shape.model_dump(),
+            "calibration": self.calibration,
             "training": self.training,
         }
         write_versioned(folder / "policy.json", "policy", fields)
@@ -64,18 +89,18 @@ class LearnedPolicy(Policy):
     @classmethod
     def load(cls, folder: Path) -> Self:
         fields = read_versioned(folder / "policy.json", "policy")
-        network = PolicyNetwork(PolicyShape(**fields["shape"]))
+        network = policy_network(PolicyShape(**fields["shape"]))
         load_weights(network, folder / "policy.safetensors")
         observer = Observer(
             ModelInfo(**fields["translator"]), fields["features"], fields["phrases"]
         )
         policy = cls(network, observer, fields["pacing"], fields["learner"], fields["training"])
-        policy.folder = folder
-        return policy
+        policy.folder, policy.calibration = folder, fields.get("calibration", [])
+        return policy.at_lag(DEFAULT_LAG) if observer.takes_lag else policy
 
     def check_translator(self, info: ModelInfo, name: str) -> None:
         own = self.observer.info
-        if own.fingerprint != info.fingerprint:
+        if not self.portable and own.fingerprint != info.fingerprint:
             prompt = f" with --prompt {own.prompt!r}" if own.prompt else ""
             raise UserError(
                 f"The policy {name} was trained for another model: {own.name} ({own.pair}, "

@@ -135,6 +135,11 @@ def state_features(
     ]
 
 
+def machine_features(machine: Machine) -> list[float]:
+    assert machine.answer is not None
+    return state_features(machine.source, machine.words, machine.answer, machine.passed_over)
+
+
 def pace_features(machine: Machine, wanted: float) -> list[float]:
     lags: Sequence[float] = machine.lags or (wanted,)
     return [

@@ -1,9 +1,11 @@
 """Policies that follow a fixed rule."""
 
+import math
 import random
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
+from simultrans.errors import UserError
 from simultrans.nmt.interface import Detail, Request, Translator
 from simultrans.policies.machine import Action, Machine, Pacing
 
@@ -108,6 +110,47 @@ class LocalAgreement(Policy):
         wanted = machine.words + machine.candidate.text.split()
         recent = (hypotheses.get(machine.read - back, []) for back in range(self.n))
         return all(words[: len(wanted)] == wanted for words in recent)
+
+
+class Hold(Policy):
+    """Commits all but the last n words of the current prefix's translation."""
+
+    family = "hold"
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+
+    def request(self, machine: Machine) -> Request:
+        return machine.request(limit=self.n + 1)
+
+    def commits(self, machine: Machine) -> bool:
+        assert machine.answer is not None
+        return len(machine.answer.words) > self.n
+
+
+class AlignAtt(Policy):
+    """Waits while the candidate attends most to one of the last `frames` words read."""
+
+    family = "alignatt"
+    _DEPTH = 2 / 3  # Of t5-small's six layers, the fourth did best on validation text.
+
+    def __init__(self, frames: int, layer: int | None = None) -> None:
+        self.frames, self.layer = frames, layer
+
+    def waits_unseen(self, machine: Machine) -> bool:
+        return machine.read <= self.frames
+
+    def request(self, machine: Machine) -> Request:
+        return machine.request(Detail.ALIGNMENT)
+
+    def commits(self, machine: Machine) -> bool:
+        assert machine.answer is not None
+        layers = machine.answer.alignment
+        layer = self.layer or math.ceil(self._DEPTH * len(layers))
+        if not 1 <= layer <= len(layers):
+            remedy = "Give alignatt one of those" if layers else "Use another policy"
+            raise UserError(f"This model shows {len(layers)} layers of attention. {remedy}.")
+        return layers[layer - 1] >= self.frames
 
 
 class Guarded(Policy):

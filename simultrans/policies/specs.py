@@ -1,12 +1,18 @@
 """Turning what `--policy` names into a policy."""
 
+import re
 from pathlib import Path
 
 from simultrans.errors import UserError
+from simultrans.models.support import SupportedPolicyNetwork, SupportNetwork
+from simultrans.plugins import names_plugin
 from simultrans.policies import rules
 from simultrans.policies.learned import LearnedPolicy
+from simultrans.policies.plugged import PluggedPolicy
 from simultrans.policies.rules import Policy
 from simultrans.runs import checkpoints
+
+SHIPPED = Path(__file__).with_name("auto")
 
 _FORMS = {
     "batch": "batch",
@@ -15,16 +21,26 @@ _FORMS = {
     "random": "random:P, with P the chance of WAIT from 0 to 1",
     "confidence": "confidence:P or confidence:P:LEAST_LAG:MOST_LAG, with P from 0 to 1",
     "local-agreement": "local-agreement:N, with N a whole number from 1",
+    "hold": "hold:N, with N a whole number from 1",
+    "alignatt": "alignatt:F or alignatt:F:LAYER, with whole numbers from 1",
+    "auto": "auto or auto:LAG, with LAG the LAAL wanted, in words",
     "oracle": "oracle",
 }
 
 
 def load_policy(spec: str, seed: int = 0) -> Policy:
-    """A rule such as `wait-k:3`, a policy folder, or a checkpoint (or the newest in a folder)."""
+    """A rule such as `wait-k:3`, a plug-in, a policy folder, or a checkpoint.
+
+    A policy that takes a lag may be followed by one, as in `auto:3`.
+    """
     name, *arguments = spec.split(":")
-    if name in _FORMS:
+    # These names came after release 1, which took them for folders.
+    shadowed = name in ("auto", "hold", "alignatt") and Path(spec, "policy.json").is_file()
+    if name in _FORMS and not shadowed:
         try:
             return _rule(name, arguments, seed)
+        except UserError:
+            raise
         except ValueError:
             raise UserError(f"Bad policy '{spec}'. Write {_FORMS[name]}.") from None
     path = Path(spec)
@@ -32,13 +48,30 @@ def load_policy(spec: str, seed: int = 0) -> Policy:
     for folder in (path, path / "policy", *(c / "policy" for c in checkpoints(path)[-1:])):
         if (folder / "policy.json").is_file():
             return LearnedPolicy.load(folder)
+    if match := re.fullmatch(r"(.+):(\d+\.?\d*)", spec):
+        if Path(match[1]).is_dir() and isinstance(policy := load_policy(match[1]), LearnedPolicy):
+            return policy.at_lag(float(match[2]))
+    elif names_plugin(spec):
+        return PluggedPolicy(spec)
     if inside := sorted([*path.glob("policies/*/policy.json"), *path.glob("*/policy.json")]):
         names = ", ".join(str(file.parent) for file in inside)
         raise UserError(f"{spec} is not itself a policy. Choose from: {names}.")
     raise UserError(
-        f"Unknown policy '{spec}'. Give batch, monotone, wait-k:3, random:0.5, confidence:0.6, "
-        "local-agreement:2, a policy folder or a checkpoint."
+        f"Unknown policy '{spec}'. Give auto:4, batch, wait-k:3, random:0.5, confidence:0.6, "
+        "local-agreement:2, hold:2, alignatt:2, module:Name, a policy folder or a checkpoint."
     )
+
+
+def _shipped() -> LearnedPolicy:
+    policy = LearnedPolicy.load(SHIPPED)
+    policy.family, policy.portable = "auto", True
+    return policy
+
+
+def shipped_support() -> SupportNetwork:
+    network = _shipped().network
+    assert isinstance(network, SupportedPolicyNetwork)
+    return network.support
 
 
 def _rule(name: str, arguments: list[str], seed: int) -> Policy:
@@ -49,6 +82,14 @@ def _rule(name: str, arguments: list[str], seed: int) -> Policy:
             return rules.Monotone()
         case "oracle", []:
             return rules.Oracle()
+        case "auto", []:
+            return _shipped()
+        case "auto", [lag]:
+            return _shipped().at_lag(float(lag))
+        case "hold", [n] if int(n) >= 1:
+            return rules.Hold(int(n))
+        case "alignatt", [_] | [_, _] if min(map(int, arguments)) >= 1:
+            return rules.AlignAtt(*map(int, arguments))
         case "wait-k", [k] if int(k) >= 1:
             return rules.WaitK(int(k))
         case "local-agreement", [n] if int(n) >= 1:

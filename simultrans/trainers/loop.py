@@ -1,6 +1,7 @@
 """Training an Algorithm to the end: progress, validation, logs, checkpoints and resume."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -108,6 +109,8 @@ class _Loop:
                 if key.endswith(("loss", "entropy", "qf_mean")):
                     self.board.add_scalar(prefix + key, value, step)
         episode_return = result.get(ENV_RUNNER_RESULTS, {}).get(EPISODE_RETURN_MEAN)
+        if episode_return is not None and math.isnan(episode_return):  # None has ended yet.
+            return None
         if episode_return is not None:
             self.board.add_scalar("train/episode_return", episode_return, step)
         return episode_return

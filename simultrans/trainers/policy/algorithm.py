@@ -9,16 +9,18 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from torch import nn
 
 from simultrans.data.sentences import Sentences
+from simultrans.envs.simultaneous import SimulTransVectorEnv
 from simultrans.envs.task import Task
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
-from simultrans.models.policy import PolicyNetwork, PolicyShape
+from simultrans.models.policy import PolicyShape
+from simultrans.models.support import policy_network
 from simultrans.nmt.model import ModelInfo
 from simultrans.nmt.server import RemoteTranslator
-from simultrans.policies.features import Observer
+from simultrans.policies.features import DEFAULT_LAG, Observer
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.trainers.algorithm import BaseAlgorithm
-from simultrans.trainers.policy.runner import Rollout, SampleRequest
+from simultrans.trainers.policy.runner import Rollout, SampleRequest, final_scores
 from simultrans.trainers.policy.settings import PolicySettings
 
 
@@ -87,7 +89,24 @@ class PolicyAlgorithm(BaseAlgorithm):
             )
         traces = trace_policy(translator, self.policy(), self._evaluation_set)
         scores = summarise(traces, lowercase=True, task=self.task)
+        if self.task.reward not in ("bleu", "regret"):  # Those two sum to the usual return.
+            scores["return"] = self._mean_score(translator)
         return {key: scores[key] or 0.0 for key in ("return", "BLEU", "LAAL", "DAL", "waits")}
+
+    def _mean_score(self, translator: RemoteTranslator) -> float:
+        """Of the validation sentences in the env. The server still holds most of their steps."""
+        text, network = self.config.validation_sentences, self.policy().network
+        indices, settings = text.complete(), self.task.model_dump()
+        env = SimulTransVectorEnv(
+            len(indices), None, False, model=translator, sources=text, **settings
+        )
+        observations, _ = env.reset(options={"index": indices, "lag": DEFAULT_LAG})
+        scores: list[float] = []
+        while len(scores) < len(indices):
+            actions = network(torch.from_numpy(observations))[0].argmax(dim=1).numpy()
+            observations, *_, infos = env.step(actions)
+            scores += final_scores(infos)
+        return float(np.mean(scores))
 
     def describe(self, scores: dict[str, float]) -> str:
         quality = "BLEU" if self.config.validation_sentences.references else "agreement"
@@ -102,7 +121,7 @@ class PolicyAlgorithm(BaseAlgorithm):
 
     def policy(self) -> LearnedPolicy:
         """A copy of the current policy that needs no Ray. `.save(folder)` exports it."""
-        network = PolicyNetwork(PolicyShape(**self.config.model_config["shape"]))
+        network = policy_network(PolicyShape(**self.config.model_config["shape"]))
         network.load_state_dict(
             {k.removeprefix("network."): torch.tensor(v) for k, v in self._weights().items()}
         )

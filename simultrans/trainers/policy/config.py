@@ -3,12 +3,15 @@
 from typing import Any
 
 import gymnasium
+import safetensors.torch
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from simultrans.data.sentences import Sentences
 from simultrans.models.policy import PolicyShape
+from simultrans.models.support import SupportNetwork
 from simultrans.nmt.server import RemoteTranslator
 from simultrans.policies.features import BOUND, Observer
+from simultrans.policies.specs import shipped_support
 from simultrans.trainers.algorithm import configure_common
 from simultrans.trainers.policy.dqn import SimulDQNConfig
 from simultrans.trainers.policy.module import ActorModule, QModule
@@ -18,12 +21,23 @@ from simultrans.trainers.policy.runner import ArrayEnvRunner
 from simultrans.trainers.policy.settings import PolicySettings
 
 _FINAL_RATE = 0.05  # An annealed learning rate ends at this share of its start.
+_TYPICAL_WORDS = 10
+_STEEPNESS = 20.0
 
 
 def algorithm_config(
-    settings: PolicySettings, server: str, train: Sentences, validation: Sentences | None = None
+    settings: PolicySettings,
+    server: str,
+    train: Sentences,
+    validation: Sentences | None = None,
+    support: SupportNetwork | None = None,
 ) -> Any:
-    """The config of `settings.learner`'s Algorithm, for the running NMT server `server`."""
+    """The config of `settings.learner`'s Algorithm, for the running NMT server `server`.
+
+    Settings that build on support take the shipped policy's, unless one is given.
+    """
+    if settings.dense_sentences and support is None:
+        support = shipped_support()
     info = RemoteTranslator(server, settings.server_timeout).info
     observer = Observer(info, settings.features, settings.phrases)
     shape = PolicyShape(
@@ -32,12 +46,13 @@ def algorithm_config(
         actions=observer.actions,
         layers=settings.layers,
         bottleneck=settings.bottleneck,
+        rule_weight=0.0 if support is None else _rule_weight(settings),
     )
     config = {"dqn": _dqn, "pg": _pg, "ppo": _ppo}[settings.learner](settings)
     rate = settings.learning_rate
     config.training(
         gamma=settings.discount,
-        lr=[[0, rate], [settings.steps, rate * _FINAL_RATE]] if settings.anneal else rate,
+        lr=[[0, rate], [max(settings.steps, 1), rate * _FINAL_RATE]] if settings.anneal else rate,
     )
     config.environment(
         "simultrans:SimulTrans-v0",
@@ -59,11 +74,19 @@ def algorithm_config(
         rl_module_spec=RLModuleSpec(
             module_class=QModule if settings.learner == "dqn" else ActorModule
         ),
-        model_config={"shape": shape.model_dump()},
+        model_config={
+            "shape": shape.model_dump(),
+            "support": safetensors.torch.save(support.state_dict()) if support else None,
+        },
     )
     config.translator_info, config.validation_sentences = info, validation
     config.settings = settings
     return configure_common(config, settings)
+
+
+def _rule_weight(settings: PolicySettings) -> float:
+    """A Q-value is in units of reward, and a logit must be steep enough to follow the rule."""
+    return settings.reward_scale / _TYPICAL_WORDS if settings.learner == "dqn" else _STEEPNESS
 
 
 def _dqn(settings: PolicySettings) -> Any:

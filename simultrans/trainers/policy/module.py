@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import safetensors.torch
 import torch
 from ray.rllib.algorithms.dqn.dqn_learner import QF_NEXT_PREDS, QF_PREDS, QF_TARGET_NEXT_PREDS
 from ray.rllib.core.columns import Columns
@@ -11,12 +12,16 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
 from simultrans.models.policy import PolicyNetwork, PolicyShape
+from simultrans.models.support import SupportedPolicyNetwork, policy_network
 from simultrans.trainers.algorithm import TensorBatch
 
 
 class _NetworkModule(TorchRLModule):
     def setup(self) -> None:
-        self.network = PolicyNetwork(PolicyShape(**self.model_config["shape"]))
+        self.network = policy_network(PolicyShape(**self.model_config["shape"]))
+        if isinstance(self.network, SupportedPolicyNetwork):
+            stored = safetensors.torch.load(self.model_config["support"])
+            self.network.support.requires_grad_(False).load_state_dict(stored)
 
 
 class ActorModule(_NetworkModule, ValueFunctionAPI):

@@ -31,7 +31,7 @@ class Rollout:
     terminated: np.ndarray
     valid: np.ndarray  # False where a slot was between episodes.
     labels: np.ndarray  # The oracle's actions in a warm start; otherwise those taken.
-    returns: list[float]  # Of the episodes that ended: BLEU less the latency cost.
+    returns: list[float]  # Of the episodes that ended: quality less the latency cost.
     runner: int = 0
 
 
@@ -67,7 +67,7 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
                 )
             )
             self._between = terminated
-            returns += _returns(infos)
+            returns += final_scores(infos)
         self._observation = observation
         actions, rewards, terminated, valid, labels = map(np.stack, zip(*steps, strict=True))
         seen, runner = np.stack(observations), self.worker_index or 0
@@ -92,7 +92,7 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
         return np.where(rng.random(count) < epsilon, rng.integers(actions, size=count), best)
 
 
-def _returns(infos: dict[str, Any]) -> list[float]:
+def final_scores(infos: dict[str, Any]) -> list[float]:
     if "bleu" not in infos:
         return []
-    return (infos["bleu"] - infos["latency_cost"])[infos["_bleu"]].tolist()
+    return infos["score"][infos["_score"]].tolist()

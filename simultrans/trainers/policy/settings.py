@@ -18,9 +18,12 @@ from simultrans.trainers.settings import RLSettings
 
 class PolicySettings(Task, RLSettings):
     learner: Literal["dqn", "pg", "ppo"] = "dqn"
-    reward: Literal["bleu", "regret"] = "regret"
+    steps: int = Field(80_000, ge=0)
+    reward: str = "regret"
     horizon: int | None = Field(3, ge=1)
     use_references: bool = True
+    dense_sentences: int = Field(0, ge=0)
+    dense_start: Literal["auto", "scratch"] = "auto"
 
     layers: tuple[Annotated[int, Field(ge=1)], ...] = (128, 64)
     bottleneck: int = Field(32, ge=0)
@@ -67,6 +70,14 @@ class PolicySettings(Task, RLSettings):
     def _fits_together(self) -> Self:
         if self.warm_start and (self.reward != "regret" or self.learner == "ppo"):
             raise ValueError("warm_start needs reward=regret, and the learner dqn or pg.")
+        if self.dense_sentences and (self.features != "named" or self.phrases):
+            raise ValueError("Dense targets need features=named, and no phrases.")
+        if self.reward == "support" and self.phrases:
+            raise ValueError("reward=support judges one word at a time, so it takes no phrases.")
+        if not self.steps and not self.dense_sentences:
+            raise ValueError(
+                "steps=0 needs dense_sentences, as there is else nothing to learn from."
+            )
         grouped = self.learner == "pg" and self.baseline == "group"
         if grouped and self.envs_per_runner % self.episodes_per_sentence:
             raise ValueError("envs_per_runner must be a multiple of episodes_per_sentence.")
@@ -90,10 +101,12 @@ class PolicySettings(Task, RLSettings):
 
 POLICY_PRESETS: dict[str, dict[str, Any]] = {
     "default": {"features": "scalars"},
-    # For large models, whose states are dear: few steps, each replayed often, on scalars alone.
+    # For large models, whose states are dear: dense targets, then few steps, each replayed often.
     "pretrained": {
-        "features": "scalars",
-        "steps": 24_000,
+        "features": "named",
+        "reward": "support",
+        "dense_sentences": 360,
+        "steps": 9000,
         "layers": (64,),
         "batch_size": 256,
         "replay_ratio": 16.0,
@@ -101,8 +114,8 @@ POLICY_PRESETS: dict[str, dict[str, Any]] = {
         "target_update": 256,
         "epsilon_start": 0.15,
         "epsilon_steps": 10_000,
-        "validation_sentences": 40,
-        "validate_every": 6000,
+        "validation_sentences": 50,
+        "validate_every": 4500,
         "envs_per_runner": 96,
         "cache_mb": 1024,
     },
@@ -133,9 +146,14 @@ POLICY_PRESETS: dict[str, dict[str, Any]] = {
 
 # Agreement punishes a synonym as hard as an error, so the same latency takes a larger β.
 AGREEMENT_WAIT_PENALTY = 0.2
+SUPPORT_WAIT_PENALTY = 0.022  # About what a word more of lag gains in support, at a LAAL of 4.
+
+# A policy that starts as the greedy rule needs only small corrections.
+_AFTER_DENSE = {"learning_rate": 3e-4, "epsilon_start": 0.08, "entropy_bonus": 0.0}
+_WITHOUT_DENSE = {"dense_sentences": 0, "features": "scalars", "reward": "regret", "steps": 24_000}
 
 # Keys that release 1 lacked, at the values that do what it did.
-_AS_IN_RELEASE_1 = {"precision": "float32", "horizon": None}
+_AS_IN_RELEASE_1 = {"precision": "float32", "horizon": None, "dense_sentences": 0}
 
 _LEARNER_DEFAULTS: dict[str, dict[str, Any]] = {
     "pg": {"learning_rate": 3e-3, "envs_per_runner": 256},
@@ -161,8 +179,8 @@ def policy_settings(
     """
     given = frozenset(values)
     values = take_preset(values, POLICY_PRESETS, preset)
-    if values.get("pacing") == "thesis" and "features" not in given:
-        values.pop("features", None)  # That pacing brings its own.
+    if values.get("pacing") == "thesis" and not given & {"features", "dense_sentences"}:
+        values["features"] = "scalars" if values.get("dense_sentences") else "thesis"
     if name is not None:
         match = re.fullmatch(r"(dqn|pg|ppo)[\w.-]*", name)
         if not match or values.setdefault("learner", match[1]) != match[1]:
@@ -172,6 +190,15 @@ def policy_settings(
                 "'.', '-' and '_'."
             )
     defaults = _LEARNER_DEFAULTS.get(str(values.get("learner")), {})
+    if values.get("dense_sentences") and "dense_sentences" not in given:
+        # A choice that dense targets cannot serve switches them off, with what goes with them.
+        own = values.get("features") != "named" or values.get("phrases") or values.get("warm_start")
+        if own or values.get("pacing") == "thesis":
+            values |= {k: v for k, v in _WITHOUT_DENSE.items() if k not in given}
+    if values.get("dense_sentences"):
+        values |= {k: v for k, v in _AFTER_DENSE.items() if k not in given}
+    if values.get("reward") == "support":
+        values.setdefault("wait_penalty", SUPPORT_WAIT_PENALTY)
     if values.get("pacing") != "thesis" and not (
         has_references and values.get("use_references", True)
     ):

@@ -1,0 +1,27 @@
+"""A user's own policy, behind the interface of ours."""
+
+from simultrans.nmt.interface import Detail, Request
+from simultrans.plugins import State, blaming, load_plugin
+from simultrans.policies.machine import Machine
+from simultrans.policies.named_features import STATE, machine_features
+from simultrans.policies.rules import Policy
+
+
+def state_of(machine: Machine) -> State:
+    candidate, features = machine.candidate, map(float, machine_features(machine))
+    named = dict(zip(STATE, features, strict=True))
+    words = tuple(machine.words)
+    return State(machine.source, words, candidate.text, candidate.probability, machine.lag, named)
+
+
+class PluggedPolicy(Policy):
+    def __init__(self, spec: str) -> None:
+        self.family, self._own = spec, load_plugin(spec, "commits")
+
+    def request(self, machine: Machine) -> Request:
+        return machine.request(Detail.ALIGNMENT)
+
+    def commits(self, machine: Machine) -> bool:
+        state = state_of(machine)
+        with blaming(self.family):
+            return bool(self._own.commits(state))

@@ -1,0 +1,67 @@
+"""Rebuilding `auto`, the policy that ships: python -m simultrans.recipes.auto TEXTS OUT
+
+TEXTS holds news.en.gz, podcasts.en.gz and addresses.en.gz. The same command resumes in OUT.
+"""
+
+import sys
+from itertools import chain, zip_longest
+from pathlib import Path
+
+from simultrans.cluster.session import ray_session
+from simultrans.data.sentences import Sentences
+from simultrans.data.text import read_lines
+from simultrans.nmt.loading import load_translator
+from simultrans.policies.learned import LearnedPolicy
+from simultrans.policies.specs import SHIPPED
+from simultrans.process import tune_memory
+from simultrans.runs import RunPaths
+from simultrans.trainers.policy import dense
+from simultrans.trainers.policy.grid import Grid
+from simultrans.trainers.policy.settings import policy_settings
+
+# Each translator, its pair, and how many sentences it labels. DQN then learns over the first.
+TEACHERS = (
+    ("google-t5/t5-small", "en-de", 960),
+    ("google-t5/t5-small", "en-fr", 240),
+    ("google/flan-t5-small", "en-de", 120),
+)
+_SETTINGS = {"steps": 24_000, "validate_every": 8000, "validation_sentences": 120, "env_runners": 0}
+_SHORTEST, _LONGEST = 6, 36
+_PLAYED = 1000
+
+
+def sentences(folder: Path) -> list[str]:
+    """Half news and half speech, in turn."""
+    news, podcasts, addresses = (
+        [t for t in read_lines(folder / f"{name}.en.gz") if _SHORTEST <= len(t.split()) <= _LONGEST]
+        for name in ("news", "podcasts", "addresses")
+    )
+    return list(filter(None, chain(*zip_longest(news[::2], podcasts, news[1::2], addresses))))
+
+
+def rebuild(texts: Path, out: Path) -> None:
+    lines, grids = sentences(texts), []
+    for model, pair, count in TEACHERS:
+        translator = load_translator(model, pair, 1024, precision="auto")
+        sources, lines = [line.split() for line in lines[:count]], lines[count:]
+        grids.append(dense.labelled(translator, sources, out / f"{Path(model).name}-{pair}"))
+    del translator
+    support = dense.fit_support(Grid.join(grids), seed=0)
+
+    settings = policy_settings(_SETTINGS, "pretrained", has_references=False)
+    held, paths = settings.validation_sentences, RunPaths(out, "dqn", "policy")
+    validation, train = (Sentences.of(x, None) for x in (lines[:held], lines[held:][:_PLAYED]))
+    with ray_session(cpus=2):
+        from simultrans.nmt.server import serve
+        from simultrans.trainers.policy.train import train_policy
+
+        with serve(*TEACHERS[0][:2], precision="auto", cache_mb=settings.cache_mb) as server:
+            train_policy(settings, server, train, validation, paths, support=support)
+    policy = LearnedPolicy.load(paths.result)
+    policy.training["teachers"] = TEACHERS
+    policy.save(SHIPPED)
+
+
+if __name__ == "__main__":
+    tune_memory()
+    rebuild(*map(Path, sys.argv[1:]))
