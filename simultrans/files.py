@@ -26,7 +26,7 @@ FORMATS = {
     "dual-evaluation": 1,
     "sweep": 1,
     "mirror": 1,
-    "segmenter": 1,
+    "segmenter": 2,
 }
 
 

@@ -12,7 +12,7 @@ from types import ModuleType
 # Under `simultrans.`: the released module, and where its names are now.
 MOVED = {
     "streaming": "live",
-    "streaming.arrivals": "live.recognisers",
+    "streaming.arrivals": "live.inputs",
     "streaming.boundaries": "live.sentence_ends",
     "streaming.captions": "live.captions",
     "streaming.dial": "policies.dial",

@@ -45,7 +45,10 @@ def check_step(run: Path, step: str, config: Mapping[str, Any], data: Mapping[st
     if recorded is None:
         return
     changed = list(differences(recorded["config"], json.loads(json.dumps(config))))
-    changed += [f"the {name} differs" for name in data if recorded["data"].get(name) != data[name]]
+    names = [*data, *recorded["data"].keys() & {"glossary"} - data.keys()] if data else []
+    changed += [
+        f"the {name} differs" for name in names if recorded["data"].get(name) != data.get(name)
+    ]
     if changed:
         raise UserError(
             f"{run} holds '{step}' made with other settings: {'; '.join(changed)}. "

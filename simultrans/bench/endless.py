@@ -57,7 +57,7 @@ def segmentation(
         ("bare words, unsegmented", live, passages(bare_lines, " ")),
     ):
         words = translator.push_many({translator.stream(): text for text in texts}, end=True)
-        found = [" ".join(passage) for passage in words.values()]
+        found = [translator.join(passage) for passage in words.values()]
         yield Measurement(
             name, corpus_bleu(found, passages(sentences.references, " "), True)[0], "BLEU"
         )

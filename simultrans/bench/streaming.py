@@ -14,11 +14,11 @@ import numpy as np
 from simultrans.bench.measure import Measurement, run_probe
 from simultrans.bench.probe import live_engine, play
 from simultrans.data.sentences import Sentences
+from simultrans.live.lines import translate_lines
 from simultrans.live.session import LiveTranslator
 from simultrans.metrics.quality import corpus_bleu
 from simultrans.nmt.loading import load_translator, open_model, place
 from simultrans.nmt.translator import LocalTranslator
-from simultrans.policies.driver import drive
 from simultrans.policies.rules import WaitK
 from simultrans.progress import say
 
@@ -133,7 +133,7 @@ def long_line(case: Case) -> Iterator[Measurement]:
         for length, part in ((_SHORT_LINE, text[:_LONG_LINE]), (_LONG_LINE, text[_LONG_LINE:])):
             lines = [part[start : start + length] for start in range(0, _LONG_LINE, length)]
             started = time.process_time()
-            list(drive(translator, WaitK(_K), lines, batch=1))
+            list(translate_lines(translator, WaitK(_K), lines, batch=1))
             seconds[length] = (time.process_time() - started) / len(lines)
             yield Measurement(f"a {name} line of {length} words", seconds[length], "CPU s")
         ratio = seconds[_LONG_LINE] / seconds[_SHORT_LINE]

@@ -1,5 +1,6 @@
 """The `simultrans` command."""
 
+import logging
 import os
 import sys
 from typing import Annotated
@@ -57,6 +58,9 @@ def _options(
 def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")  # Whatever the locale, as input is.
+    warnings = logging.StreamHandler()
+    warnings.setFormatter(logging.Formatter("Warning: %(message)s"))
+    logging.getLogger("simultrans").handlers = [warnings]
     try:
         app(prog_name="simultrans")
     except UserError as error:

@@ -60,6 +60,9 @@ Prompt = Annotated[
         help="For a model with no language tags, as in 'Translate German to English: {text}'."
     ),
 ]
+GlossaryFile = Annotated[
+    Path | None, file_option("Terms and their translations: a CSV or TSV that names the languages.")
+]
 Out = Annotated[Path, out_option("The folder or URI to write. The same command resumes there.")]
 Corpus = Annotated[Path, file_option("A folder that 'prepare' wrote.")]
 Address = Annotated[

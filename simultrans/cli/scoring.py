@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from simultrans.cli import options
-from simultrans.cli.tables import print_scores
+from simultrans.cli.tables import print_fidelity, print_scores
 
 Lowercase = Annotated[bool, typer.Option("--lowercase", help="Score case-insensitively.")]
 
@@ -23,6 +23,7 @@ def evaluate(
     ] = None,
     pair: options.Pair = None,
     prompt: options.Prompt = None,
+    glossary: options.GlossaryFile = None,
     lowercase: Lowercase = False,
     overrides: options.Overrides = None,
 ) -> None:
@@ -37,6 +38,7 @@ def evaluate(
     from simultrans.cluster.storage import shown
     from simultrans.evaluation import evaluate as evaluation
     from simultrans.evaluation.report import write_report
+    from simultrans.live.glossary import Glossary
     from simultrans.nmt.loading import Translators
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
@@ -45,7 +47,11 @@ def evaluate(
     settings = build(evaluation.EvaluationSettings, values)
     policies = [(spec, load_policy(options.local_name(spec), settings.seed)) for spec in policy]
     translators = Translators(model, pair, prompt, settings.precision_for(out))
-    print_scores(evaluation.evaluate(translators, policies, sentences, settings, out))
+    info = translators.info
+    terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
+    scores = evaluation.evaluate(translators, policies, sentences, settings, out, terms)
+    print_scores(scores)
+    print_fidelity(scores)
     say(f"Report: {shown(write_report(out))}")
 
 

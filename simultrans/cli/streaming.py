@@ -4,17 +4,18 @@ import itertools
 import queue
 import signal
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic
 
 from simultrans.cli.writers import Writer
 from simultrans.data import units
 from simultrans.data.text import name_of, read_pieces
 from simultrans.errors import UserError
-from simultrans.live.recognisers import Arrival, JSONLines, PlainText
+from simultrans.live.inputs import PARSERS, input_format
 from simultrans.live.session import LiveTranslator
+from simultrans.live.stream import Arrival, Word
 
 _BACKLOG = 16  # Pieces read ahead. Past that the writer upstream waits, and memory stays bounded.
 _POLL_SECONDS = 0.05
@@ -26,7 +27,7 @@ class Listener:
     def __init__(self, path: Path | None, silence: float) -> None:
         self.name, self.silence, self.interrupted = name_of(path), silence, False
         self._pieces: queue.Queue[tuple[str, float] | Exception | None] = queue.Queue(_BACKLOG)
-        self._started = time.monotonic()
+        self._started = monotonic()
         # A file's words have no times, so all count as there from the start.
         self._timed = path is None or not path.is_file()
         threading.Thread(target=self._read, args=(path,), daemon=True).start()
@@ -40,25 +41,21 @@ class Listener:
             self._pieces.put(error)
 
     def now(self) -> float:
-        return time.monotonic() - self._started if self._timed else 0.0
+        return monotonic() - self._started if self._timed else 0.0
 
     def __iter__(self) -> Iterator[tuple[str, float]]:
-        """Pieces of text with their times. An empty piece is a silence."""
-        last = None
+        """Pieces of text with their times. While none comes, an empty one now and then."""
         while not self.interrupted:
             try:
                 piece = self._pieces.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                if last is not None and 0 < self.silence <= self.now() - last:
-                    last = None
-                    yield "", self.now()
+                yield "", self.now()
                 continue
             if isinstance(piece, Exception):
                 raise piece
             if piece is None:
                 return
             yield piece
-            last = self.now()
 
     @contextmanager
     def gentle_interrupt(self) -> Iterator[None]:
@@ -75,58 +72,75 @@ class Listener:
             signal.signal(signal.SIGINT, before)
 
 
-def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Arrival]:
+def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Arrival | float]:
+    """Each with a time: its own, or else the time when it came. While nothing comes, the time
+    alone."""
     pieces, opening = iter(listener), []
-    for piece in pieces:  # The first character tells JSON from text.
-        opening.append(piece)
+    for piece in pieces:  # The first characters tell the format.
+        opening += [piece] if piece[0] else []
         if piece[0].strip():
             break
     if kind == "auto":
-        braced = opening and opening[-1][0].lstrip().startswith("{")
-        named = {".json", ".jsonl", ".ndjson"} & set(Path(listener.name.lower()).suffixes)
-        kind = "jsonl" if braced or named else "text"
-    parser = (
-        JSONLines(listener.name, unit, listener.silence)
-        if kind == "jsonl"
-        else PlainText(listener.name, unit)
-    )
-    for text, now in itertools.chain(opening, pieces):
-        for arrival in parser.feed(text, now) if text else parser.pause(now):
-            if listener.interrupted:
-                break
-            yield arrival
-    yield from (parser.pause if listener.interrupted else parser.finish)(listener.now())
+        kind = input_format(listener.name, "".join(text for text, _ in opening))
+    parser = PARSERS[kind](listener.name, unit)
+    offset = came = 0.0  # The input's own time less ours, and when its last piece came.
+
+    def timed(found: Iterable[Arrival], now: float) -> Iterator[Arrival]:
+        nonlocal offset
+        for arrival in found:
+            if arrival.time is not None:
+                offset = arrival.time - now
+            yield arrival._replace(time=now + offset) if arrival.time is None else arrival
+
+    paused = True
+    try:
+        for text, now in itertools.chain(opening, pieces):
+            if text:
+                came, paused = now, False
+                found = timed(parser.feed(text, now), now)
+                yield from itertools.takewhile(lambda _: not listener.interrupted, found)
+            elif not paused and 0 < listener.silence <= now - came:
+                paused = True
+                yield from timed(parser.pause(), came)
+                yield Arrival("", now + offset, end=True)
+            else:
+                yield now + offset
+    except UserError:
+        yield from timed(parser.pause(), came) if kind != "text" else ()
+        raise
+    rest = parser.pause() if listener.interrupted else parser.finish(came)
+    yield from timed(rest, came)
 
 
-def translate_stream(live: LiveTranslator, source: Iterable[Arrival], writer: Writer) -> None:
+def translate_stream(
+    live: LiveTranslator, source: Iterable[Arrival | float], writer: Writer
+) -> None:
     """On bad input, what came before it is still translated and written."""
-    stream, line, latest = live.stream(), 0, 0.0
+    stream, line = live.stream(), 0
 
-    def push(text: str, end: bool) -> None:
+    def write(words: list[Word]) -> None:
         nonlocal line
-        words = stream.push(text, end)
-        # A word that opened a new sentence is shown with that one.
-        pending = text.strip()
-        if pending and not stream.heard:
-            writer.heard(pending)
-            pending = ""
         for word in words:
             for _ in range(line, word.line):
                 writer.end_line()
             line = word.line
-            writer.word(word, latest)
+            writer.word(word)
         for _ in range(line, stream.line):
             writer.end_line()
         line = stream.line
-        if pending:
-            writer.heard(pending)
+        writer.heard(stream.source)
 
     try:
-        for arrival in source:
-            latest = arrival.time
-            push(arrival.text, arrival.end)
+        for event in source:
+            if not isinstance(event, Arrival):
+                writer.tick(event)
+            else:
+                text, time, end, final, start = event
+                write(stream.push(text, end, final=final, time=time, start=start))
+                writer.tick(stream.time)
+        write(stream.flush())
     except UserError:
-        push("", True)
+        write(stream.flush())
         raise
     finally:
         writer.close()

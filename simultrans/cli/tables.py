@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from simultrans.metrics.fidelity import FIDELITY
 from simultrans.metrics.latency import LATENCY_METRICS
 
 _DIGITS = {"BLEU": 1, "chrF": 1, "waits": 2, "return": 3} | dict.fromkeys(LATENCY_METRICS, 2)
@@ -19,6 +20,17 @@ def print_scores(rows: Sequence[dict[str, Any]], label: str = "policy") -> None:
     if agreement:
         print("Agreement compares with the model's own full-sentence output. It is not BLEU")
         print("against human references.")
+
+
+def print_fidelity(rows: Sequence[dict[str, Any]]) -> None:
+    print(
+        "\nPercent of numbers, names and terms kept, and of sentences with a loop or text dropped:"
+    )
+    table = [["policy", *FIDELITY]]
+    for row in rows:
+        shares = (row["fidelity"][key] for key in FIDELITY)
+        table.append([row["policy"], *("-" if x is None else f"{x:.1f}" for x in shares)])
+    _print_aligned(table)
 
 
 def print_table(rows: Sequence[dict[str, Any]]) -> None:

@@ -1,6 +1,5 @@
 """`translate` and `dial`."""
 
-import json
 import sys
 from collections.abc import Iterable
 from enum import StrEnum
@@ -24,6 +23,7 @@ class Input(StrEnum):
     AUTO = "auto"
     TEXT = "text"
     JSONL = "jsonl"
+    SUBTITLES = "subtitles"
 
 
 class Metric(StrEnum):
@@ -58,6 +58,7 @@ def translate(
     ] = None,
     pair: options.Pair = None,
     prompt: options.Prompt = None,
+    glossary: options.GlossaryFile = None,
     policy: Annotated[
         str | None,
         typer.Option(help=f"{options.POLICY_HELP} Default: batch, or wait-k:3 for a stream."),
@@ -73,8 +74,11 @@ def translate(
         bool, typer.Option("--stream", help="Read words as they arrive, with no need for newlines.")
     ] = False,
     input: Annotated[
-        Input, typer.Option(help="Stream: plain words, or timestamped JSON Lines.")
+        Input, typer.Option(help="Stream: plain words, a recogniser's JSON, or SRT or WebVTT.")
     ] = Input.AUTO,
+    show_source: Annotated[
+        bool, typer.Option("--show-source", help="Captions: put the source above the translation.")
+    ] = False,
     segment: Annotated[
         bool, typer.Option(help="Stream: find the ends of sentences, or leave that to newlines.")
     ] = True,
@@ -110,8 +114,10 @@ def translate(
             "Give --beam or --temperature, not both, and only with --policy batch, for lines of "
             "text or JSON."
         )
-    if not live and (sentences or max_words or max_lag or input == Input.JSONL):
+    if not live and (sentences or max_words or max_lag or input not in (Input.AUTO, Input.TEXT)):
         raise UserError("--input, --sentences, --max-words and --max-lag need --stream.")
+    if show_source and format not in (Format.VTT, Format.SRT):
+        raise UserError("--show-source is for captions. Add --format vtt or srt.")
     if lag is not None:
         from simultrans.policies.dial import spec_for_lag
 
@@ -119,10 +125,21 @@ def translate(
     path = None if file is None or str(file) == "-" else file
     loading: dict[str, Any] = {"prompt": prompt, "precision": "int8" if int8 else precision}
     if not live:
-        return _translate_lines(model, pair, policy, path, format, loading, beam, temperature, seed)
+        return _translate_lines(
+            model, pair, policy, path, format, loading, glossary, beam, temperature, seed
+        )
     settings: dict[str, Any] = {"max_lag": max_lag, "max_words": max_words, "sentences": sentences}
     settings |= {"segment": segment and stream, "seed": seed, **loading}
-    _translate_live(model, pair, policy, path, format, input, silence, settings)
+    _translate_live(
+        model,
+        pair,
+        policy,
+        path,
+        format,
+        input,
+        show_source,
+        settings | {"silence": silence, "glossary": glossary},
+    )
 
 
 def _translate_live(
@@ -132,24 +149,32 @@ def _translate_live(
     path: Path | None,
     format: Format,
     input: Input,
-    silence: float,
+    show_source: bool,
     settings: dict[str, Any],
 ) -> None:
     from simultrans.cli import streaming, writers
+    from simultrans.data.languages import language_code, parse_pair
     from simultrans.live.session import LiveTranslator
     from simultrans.progress import say
 
     if path is not None and not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
     typed = path is None and sys.stdin.isatty()
-    listener = streaming.Listener(path, silence)  # First, so that no word's time is missed.
+    listener = streaming.Listener(
+        path, settings["silence"]
+    )  # First, so that no word's time is missed.
     live = LiveTranslator(model, policy, pair, **settings)
     source_gap, gap = (" " * (unit == "word") for unit in (live.source_unit, live.target_unit))
     writer: writers.Writer
     if format == Format.JSONL:
         writer = writers.JSONWriter()
     elif format != Format.TEXT:
-        writer = writers.CaptionWriter("vtt" if format == Format.VTT else "srt", gap)
+        writer = writers.CaptionWriter(
+            format.value,
+            gap,
+            language_code(parse_pair(live.pair)[1]),
+            source_gap if show_source else None,
+        )
     else:
         shows = sys.stdout.isatty()
         if typed:
@@ -170,6 +195,7 @@ def _translate_lines(
     path: Path | None,
     format: Format,
     loading: dict[str, Any],
+    glossary: Path | None,
     beam: int,
     temperature: float,
     seed: int,
@@ -181,9 +207,14 @@ def _translate_lines(
     typed = path is None and sys.stdin.isatty() and not searches
     lines = read_lines(path) if typed else list(read_lines(path))
 
+    from simultrans.cli.writers import record
+    from simultrans.data.languages import parse_pair
+    from simultrans.live.glossary import Glossary
+    from simultrans.live.lines import joined, through, translate_lines
+    from simultrans.live.reader import Reading
     from simultrans.nmt.loading import load_translator
     from simultrans.nmt.search import translate_whole
-    from simultrans.policies.driver import BATCH, drive
+    from simultrans.policies.driver import BATCH
     from simultrans.policies.learned import LearnedPolicy
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
@@ -202,19 +233,25 @@ def _translate_lines(
     else:
         sources = list(sources)  # A bad line is refused before any work is done.
 
-    results: Iterable[tuple[list[str], list[int]]]
+    terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
+
+    def search(sentences: list[tuple[int, list[str]]]) -> Iterable[tuple[list[str], list[int]]]:
+        texts = [units.join(words, info.source_unit) for _, words in sentences]
+        found = translate_whole(translator.model, texts, beam, temperature, seed)
+        for text, (_, source) in zip(found, sentences, strict=True):
+            words = units.split(text, info.target_unit)
+            yield words, [len(source)] * len(words)
+
     if searches:
-        whole = translate_whole(translator.model, list(lines), beam, temperature, seed)
-        split = [units.split(text, info.target_unit) for text in whole]
-        results = ((w, [len(s)] * len(w)) for w, s in zip(split, sources, strict=True))
+        results = through(search, Reading(info, translator.alphabet, False, terms), sources)
     else:
-        translations = drive(translator, chosen, sources, batch=1 if typed else BATCH)
-        results = ((found.words, found.delays) for found in translations)
-    for line, (words, delays) in enumerate(results):
+        results = translate_lines(
+            translator, chosen, sources, glossary=terms, batch=1 if typed else BATCH
+        )
+    for line, written in enumerate(results):
         if format == Format.TEXT:
-            print(units.join(words, info.target_unit))
+            print(units.join(joined(written)[0], info.target_unit))
         else:
-            for word, read in zip(words, delays, strict=True):
-                fields = {"line": line, "word": units.join([word], info.target_unit), "read": read}
-                print(json.dumps(fields, ensure_ascii=False))
+            for text, read, joins in written:
+                print(record(line, units.spell(text), read, joins))
         sys.stdout.flush()

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Literal
+from collections.abc import Sequence
 
 from rich.live import Live
 from rich.table import Table
@@ -17,12 +17,21 @@ def _write(text: str) -> None:
     sys.stdout.flush()
 
 
-class Writer:
-    def heard(self, text: str) -> None:
-        """A source word of the current sentence."""
+def record(line: int, text: str, read: int, joins: bool, **more: float) -> str:
+    """A word as a line of JSON."""
+    fields = {"line": line, "word": text.strip(), "read": read, **more}
+    return json.dumps(fields | ({"joins": True} if joins else {}), ensure_ascii=False)
 
-    def word(self, word: Word, time: float) -> None:
+
+class Writer:
+    def heard(self, source: Sequence[str]) -> None:
+        """The source words of the current sentence."""
+
+    def word(self, word: Word) -> None:
         raise NotImplementedError
+
+    def tick(self, time: float) -> None:
+        """Time has passed."""
 
     def end_line(self) -> None:
         """A sentence is over."""
@@ -35,8 +44,8 @@ class TextWriter(Writer):
     def __init__(self, gap: str) -> None:
         self.gap, self._open = gap, False
 
-    def word(self, word: Word, time: float) -> None:
-        _write(self.gap + word if self._open else word.lstrip())
+    def word(self, word: Word) -> None:
+        _write(self.gap * (not word.joins) + word if self._open else word.lstrip())
         self._open = True
 
     def end_line(self) -> None:
@@ -45,25 +54,30 @@ class TextWriter(Writer):
 
 
 class JSONWriter(Writer):
-    def word(self, word: Word, time: float) -> None:
-        fields = {
-            "line": word.line,
-            "word": word.strip(),
-            "read": word.read,
-            "time": round(time, 3),
-        }
-        _write(json.dumps(fields, ensure_ascii=False) + "\n")
+    def word(self, word: Word) -> None:
+        _write(record(word.line, word, word.read, word.joins, time=round(word.time, 3)) + "\n")
 
 
 class CaptionWriter(Writer):
-    def __init__(self, kind: Literal["vtt", "srt"], gap: str) -> None:
-        self._captions = Captions(kind, gap, _write)
+    def __init__(self, kind: str, gap: str, language: str, source_gap: str | None) -> None:
+        """With a `source_gap`, each cue shows the source words heard since the last."""
+        self._captions, self._source_gap = Captions(kind, gap, _write, language), source_gap
+        self._shown = 0
 
-    def word(self, word: Word, time: float) -> None:
-        self._captions.add(word, time)
+    def word(self, word: Word) -> None:
+        self._captions.add(word, word.time, word.joins)
+        if self._source_gap is not None:
+            self._captions.source += "".join(
+                self._source_gap + w for w in word.source[self._shown :] if w.isprintable()
+            )
+            self._shown = max(self._shown, len(word.source))
+
+    def tick(self, time: float) -> None:
+        self._captions.tick(time)
 
     def end_line(self) -> None:
         self._captions.end_cue()
+        self._shown = 0
 
     close = end_line
 
@@ -84,15 +98,13 @@ class SideBySide(Writer):
         table.add_row(*map(Text, printable))
         return table
 
-    def _add(self, side: int, text: str) -> None:
-        self._sides[side] += self._gaps[side] + text
+    def heard(self, source: Sequence[str]) -> None:
+        self._sides[0] = self._gaps[0].join(source)
         self._live.update(self._row(), refresh=True)
 
-    def heard(self, text: str) -> None:
-        self._add(0, text)
-
-    def word(self, word: Word, time: float) -> None:
-        self._add(1, word)
+    def word(self, word: Word) -> None:
+        self._sides[1] += self._gaps[1] * (not word.joins) + word
+        self.heard(word.source)
 
     def end_line(self) -> None:
         row, self._sides = self._row(), ["", ""]

@@ -12,6 +12,7 @@ Unit = Literal["word", "char"]
 # Decoding cost grows with the square of a sentence's length, so these bound one sentence.
 MAX_SENTENCE_UNITS = 400
 MAX_WORD_CHARACTERS = 300
+CHARACTERS_PER_WORD = 2  # Scales a limit in words, for text that is counted in characters.
 
 # Stands for the space before a character, so that "New York" survives inside Japanese text.
 _SPACE = "␣"

@@ -10,14 +10,18 @@ from typing import Any
 from pydantic import Field
 
 from simultrans.config import Settings, build
+from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.envs.task import Latency, Task
-from simultrans.evaluation.logs import read_log, write_log
+from simultrans.evaluation.logs import Trace, read_log, write_log
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.files import write_json, write_versioned
+from simultrans.live.glossary import Glossary
+from simultrans.metrics.fidelity import Sentence, fidelity
 from simultrans.nmt.interface import RunPrecision, with_int8
 from simultrans.nmt.loading import Translators
+from simultrans.nmt.model import ModelInfo
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.machine import Pacing
 from simultrans.policies.rules import Policy
@@ -53,10 +57,14 @@ def evaluate(
     sentences: Sentences,
     settings: EvaluationSettings,
     out: Path,
+    glossary: Glossary | None = None,
 ) -> list[dict[str, Any]]:
     """Write `scores.json`, and a log for each named policy. A rerun reuses the finished logs."""
     info = translators.info
     data = {"model": info.fingerprint, "text": sentences.digest()}
+    terms = glossary.pairs if glossary else []
+    if terms:
+        data["glossary"] = hashlib.sha256(repr(terms).encode()).hexdigest()
     for name, policy in policies:
         if isinstance(policy, LearnedPolicy):
             policy.check_translator(info, name)
@@ -70,7 +78,9 @@ def evaluate(
         open_step(out, "evaluate", config, data),
         progress_bar("Evaluating", len(policies)) as show,
     ):
-        evaluation_set = EvaluationSet.prepare(info, sentences, lambda: translators.get(False))
+        evaluation_set = EvaluationSet.prepare(
+            info, sentences, lambda: translators.get(False), glossary
+        )
         rows: dict[int, dict[str, Any]] = {}
         # Those of one precision run together.
         for i, (name, policy) in sorted(enumerate(policies), key=lambda p: p[1][1].simultaneous):
@@ -82,7 +92,9 @@ def evaluate(
                 write_log(folder, trace_policy(translator, policy, evaluation_set, settings.pacing))
                 del translator
             log = (folder / "instances.log").relative_to(out).as_posix()
-            summary = summarise(read_log(folder), settings.lowercase, settings.task)
+            traces = read_log(folder)
+            summary = summarise(traces, settings.lowercase, settings.task)
+            summary["fidelity"] = fidelity([_as_text(trace, info) for trace in traces], terms)
             rows[i] = {"policy": name, "log": log, "against": against, **summary}
             rows[i] |= translators.runs_as(policy.simultaneous)
         scores = [rows[i] for i in range(len(policies))]
@@ -95,6 +107,11 @@ def evaluate(
         write_versioned(out / "evaluation.json", "evaluation", described)
         write_json(out / "scores.json", scores)
     return scores
+
+
+def _as_text(trace: Trace, info: ModelInfo) -> Sentence:
+    sides = (units.join(side, info.target_unit) for side in (trace.words, trace.reference))
+    return Sentence(units.join(trace.source, info.source_unit), *sides)
 
 
 def _describe(name: str, policy: Policy, pacing: Pacing) -> Mapping[str, Any]:

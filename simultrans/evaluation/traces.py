@@ -7,9 +7,10 @@ from typing import Self
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.evaluation.logs import Trace
+from simultrans.live.glossary import Glossary
+from simultrans.live.lines import joined, translate_lines
 from simultrans.nmt.interface import Translator
 from simultrans.nmt.model import ModelInfo
-from simultrans.policies.driver import drive
 from simultrans.policies.machine import Pacing
 from simultrans.policies.rules import Batch, Policy
 
@@ -20,28 +21,34 @@ class EvaluationSet:
 
     sources: list[list[str]]
     references: list[list[str]]
+    glossary: Glossary | None = None
 
     @classmethod
     def prepare(
-        cls, info: ModelInfo, sentences: Sentences, translator: Callable[[], Translator]
+        cls,
+        info: ModelInfo,
+        sentences: Sentences,
+        translator: Callable[[], Translator],
+        glossary: Glossary | None = None,
     ) -> Self:
         sources = sentences.split_sources(info.source_unit)
         if sentences.references is None:
-            return cls(sources, [found.words for found in drive(translator(), Batch(), sources)])
-        unit = info.target_unit
-        return cls(sources, [units.split(text, unit) for text in sentences.references])
+            whole = translate_lines(translator(), Batch(), sources, glossary=glossary)
+            return cls(sources, [joined(written)[0] for written in whole], glossary)
+        return cls(
+            sources,
+            [units.split(text, info.target_unit) for text in sentences.references],
+            glossary,
+        )
 
 
 def trace_policy(
-    translator: Translator,
-    policy: Policy,
-    evaluation_set: EvaluationSet,
-    pacing: Pacing = "read-write",
+    translator: Translator, policy: Policy, text: EvaluationSet, pacing: Pacing = "read-write"
 ) -> list[Trace]:
-    translations = drive(translator, policy, evaluation_set.sources, pacing)
+    lines = translate_lines(translator, policy, text.sources, pacing, text.glossary)
     return [
-        Trace(found.line, source, len(source), found.words, found.delays, reference)
-        for found, source, reference in zip(
-            translations, evaluation_set.sources, evaluation_set.references, strict=True
+        Trace(index, source, len(source), *joined(written), reference)
+        for index, (written, source, reference) in enumerate(
+            zip(lines, text.sources, text.references, strict=True)
         )
     ]

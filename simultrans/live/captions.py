@@ -1,17 +1,71 @@
-"""Grouping committed words into caption cues, and writing those as WebVTT or SRT."""
+"""Grouping committed words into caption cues, and writing those as WebVTT or SRT.
+
+To add a format, subclass CueFormat and list it in FORMATS.
+"""
 
 import html
 import re
 import unicodedata
-from collections.abc import Callable
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from simultrans.live.lexicon import function_words
 
 _COLUMNS = 42
-_LINES = 2
-_TRAILING = frozenset(".,;:!?。、！？")  # Committed on their own, they join the word before.
-_LONGEST_SECONDS = 6.0
+_CLOSING = ".,;:!?。、，！？"
+_LONGEST_SECONDS = 4.0  # That a word waits for its cue.
 _SHORTEST_SECONDS = 1.0
 _COLUMNS_PER_SECOND = 21  # A quick reader's pace. It is above that of speech, so no backlog grows.
+_FEWEST_WORDS = 2
+
+
+class Cue(NamedTuple):
+    number: int
+    start: float
+    end: float
+    lines: list[str]
+    source: str  # Shown above the lines, if there is any.
+
+
+class CueFormat(ABC):
+    header = ""
+
+    @abstractmethod
+    def text(self, cue: Cue) -> str: ...
+
+    @staticmethod
+    def stamp(seconds: float, point: str) -> str:
+        whole, milliseconds = divmod(round(seconds * 1000), 1000)
+        return (
+            f"{whole // 3600:02d}:{whole // 60 % 60:02d}:{whole % 60:02d}{point}{milliseconds:03d}"
+        )
+
+    def block(self, cue: Cue, point: str, escape: Callable[[str], str]) -> str:
+        source = [f"<i>{escape(cue.source)}</i>"] if cue.source else []
+        times = f"{self.stamp(cue.start, point)} --> {self.stamp(cue.end, point)}"
+        return "\n".join([times, *source, *map(escape, cue.lines)]) + "\n\n"
+
+
+class WebVTT(CueFormat):
+    header = "WEBVTT\n\n"
+
+    def text(self, cue: Cue) -> str:
+        return self.block(cue, ".", lambda text: html.escape(text, quote=False))
+
+
+class SRT(CueFormat):
+    def text(self, cue: Cue) -> str:
+        return f"{cue.number}\n" + self.block(cue, ",", self._escape)
+
+    @staticmethod
+    def _escape(text: str) -> str:
+        # SRT players differ on entities, so a harmless "&" is left bare. They also obey {\an8}.
+        text = re.sub(r"&amp;(?![#\w]+;)", "&", html.escape(text, quote=False))
+        return text.replace("{", "{\u2060")
+
+
+FORMATS: dict[str, CueFormat] = {"vtt": WebVTT(), "srt": SRT()}
 
 
 def _width(text: str) -> int:
@@ -19,60 +73,81 @@ def _width(text: str) -> int:
 
 
 class Captions:
-    """A cue starts when its first word is committed, and is written when it is full or its
-    sentence ends. Cues never overlap."""
+    """A cue starts when its first word is committed. It is written when it is full, when its
+    sentence ends, or when it is due. Cues never overlap, unless time itself goes back."""
 
-    def __init__(self, kind: Literal["vtt", "srt"], gap: str, write: Callable[[str], None]) -> None:
+    def __init__(
+        self, kind: str, gap: str, write: Callable[[str], None], language: str = ""
+    ) -> None:
         """`gap` stands between words."""
-        self.kind, self.gap, self.write = kind, gap, write
-        self._lines: list[str] = []
-        self._start = self._latest = self._free_from = 0.0
+        self._format, self._gap, self._write = FORMATS[kind], gap, write
+        self._function_words = function_words(language)
+        self._words: list[str] = []
+        self._times: list[float] = []
+        self._latest = self._free_from = 0.0
         self._count = 0
-        if kind == "vtt":
-            write("WEBVTT\n\n")
+        self.source = ""  # For the next cue.
+        write(self._format.header)
 
-    def add(self, word: str, time: float) -> None:
-        if self._lines and word in _TRAILING and _width(self._lines[-1]) < _COLUMNS:
-            self._lines[-1] += word
-        else:
-            if self._lines and time - self._start > _LONGEST_SECONDS:
-                self.end_cue()
-            self._append(word, time)
-        self._latest = time
-
-    def _append(self, word: str, time: float) -> None:
-        if self._lines and _width(joined := self._lines[-1] + self.gap + word) <= _COLUMNS:
-            self._lines[-1] = joined
-            return
-        if len(self._lines) == _LINES:
-            self._latest = time  # A full cue stays up until the next is ready.
+    def add(self, word: str, time: float, joins: bool = False) -> None:
+        if time < self._latest - _SHORTEST_SECONDS:
             self.end_cue()
-        if not self._lines:
-            self._start = time
-        self._lines.append(word.strip())
+            self._free_from = time
+        self.tick(time)
+        if self._words and (joins or (not self._gap and word in _CLOSING)):
+            self._words[-1] += word
+        else:
+            self._words.append(word)
+            self._times.append(time)
+        self._latest = time
+        while len(self._words) > 1 and self._lines(self._words) is None:
+            # Two words at least go on to the next cue, lest the sentence end on a stray one.
+            ends = range(1, max(len(self._words) - _FEWEST_WORDS, 1) + 1)
+            fitting = [end for end in ends if self._lines(self._words[:end]) is not None] or [1]
+            self._emit(
+                min(fitting, key=lambda end: self._break_cost(self._words, end) - 4 * end), time
+            )
+
+    def tick(self, time: float) -> None:
+        """Write what has waited long enough. The last word stays, to start the next cue."""
+        if len(self._words) > _FEWEST_WORDS and time - self._times[0] >= _LONGEST_SECONDS:
+            self._emit(len(self._words) - 1, self._times[0] + _LONGEST_SECONDS)
 
     def end_cue(self) -> None:
-        if not self._lines:
-            return
-        start = max(self._start, self._free_from)
-        needed = max(_SHORTEST_SECONDS, sum(map(_width, self._lines)) / _COLUMNS_PER_SECOND)
-        self._free_from = end = max(self._latest, start + needed)
+        if self._words:
+            self._emit(len(self._words), self._latest)
+
+    def _join(self, words: Sequence[str]) -> str:
+        return self._gap.join(words).strip()
+
+    def _lines(self, words: Sequence[str]) -> list[str] | None:
+        """One line, or two broken at a phrase. None if they cannot hold the words."""
+        if _width(self._join(words)) <= _COLUMNS:
+            return [self._join(words)]
+        options = []
+        for cut in range(1, len(words)):
+            lines = [self._join(words[:cut]), self._join(words[cut:])]
+            widths = list(map(_width, lines))
+            if max(widths) <= _COLUMNS:
+                options.append(
+                    (self._break_cost(words, cut) + abs(widths[0] - widths[1]) / 2, lines)
+                )
+        return min(options)[1] if options else None
+
+    def _break_cost(self, words: Sequence[str], cut: int) -> float:
+        """A break is best after a mark, then before a function word, and worst after one."""
+        if words[cut - 1][-1] in _CLOSING:
+            return -20
+        if words[cut - 1].lower() in self._function_words:
+            return 12
+        return -6 if words[cut].lower() in self._function_words else 0
+
+    def _emit(self, count: int, until: float) -> None:
+        words, start = self._words[:count], max(self._times[0], self._free_from)
+        del self._words[:count], self._times[:count]
+        lines = self._lines(words) or [self._join(words)]
+        needed = max(_SHORTEST_SECONDS, sum(map(_width, lines)) / _COLUMNS_PER_SECOND)
+        self._free_from = max(min(until, self._times[0]) if self._times else until, start + needed)
         self._count += 1
-        number = f"{self._count}\n" if self.kind == "srt" else ""
-        text, self._lines = "\n".join(map(self._escape, self._lines)), []
-        self.write(f"{number}{self._stamp(start)} --> {self._stamp(end)}\n{text}\n\n")
-
-    def _stamp(self, seconds: float) -> str:
-        whole, milliseconds = divmod(round(seconds * 1000), 1000)
-        point = "." if self.kind == "vtt" else ","
-        return (
-            f"{whole // 3600:02d}:{whole // 60 % 60:02d}:{whole % 60:02d}{point}{milliseconds:03d}"
-        )
-
-    def _escape(self, text: str) -> str:
-        text = html.escape(text, quote=False)
-        if self.kind == "vtt":
-            return text
-        # SRT players differ on entities, so a harmless "&" is left bare. They also obey {\an8}.
-        text = re.sub(r"&amp;(?![#\w]+;)", "&", text)
-        return text.replace("{", "{\u2060")
+        cue, self.source = Cue(self._count, start, self._free_from, lines, self.source.strip()), ""
+        self._write(self._format.text(cue))

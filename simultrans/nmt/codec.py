@@ -17,7 +17,21 @@ class Source(NamedTuple):
     ends: tuple[int, ...]  # How many of them come before the words, and up to the end of each.
 
 
+class Alphabet:
+    """What a model can read. It holds no weights, and can be sent to a server's clients."""
+
+    knows_digits = False  # Whether it has seen more numbers in digits than spelt out.
+
+    def lacks(self, char: str) -> bool:
+        return False
+
+    def count_tokens(self, word: str) -> int:
+        """The fewer, the better the model knows this spelling."""
+        return 1
+
+
 class Codec(ABC):
+    alphabet = Alphabet()
     source_unit: Unit
     target_unit: Unit
     start: tuple[int, ...]  # What the decoder is given before the translation.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol, get_args
 
+from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.model import END as END
 from simultrans.nmt.model import ModelInfo
 
@@ -42,6 +43,7 @@ class Request(NamedTuple):
     limit: int = 1
     floor: float = 0.0  # Stop at a word, other than the first, less probable than this.
     detail: Detail = Detail.WORDS
+    said: tuple[str, ...] | None = None  # The units written. Given them, loops are avoided.
     draft: tuple[int, ...] = ()  # Tokens that may follow. Their steps come from the same pass.
     proposal: tuple[int, ...] = ()  # Given a word's tokens, it asks for their `support` instead.
 
@@ -96,6 +98,9 @@ class Answer(NamedTuple):
 
 class Translator(Protocol):
     info: ModelInfo
+
+    @property
+    def alphabet(self) -> Alphabet: ...
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]: ...
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from simultrans.data import units
+from simultrans.data.languages import language_code, parse_pair
 from simultrans.data.units import Unit
 from simultrans.nmt.codec import Codec
 
@@ -26,6 +27,12 @@ class ModelInfo:
     dim: int
     embedding_dim: int
     prompt: str | None = None  # The user's own.
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        """Their plain codes."""
+        source, target = map(language_code, parse_pair(self.pair))
+        return source, target
 
 
 @dataclass(frozen=True)

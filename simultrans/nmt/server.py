@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import torch
 
 from simultrans.errors import UserError
 from simultrans.models.hardware import best_device
+from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request
 from simultrans.nmt.loading import model_files, open_model, place
 from simultrans.nmt.model import ModelInfo
@@ -59,6 +61,9 @@ class NMTServer:
         """The model, and a number by which a client picks its server of the pool."""
         return self._info, next(self._tickets) if spread else 0
 
+    def alphabet(self, _: None) -> Alphabet:
+        return self._translator.alphabet
+
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         started = time.process_time()
         answers = self._translator.answer(requests)
@@ -99,6 +104,10 @@ class RemoteTranslator:
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         return self._call("answer", requests) if requests else []
+
+    @cached_property
+    def alphabet(self) -> Alphabet:
+        return self._call("alphabet", None)
 
     def _call(self, method: str, argument: Any) -> Any:
         """Ray restarts a dead server and repeats the call. Failing that, the next one is tried."""

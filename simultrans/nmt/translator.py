@@ -48,7 +48,7 @@ class StepMemo:
 
 class LocalTranslator:
     def __init__(self, model: TranslationModel, cache_mb: float = DEFAULT_CACHE_MB) -> None:
-        self.model, self.info = model, model.info
+        self.model, self.info, self.alphabet = model, model.info, model.codec.alphabet
         budget = int(cache_mb * 2**20)
         with torch.inference_mode():
             self.decoder = model.new_decoder(model.network, budget * 2 // 3)
@@ -56,7 +56,9 @@ class LocalTranslator:
         self.steps = StepMemo(budget // 3 // (4 * self.info.dim + _STEP_OVERHEAD_BYTES))
         self.computed = 0  # Decoder steps that no cache could answer.
         self.passes = 0  # The batches in which they were computed.
-        self._assembler = WordAssembler(model.codec, self.decoder.follows_path, self._embed)
+        self._assembler = WordAssembler(
+            model.codec, self.decoder.follows_path, self._embed, self._rivals
+        )
 
     def __deepcopy__(self, memo: object) -> "LocalTranslator":
         return self  # Gymnasium copies an env's arguments, and a translator is there to be shared.
@@ -112,6 +114,10 @@ class LocalTranslator:
                 break
             draft += (step.best,)
         return draft
+
+    def _rivals(self, prefix: Prefix) -> list[int]:
+        """The likeliest next tokens. They are seldom needed, so this joins no batch."""
+        return list(self.stepper.step({prefix: 1}, Readout.RIVALS)[prefix].rivals or ())
 
     @cached_property
     def _embeddings(self) -> np.ndarray:

@@ -9,16 +9,25 @@ from collections.abc import Callable, Generator
 from simultrans.data import units
 from simultrans.nmt.codec import SENTENCE_MARKS, Codec
 from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request, Scalars
+from simultrans.nmt.loops import closes_loop
 from simultrans.nmt.stepper import Prefix, Step
 
 _SPARE_TOKENS = 24  # A word may have this many more than the longest source word has letters.
 _UNSPELLABLE = "UNK"
+_RUNAWAY = 1.5  # A translation that has looped ends at this many words for each of its source's.
 _NO_SUPPORT = 0.02
 
 
 class WordAssembler:
-    def __init__(self, codec: Codec, follows_path: bool, embed: Callable[[int], bytes]) -> None:
+    def __init__(
+        self,
+        codec: Codec,
+        follows_path: bool,
+        embed: Callable[[int], bytes],
+        rivals: Callable[[Prefix], list[int]],
+    ) -> None:
         self.codec, self._follows_path, self._embed = codec, follows_path, embed
+        self._rivals = rivals
 
     def answer(self, request: Request) -> Generator[Prefix, Step, Answer]:
         codec, source = self.codec, request.source
@@ -28,10 +37,23 @@ class WordAssembler:
             return Answer([], support=(yield from self._support(prefix, request.proposal)))
         step = yield prefix
         words: list[Candidate] = []
-        described = None
+        described, said, looped = None, request.said, False
         while len(words) < request.limit and not self._ends(step.word_start, written):
-            first = step
+            first, before = step, prefix
             word, prefix, step = yield from self._word(prefix, first, written)
+            if said is not None and word.text and closes_loop((*said, *word.text.split()), source):
+                looped, other = True, (yield from self._escape(before, first, said))
+                if other is None and (ended or words):
+                    break
+                word, prefix, step = other or (word, prefix, step)
+            if said is not None:
+                said += tuple(word.text.split())
+                if (
+                    looped
+                    and ended
+                    and len(said) > _RUNAWAY * len(source) * (1 + (codec.target_unit == "char"))
+                ):
+                    break
             if not word.text:
                 if ended or words:
                     break
@@ -50,6 +72,22 @@ class WordAssembler:
         if request.detail and described:
             return self._describe(words, request, *described)
         return Answer(words)
+
+    def _escape(
+        self, prefix: Prefix, step: Step, said: tuple[str, ...]
+    ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step] | None]:
+        """The likeliest word that closes no loop. None if the model would rather end."""
+        codec, source = self.codec, prefix[0]
+        rivals = [token for token in self._rivals(prefix) if token != step.word_start]
+        for token in rivals:
+            if token in codec.stops and source[-1] == END:
+                return None
+            if codec.opens[token] and token not in codec.stops:
+                forced = step._replace(word_start=token, probability=step.probability - step.margin)
+                found = yield from self._word(prefix, forced, True)
+                if found[0].text and not closes_loop((*said, *found[0].text.split()), source):
+                    return found
+        return None
 
     def _support(self, prefix: Prefix, tokens: tuple[int, ...]) -> Generator[Prefix, Step, float]:
         (source, target, reads), support = prefix, 1.0

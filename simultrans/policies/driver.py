@@ -1,22 +1,13 @@
 """Running a policy over many sentences at once."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
+from itertools import count, islice
 
-from simultrans.data.clauses import is_cut
-from simultrans.data.units import Unit
 from simultrans.nmt.interface import Translator
 from simultrans.policies.machine import Action, Machine, Pacing, stretch_of
 from simultrans.policies.rules import Policy
 
 BATCH = 256
-
-
-class Translation(NamedTuple):
-    line: int
-    words: list[str]
-    delays: list[int]  # For each word, the source words of its line that had been read.
 
 
 def drive(
@@ -25,35 +16,19 @@ def drive(
     sources: Iterable[Sequence[str]],
     pacing: Pacing = "read-write",
     batch: int = BATCH,
-) -> Iterator[Translation]:
-    """Yield each source's translation, in order. A long one is translated piece by piece."""
-    info, lines = translator.info, enumerate(sources)
-    pacing, stretch = policy.pacing or pacing, stretch_of(info)
-    while group := list(islice(lines, batch)):
-        cut = {
-            line: {
-                start: Machine(piece, pacing, line, stretch=stretch)
-                for start, piece in _pieces(words, info.source_unit, policy.simultaneous)
-            }
-            for line, words in group
-        }
-        machines = [machine for pieces in cut.values() for machine in pieces.values()]
-        policy.begin(translator, machines)
-        advance(translator, policy, machines)
-        for line, pieces in cut.items():
-            words = [word for machine in pieces.values() for word in machine.words]
-            delays = [start + delay for start, m in pieces.items() for delay in m.delays]
-            yield Translation(line, words, delays)
-
-
-def _pieces(
-    words: Sequence[str], unit: Unit, simultaneous: bool
-) -> Iterator[tuple[int, Sequence[str]]]:
-    start = 0
-    for end, word in enumerate(words, 1):
-        if end == len(words) or is_cut(word, end - start, unit, simultaneous):
-            yield start, words[start:end]
-            start = end
+    lines: Iterable[int] | None = None,
+    guarded: bool = False,
+) -> Iterator[Machine]:
+    """Yield each source's finished machine, in order. `lines` are their numbers."""
+    pacing, stretch = policy.pacing or pacing, stretch_of(translator.info)
+    machines = (
+        Machine(words, pacing, line, stretch=stretch, guarded=guarded)
+        for line, words in zip(count() if lines is None else lines, sources, strict=False)
+    )
+    while group := list(islice(machines, batch)):
+        policy.begin(translator, [machine for machine in group if not machine.done])
+        advance(translator, policy, group)
+        yield from group
 
 
 def advance(translator: Translator, policy: Policy, machines: Sequence[Machine]) -> None:

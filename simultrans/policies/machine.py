@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Literal
 
-from simultrans.data.clauses import CHARACTERS_PER_WORD
+from simultrans.data.units import CHARACTERS_PER_WORD
 from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request
 from simultrans.nmt.model import ModelInfo
 
@@ -35,7 +35,8 @@ class Machine:
     """One sentence. Ask the translator `request()`, pass its answer to `receive()`, then `act()`.
 
     WAIT needs no answer. Once the source has ended, `receive()` writes the rest and it is `done`.
-    A `live` source has more to come: `extend()` it word by word, and `close()` it.
+    A `live` source has more to come: `extend()` it, or `revise()` it.
+    A `guarded` one has the translator steer clear of loops.
     """
 
     def __init__(
@@ -45,8 +46,10 @@ class Machine:
         index: int = 0,
         live: bool = False,
         stretch: int = 1,
+        guarded: bool = False,
     ) -> None:
         self.pacing, self.index, self._stretch = pacing, index, stretch
+        self._guarded = guarded
         self._whole = tuple(source) if live else (*source, END)
         self.read = min(1, len(source))
         self.words: list[str] = []  # In units of delay, of which a candidate may hold several.
@@ -70,13 +73,16 @@ class Machine:
         """False once the source has ended, and while a word is awaited that has not arrived."""
         return self.read <= len(self._whole) and not self.ended
 
-    def extend(self, word: str) -> None:
-        self._whole += (word,)
+    def extend(self, words: Sequence[str], ended: bool) -> None:
+        """`words` are all of a live source so far."""
+        self._whole = (*words, END) if ended else tuple(words)
+        if ended:
+            self.read = min(self.read, len(words))
 
-    def close(self, mark: str = "") -> None:
-        """End a live source, with `mark` added to its last word."""
-        self.read = min(self.read, len(self._whole))
-        self._whole = (*self._whole[:-1], self._whole[-1] + mark, END)
+    def revise(self, words: Sequence[str]) -> None:
+        """Take `words` as those read, in place of the earlier ones. What is written stays."""
+        self._whole, self.read, self.answer = tuple(words), max(len(words), 1), None
+        self._reads = tuple(min(read, self.read) for read in self._reads)
 
     @property
     def source(self) -> tuple[str, ...]:
@@ -101,13 +107,21 @@ class Machine:
         if self.ended:
             return self.hindsight()
         room = length_cap(self.read, self._stretch) - self.written
-        return Request(self.source, self._target, self._reads, min(limit, room), floor, detail)
+        return Request(
+            self.source, self._target, self._reads, min(limit, room), floor, detail, self._said
+        )
+
+    @property
+    def _said(self) -> tuple[str, ...] | None:
+        return tuple(self.words) if self._guarded else None
 
     def hindsight(self, limit: int | None = None) -> Request:
         """Asks for the rest, given the whole source. Until that has ended, this is look-ahead:
         rewards and the oracle may use it, observations and policies may not."""
         room = length_cap(len(self._whole) - 1, self._stretch) - self.written
-        return Request(self._whole, self._target, self._reads, min(room, limit or room))
+        return Request(
+            self._whole, self._target, self._reads, min(room, limit or room), said=self._said
+        )
 
     def verdict(self) -> Request:
         """Asks how far the whole source supports the candidate. This too is look-ahead."""

@@ -1,15 +1,21 @@
-"""Rebuilding `auto`, the policy that ships: python -m simultrans.recipes.auto TEXTS OUT
+"""Rebuilding the policy and the segmenter that ship: python -m simultrans.recipes.auto TEXTS OUT
 
 TEXTS holds news.en.gz, podcasts.en.gz and addresses.en.gz. The same command resumes in OUT.
 """
 
 import sys
+from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
+from typing import Any
 
 from simultrans.cluster.session import ray_session
 from simultrans.data.sentences import Sentences
 from simultrans.data.text import read_lines
+from simultrans.files import atomic
+from simultrans.live import segmenter
+from simultrans.live.segmenter import learn_segmenter
+from simultrans.live.spoken import is_hesitation
 from simultrans.nmt.loading import load_translator
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.specs import SHIPPED
@@ -25,7 +31,9 @@ TEACHERS = (
     ("google-t5/t5-small", "en-fr", 240),
     ("google/flan-t5-small", "en-de", 120),
 )
-_SETTINGS = {"steps": 24_000, "validate_every": 8000, "validation_sentences": 120, "env_runners": 0}
+_SETTINGS = {"steps": 16_000, "validate_every": 8000, "validation_sentences": 100, "env_runners": 0}
+_CUTTING: dict[str, Any] = {"threshold": 1.0, "pressure": 0.2}  # Chosen on the validation talks.
+_TEXTS = ("news", "podcasts", "addresses")
 _SHORTEST, _LONGEST = 6, 36
 _PLAYED = 1000
 
@@ -34,7 +42,7 @@ def sentences(folder: Path) -> list[str]:
     """Half news and half speech, in turn."""
     news, podcasts, addresses = (
         [t for t in read_lines(folder / f"{name}.en.gz") if _SHORTEST <= len(t.split()) <= _LONGEST]
-        for name in ("news", "podcasts", "addresses")
+        for name in _TEXTS
     )
     return list(filter(None, chain(*zip_longest(news[::2], podcasts, news[1::2], addresses))))
 
@@ -62,6 +70,18 @@ def rebuild(texts: Path, out: Path) -> None:
     policy.save(SHIPPED)
 
 
+def rebuild_segmenter(texts: Path) -> None:
+    lines = (line for name in _TEXTS for line in read_lines(texts / f"{name}.en.gz"))
+    # The session drops hesitations before the segmenter sees them.
+    fluent = ([w for w in line.split() if not is_hesitation(w, "en", False)] for line in lines)
+    learnt = learn_segmenter(tuple(map(" ".join, fluent)), "word")
+    assert learnt is not None
+    with atomic(segmenter.SHIPPED / "en") as scratch:
+        scratch.mkdir()
+        replace(learnt, **_CUTTING).save(scratch)
+
+
 if __name__ == "__main__":
     tune_memory()
+    rebuild_segmenter(Path(sys.argv[1]))
     rebuild(*map(Path, sys.argv[1:]))

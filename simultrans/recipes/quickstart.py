@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
 from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.nmt.loading import Translators, open_model
-from simultrans.policies.driver import Translation, drive
+from simultrans.policies.driver import drive
+from simultrans.policies.machine import Machine
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps
@@ -29,7 +30,7 @@ _BASELINES = (
 class Outcome(NamedTuple):
     scores: list[dict[str, Any]]
     policy: Path
-    example: Translation
+    example: Machine
 
 
 def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str | None) -> Outcome:

@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simultrans.live.captions import Captions
-from simultrans.live.recognisers import JSONLines, PlainText
+from simultrans.live.inputs import PlainText
 
 PAIRS = [*toy.pairs(3, 8), ("", ""), *toy.pairs(5, 9)]
 TEXT = "".join(f"{source}\n" for source, _ in PAIRS)
@@ -140,24 +140,6 @@ def test_where_reads_fall_changes_no_word(cuts, unit):
     )
     assert [piece.strip() for piece in found if piece.strip()] == expected
     assert "".join(found).count("\n") == 2
-
-
-def test_a_guess_is_taken_once_it_is_repeated_and_a_gap_ends_the_sentence():
-    parser, taken = JSONLines("input", "word", silence=2), []
-    for record in (
-        {"text": "i scream", "final": False, "end": 0.5},
-        {"text": "ice cream is", "final": False, "end": 1.0},
-        {"text": "ice cream is could", "final": False, "end": 1.5},
-        {"text": "nice cream is cold today", "final": True, "end": 2.0},
-        {"word": "yes", "start": 9.0, "end": 9.5},
-    ):
-        taken += [tuple(a) for a in parser.feed(json.dumps(record) + "\n", 0) if a.text or a.end]
-    assert taken == [
-        ("ice cream is", 1.5, False),
-        ("cold today", 2.0, False),
-        ("", 4.0, True),
-        ("yes", 9.5, False),
-    ]
 
 
 def parsed(kind, text):

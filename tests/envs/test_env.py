@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from simultrans.errors import UserError
 from simultrans.metrics.latency import sentence_latency
+from simultrans.nmt.loops import closes_loop
 from simultrans.policies.machine import length_cap
 
 SOURCES, REFERENCES = map(list, zip(*toy.pairs(12, 3), ("ana", "ann"), strict=True))
@@ -178,7 +179,11 @@ def test_vector_env_single_env_and_translate_agree(translator, toy_model, cli):
 
     text = "\n".join(SOURCES).encode()
     lines = cli("translate", "--model", toy_model, "--policy", "wait-k:2", stdin=text).out
-    assert lines.splitlines() == [info["translation"] for _, info in single]
+    for line, (_, info) in zip(lines.splitlines(), single, strict=True):
+        words, source = info["words"], SOURCES[info["index"]].split()
+        # The command guards against loops, and the env leaves them to the reward.
+        looped = any(closes_loop(words[:n], source) for n in range(1, len(words) + 1))
+        assert (line == info["translation"]) != looped
 
 
 def test_the_env_needs_no_ray(toy_model):

@@ -12,9 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simultrans import LiveTranslator, UserError, policy_for_lag
+from simultrans.live.lines import translate_lines
 from simultrans.live.segmenter import learn_segmenter
-from simultrans.live.sentence_ends import sentence_ender
-from simultrans.policies.driver import drive
 from simultrans.policies.specs import load_policy
 
 PAIRS = toy.pairs(12, 21)
@@ -32,7 +31,17 @@ def record(words):
 
 @pytest.mark.parametrize(
     "spec",
-    ["batch", "wait-k:2", "random:0.5", "confidence:0.9", "local-agreement:2", "learned", "thesis"],
+    [
+        "batch",
+        "wait-k:2",
+        "random:0.5",
+        "confidence:0.9",
+        "local-agreement:2",
+        "hold:1",
+        "alignatt:1",
+        "learned",
+        "thesis",
+    ],
 )
 def test_word_by_word_is_what_evaluation_scores(toy_model, toy_policy, translator, tmp_path, spec):
     if spec == "thesis":
@@ -42,12 +51,8 @@ def test_word_by_word_is_what_evaluation_scores(toy_model, toy_policy, translato
     for words in SOURCES:
         for read, word in enumerate(words, 1):
             found += record(stream.push(word, end=read == len(words)))
-    machines = list(drive(translator, load_policy(spec), SOURCES))
-    assert found == [
-        (word, m.line, delay)
-        for m in machines
-        for word, delay in zip(m.words, m.delays, strict=True)
-    ]
+    lines = translate_lines(translator, load_policy(spec), SOURCES)
+    assert found == [(w.text, line, w.read) for line, written in enumerate(lines) for w in written]
 
 
 @given(seed=st.integers(0, 999))
@@ -87,12 +92,6 @@ def test_a_segmenter_learns_how_its_sentences_are_written():
     assert (written.capitalised, written.mark, written.mark_is_word) == (True, ".", False)
     split = learn_segmenter(("犬 が 走 る 。", "猫 だ 。"), "word")
     assert (split.capitalised, split.mark, split.mark_is_word) == (False, "。", True)
-
-
-def test_punctuation_ends_a_sentence_and_abbreviations_do_not():
-    ends = sentence_ender("en")
-    assert all(map(ends, ["sea.", "why?", 'said."', "2020.", "。", "No."]))
-    assert not any(map(ends, ["Mr.", "J.", "U.S.", "e.g.", "3.", "3.5", "sea,", "sea"]))
 
 
 def test_the_guard_and_the_length_limit_bound_a_stream_with_no_ends(toy_model):

@@ -15,6 +15,7 @@ import toy
 
 from simultrans import LiveTranslator, UserError
 from simultrans.data import units
+from simultrans.live.lines import translate_lines
 from simultrans.nmt.interface import Detail
 from simultrans.nmt.loading import load_translator, open_model
 from simultrans.nmt.search import translate_whole
@@ -23,7 +24,15 @@ from simultrans.policies.driver import drive
 from simultrans.policies.machine import Action, Machine
 from simultrans.policies.specs import load_policy
 
-RULES = ["wait-k:2", "random:0.5", "confidence:0.9", "local-agreement:2"]
+RULES = [
+    "wait-k:2",
+    "random:0.5",
+    "confidence:0.9",
+    "local-agreement:2",
+    "hold:1",
+    "alignatt:1",
+    "auto:2",
+]
 
 
 @pytest.fixture(scope="module", params=families.FAMILIES)
@@ -77,17 +86,17 @@ def test_every_policy_gives_the_same_live_alone_in_a_batch_and_with_little_cache
     model = case.translator.model
     toy.erratic_policy(model.info).save(tmp_path / "learned")
     for spec in (*RULES, str(tmp_path / "learned")):
-        together = list(drive(case.translator, load_policy(spec), case.sources))
-        assert all(translation.words for translation in together)
+        together = list(translate_lines(case.translator, load_policy(spec), case.sources))
+        assert all(together)
         live = LiveTranslator(LocalTranslator(model, 0.05), spec, segment=False, max_lag=99)
         stream, found = live.stream(), []
         for source in case.sources:
             for read, word in enumerate(source, 1):
                 found += stream.push(units.spell(word), end=read == len(source))
         assert [(word, word.line, word.read) for word in found] == [
-            (units.spell(word), line, delay)
-            for line, words, delays in together
-            for word, delay in zip(words, delays, strict=True)
+            (units.spell(word.text), line, word.read)
+            for line, written in enumerate(together)
+            for word in written
         ], spec
     whole, oracle = (
         drive(case.translator, load_policy(s), case.sources) for s in ("batch", "oracle")

@@ -11,7 +11,6 @@ import toy
 import transformers
 from families import Family
 
-from simultrans import LiveTranslator
 from simultrans.data.sentences import SAMPLE_SENTENCES
 from simultrans.errors import UserError
 from simultrans.nmt.backends.pretrained import open_pretrained
@@ -120,16 +119,6 @@ def test_a_chat_model_reproduces_generate():
     translator = load_translator(name, "de-en", prompt=PROMPT)
     for found, text in zip(drive(translator, Batch(), map(str.split, GERMAN)), GERMAN, strict=True):
         assert found.words == family.generate(text).split()[: length_cap(len(text.split()))] != []
-
-
-def test_a_long_line_is_cut_at_its_clauses_alike_live_and_from_a_file(translator):
-    words = ("ana pan mizu miru ima stop, " * 30).split()
-    (found,) = drive(translator, WaitK(4), [words])
-    stream = LiveTranslator(translator, "wait-k:4", segment=False, max_lag=400).stream()
-    live = [new for n, word in enumerate(words, 1) for new in stream.push(word, n == len(words))]
-    assert [(word, word.read) for word in live] == list(zip(found.words, found.delays, strict=True))
-    assert stream.line == 1 and {4, 52, 100, 148} <= set(found.delays)
-    assert not {49, 50, 51} & set(found.delays), "A new piece waits for its own first words."
 
 
 def test_a_folder_without_its_tokeniser_says_so(tmp_path):

@@ -11,10 +11,27 @@ from simultrans.data import units
 from simultrans.data.languages import is_unspaced
 from simultrans.errors import UserError
 from simultrans.nmt.backends.families import TEXT, Direction
-from simultrans.nmt.codec import SENTENCE_MARKS, Codec, Source
+from simultrans.nmt.codec import SENTENCE_MARKS, Alphabet, Codec, Source
 from simultrans.nmt.model import END
 
 _INCOMPLETE = "\ufffd"  # What the first bytes of a character decode to.
+
+
+class TokenizerAlphabet(Alphabet):
+    knows_digits = True
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        self._lacking: dict[str, bool] = {}
+
+    def lacks(self, char: str) -> bool:
+        if char not in self._lacking:
+            tokens = self._tokenizer.encode(f"a{char}", add_special_tokens=False)
+            self._lacking[char] = self._tokenizer.unk_token_id in tokens
+        return self._lacking[char]
+
+    def count_tokens(self, word: str) -> int:
+        return len(self._tokenizer.encode(f"a {word}", add_special_tokens=False))
 
 
 class PretrainedCodec(Codec):
@@ -34,6 +51,7 @@ class PretrainedCodec(Codec):
                 turn, tokenize=False, add_generation_prompt=True, enable_thinking=False
             )
             self._adds_specials = False
+        self.alphabet = TokenizerAlphabet(tokenizer)
         self._before, _, self._after = template.partition(TEXT)
         self._one_line = causal
         self._closing = self._closing_specials()
@@ -57,6 +75,9 @@ class PretrainedCodec(Codec):
         size = max(size or len(tokenizer), max(specials, default=0) + 1)
         self._names = tokenizer.convert_ids_to_tokens(list(range(size)))
         self._silent = specials | {i for i, name in enumerate(self._names) if not name}
+        if (unknown := tokenizer.unk_token_id) is not None and unknown not in ends and not causal:
+            self._names[unknown] = _INCOMPLETE  # It stands for a character, which must not vanish.
+            self._silent.discard(unknown)
         self._anchor = tokenizer.tokenize("a")[-1]
         alone, doubled = (tokenizer.convert_tokens_to_string([self._anchor] * n) for n in (1, 2))
         self._margins = len(alone), len(alone) - len(doubled)

@@ -1,0 +1,149 @@
+"""Model-written inputs that release 1 got wrong. Each stands for a kind, under any policy."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from simultrans import LiveTranslator
+from simultrans.live.inputs import PARSERS, input_format
+from simultrans.live.lines import joined, translate_lines
+from simultrans.live.reader import Piece, Reading
+from simultrans.live.restorer import Restorer
+from simultrans.metrics.fidelity import repeats
+from simultrans.nmt.loading import load_translator
+from simultrans.policies.specs import load_policy
+
+CASES = {
+    case["kind"]: case["input"]
+    for case in map(json.loads, Path(__file__).with_name("live-cases.jsonl").open(encoding="utf-8"))
+}
+# For each kind, a pattern for each line of the translation.
+RIGHT = {
+    "revision removes an earlier word": ["nicht"],
+    "revision adds an earlier word": ["^(?!.*nicht.*nicht).*nicht"],
+    "revision merges words": ["25 Katzen", "Hund"],
+    "silence with no final": ["geschlossen", "(?i)wir.*morgen"],
+    "empty partials hide a silence": ["geschlossen", "Montag"],
+    "only the final has the full stop": ["Bus", "Wir"],
+    "empty final": ["Arzt"],
+    "word pieces": ["3,5 Millionen"],
+    "is_final is ignored": ["^Ein Mann [^A-Z]+$"],
+    "ellipsis": ["Bus"],
+    "abbreviation": ["Schule"],
+    "abbreviation before a number": ["4.*Mittag|Mittag.*4"],
+    "number at a sentence's end": ["12", "Kinder"],
+    "late comma": ["Dank"],
+    "no words": ["^♪ ♪$"],
+    "characters that the model lacks": ["Dvořák.*Muñoz.*Łódź.*¥500"],
+    "a letter that the model cannot write": ["Österreich.*Öl"],
+    "URL": [re.escape("https://example.org/~team/notes")],
+    "capitals": ["Türen"],
+    "loop": [r"^(\S+ ?){1,16}$"],
+    "runaway": [r"^(\S+( |$)){1,60}$"],
+    "segmenter cuts inside a clause": ["37"],
+    "several sentences on one line": ["Abend", "bereit", "."],
+}
+
+
+@pytest.fixture(scope="module")
+def t5():
+    return load_translator("google-t5/t5-small", "en-de", precision="auto")
+
+
+def lines_of(live, text):
+    parser, stream, words = PARSERS[input_format("", text)]("input", "word"), live.stream(), []
+    for said, time, end, final, start in (*parser.feed(text, 0), *parser.finish(0)):
+        words += stream.push(said, end, final=final, time=time, start=start)
+    words += stream.flush()
+    return [live.join(word for word in words if word.line == line) for line in range(stream.line)]
+
+
+@pytest.mark.parametrize("policy", ["wait-k:3", "auto"])
+@pytest.mark.parametrize("kind", CASES)
+def test_each_kind_comes_out_right(t5, kind, policy):
+    lines = lines_of(LiveTranslator(t5, policy), CASES[kind])
+    assert len(lines) == len(RIGHT[kind]), lines
+    for line, pattern in zip(lines, RIGHT[kind], strict=True):
+        assert re.search(pattern, line) and not re.search(r" [,.;:!?]", line), line
+        assert kind == "loop" or not repeats(line), line
+
+
+def line_of(t5, text, policy="batch", **options):
+    (written,) = translate_lines(t5, load_policy(policy), [text.split()], **options)
+    return " ".join(joined(written)[0])
+
+
+def test_several_sentences_of_a_file_stay_on_their_line(t5):
+    assert re.search("Abend.*bereit", line_of(t5, CASES["several sentences on one line"]))
+
+
+@pytest.mark.parametrize(
+    ("spoken", "written"),
+    [
+        ("We hired thirty seven people.", "We hired 37 people."),
+        ("It began in nineteen ninety nine.", "It began in 1999."),
+        ("It cost three point five million dollars.", "It cost 3.5 million dollars."),
+        ("One hundred and five came, and one left.", "105 came, and one left."),
+        ("WE MEET IN LONDON ON MONDAY.", "We meet in London on Monday."),
+        ("Um, the bus is uh late.", "The bus is late."),
+        ("The \x1b[31mbus\x07 is late.", "The bus is late."),
+    ],
+)
+def test_a_spoken_form_translates_as_its_written_one(t5, spoken, written):
+    assert line_of(t5, spoken) == line_of(t5, written)
+
+
+def test_symbols_and_addresses_pass_through(t5):
+    found = line_of(
+        t5, "Great talk 🎉 and thanks to 北京 University, see a_b~c@uni.edu.", "wait-k:3"
+    )
+    assert all(found.count(part) == 1 for part in ("🎉", "北京", "a_b~c@uni.edu"))
+
+
+def test_what_cannot_be_kept_is_reported(t5, caplog):
+    restorer = Restorer(Reading(t5.info, t5.alphabet))
+    found = restorer.take(Piece(closed_at=2), ["\ufffdlpreis", "Xq\ufffdz"], [2, 2], done=True)
+    assert [word.text for word in found] == ["Ölpreis", "Xq\ufffdz"]
+    assert "cannot write a character of 'Xq\ufffdz'" in caplog.text
+
+
+def test_a_late_mark_joins_its_word_alike_in_text_json_captions_and_logs(cli, tmp_path):
+    (tmp_path / "source").write_text(CASES["late comma"])
+    options = ["--model", "google-t5/t5-small", "--pair", "en-de", "--policy", "wait-k:3"]
+    text, records, captions = (
+        cli("translate", "--stream", *options, "--format", kind, tmp_path / "source").out
+        for kind in ("text", "jsonl", "srt")
+    )
+    records = list(map(json.loads, records.splitlines()))
+    assert any(record.get("joins") for record in records) and " ," not in text
+    assert "".join(" " * ("joins" not in r) + r["word"] for r in records).strip() == text.strip()
+    assert " ".join(captions.splitlines()[2:]).strip() == text.strip()
+    assert cli("evaluate", *options, "--source", tmp_path / "source", "--out", tmp_path / "e").ok
+    logged = json.loads(next(tmp_path.glob("e/logs/*/instances.log")).read_text())
+    assert logged["prediction"] == text.strip()
+    assert logged["delays"] == [record["read"] for record in records if "joins" not in record]
+
+
+GLOSSARY = {"Cloud Harbor": "Cloud Harbor", "scheduler": "Planer", "Apple": "Apple Inc"}
+
+
+@pytest.mark.parametrize("policy", ["wait-k:1", "auto", "batch"])
+def test_terms_come_out_right_though_their_words_arrive_one_by_one(t5, policy):
+    live = LiveTranslator(t5, policy, glossary=GLOSSARY)
+    stream, source = live.stream(), "Our scheduler runs in Cloud Harbor, and I ate an apple."
+    found = live.join(new for word in source.split() for new in stream.push(word))
+    assert "Planer" in found and "Cloud Harbor" in found and "Inc" not in found
+    assert "ZX" not in found
+
+
+def test_a_glossary_file_is_read_by_its_header_and_refused_if_it_disagrees(cli, tmp_path):
+    terms = tmp_path / "terms.csv"
+    options = ["translate", "--model", "google-t5/t5-small", "--pair", "en-de", "--glossary", terms]
+    terms.write_bytes(
+        "French;German;English\r\nx;Planer;scheduler\r\ny;;bus\r\n".encode("utf-8-sig")
+    )
+    assert "Planer" in cli(*options, stdin=b"The scheduler is late.").out
+    terms.write_text("en,de\nbus,Bus\nbus,Omnibus\n")
+    assert "line 3: 'bus' is both 'Bus' and 'Omnibus'" in cli(*options).error
