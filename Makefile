@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install quickstart simuleval test test-all lint
+.PHONY: install quickstart simuleval test test-slow test-all lint
 
 install: .venv/.installed
 
@@ -20,6 +20,9 @@ simuleval: install
 
 test: install
 	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: install
+	$(PYTEST) -m slow $(ARGS)
 
 test-all: install
 	$(PYTEST) $(ARGS)

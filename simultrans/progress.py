@@ -17,12 +17,14 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from simultrans.printing import printable
+
 _console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 _LOG_EVERY_SECONDS = 20
 
 
 def say(message: str) -> None:
-    _console.print(message)
+    _console.print(printable(message))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The manual's links lead somewhere, and its self-contained snippets run."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,10 @@ def test_every_link_has_its_file_and_heading():
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
                 assert anchor in slugs, (page.name, file, anchor)
+
+
+def test_the_generated_tables_are_up_to_date():
+    pages = runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]()
+    assert "`wait_penalty`" in pages[ROOT / "docs/configuration.md"]
+    for page, text in pages.items():
+        assert page.read_text() == text, "Run python docs/generate.py"

@@ -10,6 +10,7 @@ import typer
 import simultrans
 from simultrans.cli import bench, recipes, scoring, training, translating
 from simultrans.errors import UserError
+from simultrans.printing import printable
 from simultrans.process import tune_memory
 
 app = typer.Typer(
@@ -64,7 +65,7 @@ def main() -> None:
     try:
         app(prog_name="simultrans")
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
@@ -72,4 +73,4 @@ def main() -> None:
         if error.errno is None:
             raise
         where = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {where}{error.strerror}. Mend that and run the command again.")
+        sys.exit(printable(f"Error: {where}{error.strerror}. Mend that and run the command again."))

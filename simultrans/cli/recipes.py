@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from simultrans.cli import options
-from simultrans.cli.tables import print_scores, print_table
+from simultrans.cli.tables import print_headlines, print_scores, print_table
 from simultrans.errors import UserError
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def quickstart(
     outcome = recipe.quickstart(out, pair, options.settings_from(None, overrides), address)
     report = _report(out)
     print_scores(outcome.scores)
+    print_headlines(out)
     print("\nThe learned policy at work (each word read, then the words committed):")
     example = outcome.example
     for read, word in enumerate(recipe.EXAMPLE.split(), 1):
@@ -91,6 +92,7 @@ def run(
         print_table([{"BLEU of": row["system"], **row["BLEU by pair"]} for row in rows])
     else:
         print_scores(run_recipe(loaded, out, data_dir, address))
+        print_headlines(out)
     print(f"\nReport: {_report(out)}")
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from simultrans.cli import options
-from simultrans.cli.tables import print_fidelity, print_scores
+from simultrans.cli.tables import print_fidelity, print_headlines, print_scores
 
 Lowercase = Annotated[bool, typer.Option("--lowercase", help="Score case-insensitively.")]
 
@@ -52,6 +52,7 @@ def evaluate(
     scores = evaluation.evaluate(translators, policies, sentences, settings, out, terms)
     print_scores(scores)
     print_fidelity(scores)
+    print_headlines(out)
     say(f"Report: {shown(write_report(out))}")
 
 

@@ -1,10 +1,12 @@
 """Scores as plain text."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from simultrans.metrics.fidelity import FIDELITY
 from simultrans.metrics.latency import LATENCY_METRICS
+from simultrans.printing import printable
 
 _DIGITS = {"BLEU": 1, "chrF": 1, "waits": 2, "return": 3} | dict.fromkeys(LATENCY_METRICS, 2)
 
@@ -33,6 +35,14 @@ def print_fidelity(rows: Sequence[dict[str, Any]]) -> None:
     _print_aligned(table)
 
 
+def print_headlines(folder: Path) -> None:
+    from simultrans.evaluation.report import headlines
+    from simultrans.progress import say
+
+    for line in headlines(folder):
+        say(line)
+
+
 def print_table(rows: Sequence[dict[str, Any]]) -> None:
     cells = (
         [f"{v:,.2f}" if isinstance(v, float) else str(v) for v in row.values()] for row in rows
@@ -41,6 +51,7 @@ def print_table(rows: Sequence[dict[str, Any]]) -> None:
 
 
 def _print_aligned(table: Sequence[Sequence[str]]) -> None:
+    table = [list(map(printable, row)) for row in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for name, *values in table:
         print(name.ljust(widths[0]), *map(str.rjust, values, widths[1:]), sep="  ")

@@ -68,7 +68,7 @@ class CaptionWriter(Writer):
         self._captions.add(word, word.time, word.joins)
         if self._source_gap is not None:
             self._captions.source += "".join(
-                self._source_gap + w for w in word.source[self._shown :] if w.isprintable()
+                self._source_gap + w for w in word.source[self._shown :]
             )
             self._shown = max(self._shown, len(word.source))
 
@@ -94,8 +94,7 @@ class SideBySide(Writer):
         table = Table.grid(padding=(0, 3), expand=True)
         for style in ("dim", "bold"):
             table.add_column(style=style, ratio=1, overflow="fold")
-        printable = ("".join(filter(str.isprintable, side)).strip() for side in self._sides)
-        table.add_row(*map(Text, printable))
+        table.add_row(*(Text(side.strip()) for side in self._sides))
         return table
 
     def heard(self, source: Sequence[str]) -> None:

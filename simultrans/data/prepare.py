@@ -30,13 +30,26 @@ _HOLDOUT_ONE_IN = 20
 
 
 class PrepareSettings(ReadOptions):
-    tokenizer: TokenizerKind = "sentencepiece"
-    vocabulary: int = Field(8000, ge=8)
-    lowercase: tuple[str, ...] = ()
-    units: dict[str, Unit] = Field(default_factory=dict)
-    max_length: int = Field(100, ge=1, le=MAX_SENTENCE_UNITS)
-    max_ratio: float = Field(3.0, ge=1)
-    holdout: int = Field(1000, ge=1)
+    tokenizer: TokenizerKind = Field(
+        "sentencepiece", description="Subwords, or the thesis's whole words"
+    )
+    vocabulary: int = Field(8000, ge=8, description="The most pieces of each language")
+    lowercase: tuple[str, ...] = Field(
+        (), description="Languages that the model sees in lower case"
+    )
+    units: dict[str, Unit] = Field(
+        default_factory=dict,
+        description="For a language, `word` or `char`. By default it is guessed",
+    )
+    max_length: int = Field(
+        100, ge=1, le=MAX_SENTENCE_UNITS, description="Longer training pairs are dropped"
+    )
+    max_ratio: float = Field(
+        3.0, ge=1, description="And those more unequal than this, with one added to each length"
+    )
+    holdout: int = Field(
+        1000, ge=1, description="The most sentences held out for a split that is not given"
+    )
 
 
 def prepare(

@@ -8,6 +8,8 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import Field
+
 from simultrans.config import Settings
 from simultrans.data.columns import find_columns, names_languages
 from simultrans.data.delimited import delimited_rows
@@ -20,9 +22,15 @@ _HEADER_SEARCH_ROWS = 20
 
 
 class ReadOptions(Settings):
-    encoding: str = "utf-8"
-    columns: tuple[str | int, ...] = ()
-    skip_bad_rows: bool = False
+    encoding: str = Field(
+        "utf-8", description="Of files with no byte-order mark, as Python names it"
+    )
+    columns: tuple[str | int, ...] = Field(
+        (), description="A table's columns, by name or by number from 1. By default they are found"
+    )
+    skip_bad_rows: bool = Field(
+        False, description="Drop and report malformed rows, instead of stopping"
+    )
 
 
 class Row(NamedTuple):

@@ -22,12 +22,16 @@ from simultrans.nmt.search import Hypothesis, beam_search, sample
 
 
 class Rules(Settings):
-    alpha: float = Field(0.3, ge=0, le=1)
-    samples: int = Field(2, ge=1)  # K
-    search: Literal["sample", "beam"] = "beam"
-    temperature: float = Field(0.5, gt=0)
-    per_token: bool = False  # A mean over tokens pays for repeating a fluent phrase.
-    max_tokens: int = Field(150, ge=1)
+    alpha: float = Field(0.3, ge=0, le=1, description="α, the language model's share of the reward")
+    samples: int = Field(2, ge=1, description="K, the middle translations of a sentence")
+    search: Literal["sample", "beam"] = Field("beam", description="How they are found")
+    temperature: float = Field(0.5, gt=0, description="For `search=sample`")
+    per_token: bool = Field(
+        False,
+        description="Rewards are means over tokens, and not sums. That pays for repeating a "
+        "fluent phrase",
+    )
+    max_tokens: int = Field(150, ge=1, description="A middle translation is cut at this length")
 
 
 class Trip(NamedTuple):

@@ -18,15 +18,31 @@ _THESIS = {"latency": "waits", "wait_penalty": 0.005, "features": "thesis"}
 
 
 class Task(Settings):
-    pacing: Pacing = "read-write"
-    wait_penalty: float = Field(0.04, ge=0)
-    latency: Latency = "LAAL+DAL"
-    laal_floor: float | None = None  # Without one, a large β can pay for guessing far ahead.
-    features: str = "both"
-    reward: str = "bleu"
-    lags: tuple[PositiveFloat, PositiveFloat] = (2.0, 7.0)
-    horizon: int | None = Field(None, ge=1)
-    phrases: bool = False
+    pacing: Pacing = Field(
+        "read-write",
+        description="Under `thesis` a COMMIT also reads a word, and the next three default to "
+        "0.005, `waits` and `thesis`",
+    )
+    wait_penalty: float = Field(
+        0.04, ge=0, description="β: the quality, from 0 to 1, that a word of latency is worth"
+    )
+    latency: Latency = Field("LAAL+DAL", description="What β is charged on")
+    laal_floor: float | None = Field(
+        None, description="A lower LAAL counts as this, so that guessing far ahead does not pay"
+    )
+    features: str = Field("both", description="`scalars`, `named`, `thesis`, `both` or a plug-in")
+    reward: str = Field("bleu", description="`bleu`, `regret`, `support` or a plug-in")
+    lags: tuple[PositiveFloat, PositiveFloat] = Field(
+        (2.0, 7.0),
+        description="With `features=named`, each episode's wanted lag is drawn from this range",
+    )
+    horizon: int | None = Field(
+        None,
+        ge=1,
+        description="The words that `regret` decodes after a wrong commit. `null` decodes to "
+        "the end",
+    )
+    phrases: bool = Field(False, description="Add the action COMMIT-PHRASE")
 
     @model_validator(mode="before")
     @classmethod

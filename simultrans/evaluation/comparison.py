@@ -1,8 +1,9 @@
-"""An evaluation folder read back, and its learned policies set against the baselines."""
+"""An evaluation folder read back, and its policies set against the rules."""
 
 import json
 from collections import Counter
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -11,13 +12,15 @@ from simultrans.evaluation.logs import Trace, read_log
 from simultrans.evaluation.scores import texts
 from simultrans.files import read_json, read_versioned
 from simultrans.metrics import significance
-from simultrans.metrics.quality import bleu_statistics
+from simultrans.metrics.quality import SentenceBLEU, bleu_statistics
 
-RIVALS = ("wait-k", "confidence", "random", "local-agreement")
+RIVALS = ("wait-k", "alignatt", "hold", "confidence", "local-agreement", "random")
+BEST_RULE = "the best rule"
+_REFERENCE_POINTS = ("batch", "monotone", "oracle")
 GAIN_AXES = ("LAAL", "DAL")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class System:
     label: str
     family: str
@@ -50,6 +53,8 @@ class Comparison:
             )
         ]
         self.learned = [system for system in self.systems if system.training is not None]
+        # Those, and users' plug-ins.
+        self.contenders = [s for s in self.systems if s.family not in RIVALS + _REFERENCE_POINTS]
 
     def curve(self, family: str) -> list[System]:
         """A family's points. Every baseline ends in batch, and wait-1 is monotone."""
@@ -60,13 +65,12 @@ class Comparison:
         return [system for system in self.systems if system.family in {family, *ends}]
 
     def gains(self) -> list[dict[str, Any]]:
-        """Each learned policy's gain over each baseline's curve, on each latency axis."""
-        if not self.learned:
+        """Each contender's gain over each rule's curve and the best of them, on each axis."""
+        curves = {rival: curve for rival in RIVALS if len(curve := self.curve(rival)) > 1}
+        if not (self.contenders and curves):
             return []
         weights = significance.resample_weights(len(self.systems[0].traces))
-        axes = (
-            (*GAIN_AXES, "waits") if any(s.pacing == "thesis" for s in self.learned) else GAIN_AXES
-        )
+        axes = (*GAIN_AXES, *["waits"] * any(s.pacing == "thesis" for s in self.contenders))
         resampled = {}
         for system in self.systems:
             counts = bleu_statistics(*texts(system.traces), self.described["settings"]["lowercase"])
@@ -75,16 +79,35 @@ class Comparison:
             for axis in axes:
                 mean = significance.resample_mean([row[axis] for row in latencies], weights)
                 resampled[id(system), axis] = significance.Resampled(bleu, mean)
-        return [
-            {"policy": system.label, "over": rival, "at_equal": axis}
-            | significance.gain_over_curve(
-                resampled[id(system), axis], [resampled[id(point), axis] for point in curve]
-            )._asdict()
-            for system in self.learned
-            for rival in RIVALS
-            if len(curve := self.curve(rival)) > 1
-            for axis in axes
-        ]
+        rows = []
+        for system, axis in product(self.contenders, axes):
+            gains = {
+                rival: significance.gain_over_curve(
+                    resampled[id(system), axis], [resampled[id(point), axis] for point in curve]
+                )
+                for rival, curve in curves.items()
+            }
+            best = min(gains, key=lambda rival: (not gains[rival].within, gains[rival].gain))
+            rows += [
+                {"policy": system.label, "over": over, "at_equal": axis}
+                | gains[rule]._asdict()
+                | {"rule": rule}
+                for over, rule in ((BEST_RULE, best), *zip(gains, gains, strict=True))
+            ]
+        return rows
+
+    def losses(self, system: System) -> list[tuple[int, list[str]]]:
+        """The sentences on which `system` is behind batch, worst first, with batch's words."""
+        batch = next((s.traces for s in self.systems if s.family == "batch"), None)
+        if batch is None and not self.agreement:
+            return []
+        wholes = [t.words for t in batch] if batch else [t.reference for t in system.traces]
+        lost = []
+        for i, (trace, whole) in enumerate(zip(system.traces, wholes, strict=True)):
+            bleu = SentenceBLEU(trace.reference)
+            # By length, or the list would hold only sentences of a few words.
+            lost.append(((bleu(whole) - bleu(trace.words)) * len(trace.reference), i))
+        return [(i, wholes[i]) for loss, i in sorted(lost, reverse=True) if loss > 0]
 
     def spreads(self) -> list[dict[str, Any]]:
         """The mean and standard deviation of policies that differ only in their seed."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
-from simultrans.config import Settings, build
+from simultrans.config import MAX_SEED, Settings, build
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.envs.task import Latency, Task
@@ -30,14 +30,17 @@ from simultrans.runs import earlier_release_config, open_step
 
 
 class EvaluationSettings(Settings):
-    lowercase: bool = False
-    pacing: Pacing = "read-write"  # For the fixed policies.
-    # These two define the mean return. Unset, they are the pacing's own.
-    wait_penalty: float | None = Field(None, ge=0)
-    latency: Latency | None = None
-    seed: int = Field(0, ge=0)
-    precision: RunPrecision = "auto"
-    int8: bool = False
+    lowercase: bool = Field(False, description="Case-insensitive BLEU and chrF")
+    pacing: Pacing = Field(
+        "read-write", description="For fixed policies. A learned one keeps its own"
+    )
+    wait_penalty: float | None = Field(
+        None, ge=0, description="β of the `return` column. By default the pacing's"
+    )
+    latency: Latency | None = Field(None, description="What that β is charged on")
+    seed: int = Field(0, ge=0, le=MAX_SEED, description="For `random`")
+    precision: RunPrecision = Field("auto", description="The translator's")
+    int8: bool = Field(False, description="The same as `precision=int8`")
 
     def precision_for(self, out: Path) -> str:
         """Release 1 had no `auto`, so an evaluation that it began in `out` goes on without."""

@@ -11,6 +11,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from simultrans.files import atomic, read_versioned, write_text
+from simultrans.printing import printable
 
 
 def write_page(
@@ -34,7 +35,7 @@ def write_page(
     html = templates.get_template(template).render(
         figures=images, sweep=read_sweep(source), **values
     )
-    write_text(page, html)
+    write_text(page, printable(html))
     return page
 
 
@@ -43,12 +44,20 @@ def read_sweep(folder: Path) -> dict[str, Any] | None:
     return read_versioned(path, "sweep") if path.exists() else None
 
 
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def _write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     if rows:
         text = io.StringIO()
         writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
         writer.writeheader()
-        writer.writerows(rows)
+        writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
         write_text(path, text.getvalue())
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from simultrans.data import units
 from simultrans.errors import UserError
 from simultrans.evaluation import plots
-from simultrans.evaluation.comparison import Comparison, System
+from simultrans.evaluation.comparison import BEST_RULE, Comparison, System
 from simultrans.evaluation.logs import Trace
 from simultrans.evaluation.pages import write_page
 from simultrans.evaluation.scores import degeneracy
@@ -32,23 +32,30 @@ def write_report(folder: Path) -> Path:
 def _write_policies_report(source: Path, page: Path) -> Path:
     comparison = Comparison(source)
     figures = {f"quality-{axis}": plots.quality_latency(comparison, axis) for axis in plots.AXES}
-    if curves := plots.learning_curves(comparison.learned):
+    if curves := plots.learning_curves([s for s in comparison.learned if s.family != "auto"]):
         figures["learning"] = curves
     gains, spreads = comparison.gains(), comparison.spreads()
     scores = [{"policy": s.label} | {k: s.scores[k] for k in COLUMNS} for s in comparison.systems]
+    fidelity = [
+        {"policy": s.label, **s.scores["fidelity"]}
+        for s in comparison.systems
+        if "fidelity" in s.scores  # Release 1 did not measure it.
+    ]
     return write_page(
         "policies.html.j2",
         page,
         source,
         figures,
-        {"scores": scores, "gains": gains, "seeds": spreads},
+        {"scores": scores, "gains": gains, "seeds": spreads, "fidelity": fidelity},
         comparison=comparison,
         columns=COLUMNS,
         gains=gains,
         spreads=spreads,
+        fidelity=fidelity,
+        losses=_losses(comparison),
         warnings=[
             (system.label, reason)
-            for system in comparison.learned
+            for system in comparison.contenders
             if (reason := degeneracy(system.traces, system.scores["YAAL"]))
         ],
         examples=_examples(comparison),
@@ -67,9 +74,32 @@ def _examples(comparison: Comparison) -> list[list[dict[str, Any]]]:
     ]
 
 
+def _losses(comparison: Comparison) -> list[dict[str, Any]]:
+    model = comparison.described["model"]
+    return [
+        _example(system, system.traces[i], model)
+        | {"batch": units.join(whole, model["target_unit"])}
+        for system in _traced(comparison)
+        if system in comparison.contenders or not comparison.contenders
+        for i, whole in comparison.losses(system)[:_TRACED_SENTENCES]
+    ]
+
+
+def headlines(folder: Path) -> list[str]:
+    """For each policy of a run or an evaluation, a sentence on how it compares with the rules."""
+    comparison = Comparison(folder / "eval" if (folder / "eval").is_dir() else folder)
+    parts: dict[str, list[str]] = {}
+    for row in comparison.gains():
+        if row["at_equal"] == "LAAL" and row["over"] in (BEST_RULE, "wait-k"):
+            over = f"{BEST_RULE} ({row['rule']})" if row["over"] == BEST_RULE else row["over"]
+            gain = "{gain:+.1f} [{low:+.1f}, {high:+.1f}]".format(**row)
+            parts.setdefault(row["policy"], []).append(f"{gain} over {over}")
+    return [f"{name}, at equal LAAL: {', '.join(gains)}." for name, gains in parts.items()]
+
+
 def _traced(comparison: Comparison) -> list[System]:
     """Each learner's middle policy, and the wait-k nearest to them in latency."""
-    families = dict.fromkeys(system.family for system in comparison.learned)
+    families = dict.fromkeys(system.family for system in comparison.contenders)
     ranked = [sorted(comparison.curve(f), key=lambda s: s.scores["LAAL"] or 0) for f in families]
     shown = [systems[len(systems) // 2] for systems in ranked]
     if not shown:
@@ -98,4 +128,5 @@ def _example(system: System, trace: Trace, model: dict[str, Any]) -> dict[str, A
             }
         )
     reference = units.join(trace.reference, model["target_unit"])
-    return {"label": system.label, "trace": trace, "rows": rows, "reference": reference}
+    texts = {"reference": reference, "output": units.join(trace.words, model["target_unit"])}
+    return {"label": system.label, "trace": trace, "rows": rows, **texts}

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from simultrans.evaluation.pages import read_sweep, write_page
-from simultrans.evaluation.plots import AXES, tidy
+from simultrans.evaluation.plots import AXES, literal, tidy
 from simultrans.files import read_json, read_versioned
 
 Row = dict[str, Any]
@@ -111,6 +111,6 @@ def _sweep(sweep: Row, warm_start: Row, directions: Sequence[str]) -> Figure:
         axes.plot(x, y, "o", color=f"C{colour}", label=direction)
         level = warm_start["directions"][direction]["BLEU"]
         axes.axhline(level, color=f"C{colour}", linestyle=":", label="its warm start")
-    axes.set_xticks(range(len(values)), map(str, values))
-    tidy(axes, key, "Validation BLEU")
+    axes.set_xticks(range(len(values)), [literal(str(value)) for value in values])
+    tidy(axes, literal(key), "Validation BLEU")
     return _legend(figure)

@@ -5,7 +5,6 @@ number, or at a full stop that may not end its sentence. Nothing here looks furt
 file is read exactly as the same words would be live.
 """
 
-import re
 from dataclasses import dataclass, field
 
 from simultrans.data import units
@@ -18,13 +17,10 @@ from simultrans.live.sentence_ends import SentenceEnds
 from simultrans.live.stand_ins import StandIn
 from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.model import ModelInfo
+from simultrans.printing import printable
 
 MAX_WORDS = 30
 _PUNCTUATED = 4  # Text that marks its own sentences may run this many times as long.
-# A terminal's escape sequences, other control characters, and those that have no width.
-_UNPRINTABLE = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x1f\x7f-\x9f\xad\u200b\u2060\u202a-\u202e]"
-)
 
 
 @dataclass(frozen=True)
@@ -70,7 +66,7 @@ class Reader:
         """Returns the pieces that this word closes. `last` says that it ends the sentence."""
         self.heard += 1
         self.open.append(word)
-        self._held.append(_UNPRINTABLE.sub("", word))
+        self._held.append(printable(word))
         return self.flush() if last else self._release(False)
 
     def flush(self) -> list[Piece]:

@@ -13,6 +13,7 @@ from simultrans.live.lexicon import MISSING
 from simultrans.live.reader import Piece, Reading
 from simultrans.live.spoken import edges
 from simultrans.live.stand_ins import CODE, StandIn, fold
+from simultrans.printing import printable
 
 _LATE_MARK = re.compile(r"[,;:]|[.!?…)\]]+$")
 _SPACED_IN_FRENCH = (";", ":", "!", "?")
@@ -142,7 +143,7 @@ class Restorer:
 
     def _units(self, text: str, read: int) -> list[Written]:
         written = []
-        for unit in units.split_rest(text, self._unit):
+        for unit in units.split_rest(printable(text), self._unit):
             late = self._unit == "word" and bool(self._previous and _LATE_MARK.match(unit))
             if late and self._previous.endswith(unit):
                 continue

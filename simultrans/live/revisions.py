@@ -49,9 +49,11 @@ class Utterance:
 
     def is_continued_by(self, guess: Sequence[str]) -> bool:
         """Or the recogniser has started afresh without a final."""
-        if not self.passed or not (self.paused or len(self.passed) > 2):
-            return True
-        return covered(self.passed, guess)[1] < len(self.passed) * (0.5 if self.paused else 1)
+        passed = self.passed
+        if self.paused:
+            return not passed or covered(passed, guess)[1] < len(passed) / 2
+        shared = set(map(bare, passed)) & set(map(bare, guess[: len(passed) + 2]))
+        return len(passed) <= 2 or bool(shared) or covered(passed, guess)[1] < len(passed)
 
     def agreed(self, guess: Sequence[str]) -> int:
         """How many words of the new guess to pass on: those that are out, and any after them

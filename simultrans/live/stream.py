@@ -10,6 +10,7 @@ from simultrans.live.reader import Piece, Reader, Reading
 from simultrans.live.restorer import Restorer
 from simultrans.live.revisions import Utterance, covered
 from simultrans.policies.machine import Action, Machine, Pacing, stretch_of
+from simultrans.printing import printable
 
 
 class Word(str):
@@ -84,7 +85,7 @@ class Stream:
     @property
     def source(self) -> tuple[str, ...]:
         """The words of the current sentence so far."""
-        return tuple(map(units.spell, (*self._closed, *self._open)))
+        return tuple(printable(units.spell(word)) for word in (*self._closed, *self._open))
 
     @property
     def heard(self) -> int:

@@ -20,4 +20,5 @@ evaluate:
     "random:0.4", "random:0.5", "random:0.55", "random:0.6", "random:0.7",
     "confidence:0.3:1:3", "confidence:0.5:1:3", "confidence:0.4:1:4", "confidence:0.6:1:4",
     "confidence:0.4:2:4", "confidence:0.6:2:4", "confidence:0.6:2:6", "local-agreement:2",
+    "alignatt:1", "alignatt:2", "alignatt:3", "hold:1", "hold:2", "hold:3",
   ]

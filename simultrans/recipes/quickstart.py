@@ -24,6 +24,8 @@ _BASELINES = (
     "monotone",
     *(f"wait-k:{k}" for k in (2, 3, 4, 6)),
     *(f"random:{p}" for p in (0.5, 0.6, 0.7)),
+    *(f"alignatt:{frames}" for frames in (1, 2, 3, 4)),
+    *(f"hold:{n}" for n in (1, 2, 3)),
 )
 
 

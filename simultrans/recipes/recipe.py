@@ -32,6 +32,7 @@ _BASELINES = (
     *(f"wait-k:{k}" for k in (1, 2, 3, 4, 5, 7)),
     *(f"random:{p}" for p in (0.4, 0.5, 0.6, 0.7)),
     *(f"confidence:{p}" for p in (0.4, 0.6, 0.8)),
+    *(f"{rule}:{n}" for rule in ("alignatt", "hold") for n in (1, 2, 4)),
 )
 
 

@@ -13,7 +13,7 @@ from simultrans.models.hardware import best_device
 from simultrans.nmt.loading import Translators
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
-from simultrans.runs import RunPaths, open_step
+from simultrans.runs import RunPaths, earlier_release_config, open_step
 from simultrans.trainers.translation.language_model import LMTrainer
 from simultrans.trainers.translation.settings import LMSettings, NMTSettings
 from simultrans.trainers.translation.supervised import SupervisedTrainer
@@ -77,5 +77,7 @@ def evaluate_run(
 ) -> list[dict[str, Any]]:
     """Write `run/eval`. Names are relative to `run`, so it can move."""
     named = [(path.relative_to(run).as_posix(), load_policy(str(path))) for path in policies]
+    if began := earlier_release_config(out or run / "eval", "evaluate"):
+        baselines = [spec for spec in baselines if spec in began["policies"]]
     named += [(spec, load_policy(spec, settings.seed)) for spec in baselines]
     return evaluate(translators, named, test, settings, out or run / "eval")

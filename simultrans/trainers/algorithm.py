@@ -25,6 +25,7 @@ TensorBatch = dict[str, Any]
 
 _SAMPLED = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
 _IDLE_SECONDS = 300
+_RLLIB_SEEDS = 2**32 - 2**16  # NumPy takes 32 bits, and RLlib adds each runner's number.
 
 
 def configure_common(config: Any, settings: RLSettings) -> Any:
@@ -39,7 +40,7 @@ def configure_common(config: Any, settings: RLSettings) -> Any:
         env_runner_health_probe_timeout_s=1, delay_between_env_runner_restarts_s=0
     )
     config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=0)
-    config.debugging(seed=settings.seed, log_level="ERROR")
+    config.debugging(seed=settings.seed % _RLLIB_SEEDS, log_level="ERROR")
     config.validate_every = settings.validate_every
     return config
 

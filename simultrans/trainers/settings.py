@@ -2,17 +2,32 @@
 
 from pydantic import Field
 
-from simultrans.config import Settings
+from simultrans.config import MAX_SEED, Settings
 
 
 class RLSettings(Settings):
-    steps: int = Field(80_000, ge=1)
-    validate_every: int = Field(20_000, ge=1)
-    patience: int | None = Field(None, ge=1)
-    seed: int = Field(0, ge=0)
-    env_runners: int = Field(1, ge=0)
-    learners: int = Field(0, ge=0)  # With none, the driver learns.
-    learner_gpus: float = Field(0.0, ge=0, le=1)
+    steps: int = Field(80_000, ge=1, description="Env steps")
+    validate_every: int = Field(
+        20_000, ge=1, description="Env steps between validations, each with a checkpoint"
+    )
+    patience: int | None = Field(
+        None, ge=1, description="Stop after this many validations with no gain"
+    )
+    seed: int = Field(0, ge=0, le=MAX_SEED, description="Of every random draw")
+    env_runners: int = Field(
+        1, ge=0, description="Actors of one CPU each. With 0, the driver samples"
+    )
+    learners: int = Field(
+        0,
+        ge=0,
+        description="Actors that split each batch. With 0 and no `learner_gpus`, the driver learns",
+    )
+    learner_gpus: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="Each learner's share of a GPU. Several learners need a whole one each",
+    )
 
     @property
     def remote_learners(self) -> int:

@@ -25,6 +25,7 @@ from ray.cluster_utils import Cluster
 from simultrans.cluster.session import environment, private_environment, scratch_home
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
+from simultrans.files import Bundle
 from simultrans.nmt.server import RemoteTranslator, serve
 from simultrans.trainers.policy.config import algorithm_config
 from simultrans.trainers.policy.runner import SampleRequest
@@ -218,6 +219,21 @@ def test_training_outlives_a_server_a_runner_and_a_node(cluster, toy_model):
         with pytest.raises(UserError, match=r"NMT server.*dead"):
             algorithm.train()
         algorithm.stop()
+
+
+@pytest.mark.parametrize(("gpus", "asks"), [(0, False), (0.5, True)])
+def test_only_a_server_that_holds_a_gpu_looks_for_one(cluster, toy_model, gpus, asks):
+    def probe(_):
+        from simultrans.nmt import server
+
+        asked, files = [], [ray.put(Bundle.of(toy_model))]
+        server.best_device = lambda: asked.append(True) or torch.device("cpu")
+        options = {"pair": None, "prompt": None, "precision": "float32", "cache_mb": 1}
+        server.NMTServer("toy", files, 1, options)
+        return bool(asked)
+
+    with serve(toy_model, gpus=gpus) as name:
+        assert ray.get(RemoteTranslator(name).actors[0].__ray_call__.remote(probe)) == asks
 
 
 def test_a_server_that_cannot_start_times_out(cluster, toy_model):

@@ -110,8 +110,8 @@ def test_what_cannot_be_kept_is_reported(t5, caplog):
 
 
 def test_a_late_mark_joins_its_word_alike_in_text_json_captions_and_logs(cli, tmp_path):
-    (tmp_path / "source").write_text(CASES["late comma"])
-    options = ["--model", "google-t5/t5-small", "--pair", "en-de", "--policy", "wait-k:3"]
+    (tmp_path / "source").write_text("I think that she knows that we are late.")
+    options = ["--model", "google-t5/t5-small", "--pair", "en-de", "--policy", "wait-k:1"]
     text, records, captions = (
         cli("translate", "--stream", *options, "--format", kind, tmp_path / "source").out
         for kind in ("text", "jsonl", "srt")

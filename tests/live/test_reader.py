@@ -121,10 +121,8 @@ def test_lines_break_at_phrases():
     assert cues("Wir danken Ihnen allen, und wir sehen uns morgen wieder.") == [
         "Wir danken Ihnen allen,\nund wir sehen uns morgen wieder."
     ]
-    assert (
-        cues("Meine Schwester wohnt schon lange in einem kleinen Haus")[0].split("\n")[1][:3]
-        == "in "
-    )
+    (cue,) = cues("Meine Schwester arbeitet in einem kleinen Krankenhaus")
+    assert cue == "Meine Schwester arbeitet\nin einem kleinen Krankenhaus"
 
 
 def test_a_cue_is_written_when_it_is_due_and_not_with_the_next_word():

@@ -2,12 +2,15 @@ import json
 import shlex
 import subprocess
 
+import pytest
 import toy
 
 
+@pytest.mark.slow
 def test_the_quickstart_and_the_command_that_it_suggests(tmp_path):
     """The whole path on t5-small, with too little training to say anything of the policy."""
     brief = ["steps=64", "envs_per_runner=8", "learning_starts=32", "validation_sentences=2"]
+    brief += ["dense_sentences=4"]
     result = toy.run_process("quickstart", *brief, cwd=tmp_path, text=True)
     assert result.returncode == 0, result.stderr
     assert "agreement" in result.stdout and "Frau" in result.stdout

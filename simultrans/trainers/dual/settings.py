@@ -1,4 +1,4 @@
-"""The settings of `train-dual`. docs/configuration.md explains each."""
+"""The settings of `train-dual`."""
 
 import re
 from collections.abc import Mapping
@@ -15,27 +15,45 @@ from simultrans.trainers.translation.settings import TuningSettings
 
 
 class DualSettings(Rules, RLSettings):
-    steps: int = Field(65_000, ge=1)
+    steps: int = Field(65_000, ge=1, description="Monolingual sentences played, of both languages")
     validate_every: int = Field(6500, ge=1)
-    validation_sentences: int = Field(500, ge=1)
-    batch_size: int = Field(96, ge=2)
-    max_length: int = Field(50, ge=1)
-    baseline: bool = True
-    reconstruct_from: Literal["best", "all"] = "best"
-    bilingual_start: float = Field(0.5, ge=0, lt=1)
-    bilingual_floor: float = Field(0.2, ge=0, lt=1)
-    landing: float = Field(0.15, gt=0, le=1)
+    validation_sentences: int = Field(500, ge=1, description="The first so many are used")
+    batch_size: int = Field(96, ge=2, description="Sentences in a game, monolingual and bilingual")
+    max_length: int = Field(
+        50, ge=1, description="Longer monolingual sentences, in words, are left out"
+    )
+    baseline: bool = Field(
+        True, description="Subtract the mean reward of the sentence's other middle translations"
+    )
+    reconstruct_from: Literal["best", "all"] = Field(
+        "best", description="The middle translations from which the backward model learns"
+    )
+    bilingual_start: float = Field(
+        0.5, ge=0, lt=1, description="The bilingual share of the first batch"
+    )
+    bilingual_floor: float = Field(0.2, ge=0, lt=1, description="The share to which it falls")
+    landing: float = Field(0.15, gt=0, le=1, description="The share of the steps that this takes")
 
-    optimizer: Literal["adam", "sgd"] = "adam"
-    forward_rate: float = Field(5e-4, ge=0)  # γ₁
-    backward_rate: float = Field(3e-3, gt=0)  # γ₂
-    anneal: bool = True
-    weight_decay: float = Field(0.1, ge=0)
-    dropout: float | None = Field(0.1, ge=0, lt=1)
-    label_smoothing: float = Field(0.1, ge=0, lt=1)
-    precision: Precision = "auto"
-    prefix_share: float = Field(0.6, ge=0, le=1)
-    max_wait: int = Field(7, ge=1)
+    optimizer: Literal["adam", "sgd"] = Field(
+        "adam", description="Each model has one for each role"
+    )
+    forward_rate: float = Field(5e-4, ge=0, description="γ₁. With 0, REINFORCE is off")
+    backward_rate: float = Field(3e-3, gt=0, description="γ₂")
+    anneal: bool = Field(
+        True, description="The rates rise over a twentieth of the steps, then fall linearly"
+    )
+    weight_decay: float = Field(0.1, ge=0, description="For the backward model")
+    dropout: float | None = Field(
+        0.1, ge=0, lt=1, description="For the backward model. `null` keeps its own"
+    )
+    label_smoothing: float = Field(0.1, ge=0, lt=1, description="For the backward model")
+    precision: Precision = Field(
+        "auto", description="`auto` is mixed bfloat16 where the hardware has it"
+    )
+    prefix_share: float = Field(
+        0.6, ge=0, le=1, description="The share of real pairs that follow a random read/write path"
+    )
+    max_wait: int = Field(7, ge=1, description="The largest k of such a path")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -88,13 +106,22 @@ DUAL_PRESETS: dict[str, dict[str, Any]] = {
 class RivalSettings(TuningSettings):
     """Training on the real pairs and on back-translations, made afresh for each round."""
 
-    rounds: int = Field(1, ge=0)  # With none, the real pairs alone are trained on, once.
-    beam: int = Field(1, ge=1)
-    keep: Literal["best", "all"] = "best"
-    temperature: float = Field(0.0, ge=0)
-    repeat_real: int = Field(1, ge=1)
-    max_length: int = Field(50, ge=1)
-    dropout: float | None = Field(0.1, ge=0, lt=1)
+    rounds: int = Field(
+        1,
+        ge=0,
+        description="Back-translations, each followed by `epochs`. With 0, only the real pairs "
+        "are used",
+    )
+    beam: int = Field(1, ge=1, description="The back-translator's")
+    keep: Literal["best", "all"] = Field(
+        "best", description="`all` keeps a beam's translations, weighted by their probability"
+    )
+    temperature: float = Field(0.0, ge=0, description="Above 0, sample. It needs `beam=1`")
+    repeat_real: int = Field(1, ge=1, description="Copies of the real pairs in an epoch")
+    max_length: int = Field(
+        50, ge=1, description="Longer monolingual sentences, in words, are left out"
+    )
+    dropout: float | None = Field(0.1, ge=0, lt=1, description="`null` keeps the model's own")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

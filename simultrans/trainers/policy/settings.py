@@ -1,4 +1,4 @@
-"""The settings of `train-policy`. docs/configuration.md explains each."""
+"""The settings of `train-policy`."""
 
 import re
 from collections.abc import Mapping
@@ -17,52 +17,92 @@ from simultrans.trainers.settings import RLSettings
 
 
 class PolicySettings(Task, RLSettings):
-    learner: Literal["dqn", "pg", "ppo"] = "dqn"
-    steps: int = Field(80_000, ge=0)
+    learner: Literal["dqn", "pg", "ppo"] = Field("dqn", description="The RLlib algorithm")
+    steps: int = Field(
+        80_000, ge=0, description="Env steps. With 0, dense targets alone teach the policy"
+    )
     reward: str = "regret"
     horizon: int | None = Field(3, ge=1)
-    use_references: bool = True
-    dense_sentences: int = Field(0, ge=0)
-    dense_start: Literal["auto", "scratch"] = "auto"
+    use_references: bool = Field(
+        True, description="False trains on agreement, even where there are references"
+    )
+    dense_sentences: int = Field(
+        0, ge=0, description="Sentences whose prefixes are labelled, to learn support from"
+    )
+    dense_start: Literal["auto", "scratch"] = Field(
+        "auto", description="Whether support is learnt onwards from the shipped policy's"
+    )
 
-    layers: tuple[Annotated[int, Field(ge=1)], ...] = (128, 64)
-    bottleneck: int = Field(32, ge=0)
-    discount: float = Field(1.0, gt=0, le=1)
-    reward_scale: float = Field(10.0, gt=0)
-    optimizer: Literal["adam", "rmsprop"] = "adam"
-    learning_rate: float = Field(1e-3, gt=0)
-    anneal: bool = True
-    batch_size: int = Field(512, ge=2)
-    warm_start: int = Field(0, ge=0)
+    layers: tuple[Annotated[int, Field(ge=1)], ...] = Field((128, 64), description="Hidden sizes")
+    bottleneck: int = Field(
+        32, ge=0, description="The width to which the translator's vectors first shrink, or 0"
+    )
+    discount: float = Field(1.0, gt=0, le=1, description="γ")
+    reward_scale: float = Field(10.0, gt=0, description="Applied inside DQN and PG only")
+    optimizer: Literal["adam", "rmsprop"] = Field("adam", description="For every learner")
+    learning_rate: float = Field(1e-3, gt=0, description="At the start")
+    anneal: bool = Field(True, description="The rate falls linearly, to a twentieth")
+    batch_size: int = Field(512, ge=2, description="Transitions in an update")
+    warm_start: int = Field(
+        0,
+        ge=0,
+        description="Steps that follow the oracle. Under `regret`, PG takes an eighth of `steps`",
+    )
 
-    # DQN
-    replay_size: int = Field(300_000, ge=1)
-    replay_ratio: float = Field(4.0, gt=0)
-    learning_starts: int = Field(2000, ge=0)
-    rollout_length: int = Field(8, ge=1)
-    n_step: int = Field(1, ge=1)
-    double: bool = True
-    dueling: bool = True
-    loss: Literal["huber", "mse"] = "mse"
-    target_update: int = Field(2000, ge=1)
-    epsilon_start: float = Field(0.2, ge=0, le=1)
-    epsilon_end: float = Field(0.05, ge=0, le=1)
-    epsilon_steps: int = Field(40_000, ge=1)
+    replay_size: int = Field(300_000, ge=1, description="DQN: transitions kept")
+    replay_ratio: float = Field(
+        4.0, gt=0, description="DQN: transitions trained on for each one sampled"
+    )
+    learning_starts: int = Field(2000, ge=0, description="DQN: steps before the first update")
+    rollout_length: int = Field(
+        8, ge=1, description="Steps of each env between updates. PG plays whole episodes"
+    )
+    n_step: int = Field(1, ge=1, description="DQN: steps of reward in a target")
+    double: bool = Field(True, description="DQN: double Q-learning")
+    dueling: bool = Field(True, description="DQN: a dueling head")
+    loss: Literal["huber", "mse"] = Field("mse", description="DQN: on the TD error")
+    target_update: int = Field(
+        2000, ge=1, description="DQN: sampled steps between copies to the target network"
+    )
+    epsilon_start: float = Field(
+        0.2, ge=0, le=1, description="DQN: the first chance of a random action"
+    )
+    epsilon_end: float = Field(0.05, ge=0, le=1, description="DQN: the last")
+    epsilon_steps: int = Field(40_000, ge=1, description="DQN: the steps between the two")
 
-    # Policy gradient
-    baseline: Literal["learned", "group"] = "learned"
-    episodes_per_sentence: int = Field(4, ge=2)
-    entropy_bonus: float = Field(0.01, ge=0)
+    baseline: Literal["learned", "group"] = Field(
+        "learned", description="PG: a learned value, or the mean of the sentence's other episodes"
+    )
+    episodes_per_sentence: int = Field(4, ge=2, description="PG: for `baseline=group`")
+    entropy_bonus: float = Field(
+        0.01, ge=0, description="PG and PPO: the weight of the policy's entropy"
+    )
 
-    train_sentences: int = Field(100_000, ge=1)
-    validation_sentences: int = Field(300, ge=1)
-    envs_per_runner: int = Field(512, ge=1)
-    cache_mb: float = Field(DEFAULT_CACHE_MB, gt=0)
-    precision: RunPrecision = "auto"
-    servers: int = Field(1, ge=1)
-    server_cpus: int = Field(0, ge=0)
-    server_gpus: float | None = Field(None, ge=0, le=1)
-    server_timeout: float = Field(SERVER_TIMEOUT, gt=0)
+    train_sentences: int = Field(100_000, ge=1, description="The first so many are used")
+    validation_sentences: int = Field(300, ge=1, description="The first so many are used")
+    envs_per_runner: int = Field(512, ge=1, description="They share each call to the server")
+    cache_mb: float = Field(DEFAULT_CACHE_MB, gt=0, description="Each NMT server's caches")
+    precision: RunPrecision = Field("auto", description="The NMT server's")
+    servers: int = Field(
+        1,
+        ge=1,
+        description="NMT servers. Runners take them in turn, and a sweep's trials share them",
+    )
+    server_cpus: int = Field(
+        0,
+        ge=0,
+        description="CPUs, and threads, reserved for each. With 0 it borrows those of its "
+        "waiting runners",
+    )
+    server_gpus: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="A server's share of one GPU. By default the free ones are shared out",
+    )
+    server_timeout: float = Field(
+        SERVER_TIMEOUT, gt=0, description="Seconds after which a silent server counts as dead"
+    )
 
     _given: frozenset[str] = frozenset()  # The keys that the user chose.
 

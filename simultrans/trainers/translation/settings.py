@@ -4,44 +4,56 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from simultrans.config import Settings
+from simultrans.config import MAX_SEED, Settings
 from simultrans.models.hardware import Precision
 
 
 class EpochSettings(Settings):
-    epochs: int = Field(12, ge=1)
-    batch_tokens: int = Field(1500, ge=1)
-    learning_rate: float = Field(3e-3, gt=0)
-    schedule: Literal["linear", "constant"] = "linear"
-    warmup: float = Field(0.1, ge=0, lt=1)
-    weight_decay: float = Field(0.1, ge=0)
-    precision: Precision = "auto"
-    validate_epochs: int = Field(1, ge=1)
-    patience: int = Field(5, ge=1)
-    validation_sentences: int = Field(500, ge=1)
-    checkpoint_steps: int = Field(500, ge=1)
-    seed: int = Field(0, ge=0)
+    epochs: int = Field(12, ge=1, description="Passes over the text")
+    batch_tokens: int = Field(1500, ge=1, description="Target tokens in a step, over all workers")
+    learning_rate: float = Field(3e-3, gt=0, description="AdamW's, at its peak")
+    schedule: Literal["linear", "constant"] = Field(
+        "linear", description="After the warm-up the rate falls to 0, or stays"
+    )
+    warmup: float = Field(
+        0.1, ge=0, lt=1, description="The share of the steps over which the rate rises"
+    )
+    weight_decay: float = Field(0.1, ge=0, description="AdamW's")
+    precision: Precision = Field(
+        "auto", description="`auto` is mixed bfloat16 where the hardware has it"
+    )
+    validate_epochs: int = Field(1, ge=1, description="Epochs between validations")
+    patience: int = Field(5, ge=1, description="Stop after this many validations with no gain")
+    validation_sentences: int = Field(500, ge=1, description="The first so many are used")
+    checkpoint_steps: int = Field(500, ge=1, description="Steps between checkpoints")
+    seed: int = Field(0, ge=0, le=MAX_SEED, description="Of every random draw")
 
 
 class TuningSettings(EpochSettings):
     """How a translator is trained, whatever its shape."""
 
-    label_smoothing: float = Field(0.1, ge=0, lt=1)
-    prefix_share: float = Field(0.6, ge=0, le=1)
-    max_wait: int = Field(7, ge=1)
+    label_smoothing: float = Field(
+        0.1, ge=0, lt=1, description="The probability spread over other tokens"
+    )
+    prefix_share: float = Field(
+        0.6, ge=0, le=1, description="The share of sentences that follow a random read/write path"
+    )
+    max_wait: int = Field(7, ge=1, description="The largest k of such a path")
 
 
 class NMTSettings(TuningSettings):
-    architecture: Literal["transformer", "gru"] = "gru"
-    dim: int = Field(256, ge=2, multiple_of=2)
-    embedding_dim: int | None = Field(None, ge=1)
-    encoder_layers: int = Field(3, ge=1)
-    decoder_layers: int = Field(2, ge=1)
-    heads: int = Field(4, ge=1)
-    feed_forward: int = Field(512, ge=1)
-    bidirectional: bool = False
-    dropout: float = Field(0.25, ge=0, lt=1)
-    workers: int = Field(1, ge=1)
+    architecture: Literal["transformer", "gru"] = Field("gru", description="Of encoder and decoder")
+    dim: int = Field(256, ge=2, multiple_of=2, description="The width of every layer")
+    embedding_dim: int | None = Field(None, ge=1, description="GRU only. By default `dim`")
+    encoder_layers: int = Field(3, ge=1, description="Transformer only")
+    decoder_layers: int = Field(2, ge=1, description="Each has its own attention")
+    heads: int = Field(4, ge=1, description="Transformer only")
+    feed_forward: int = Field(512, ge=1, description="Transformer only: the inner width")
+    bidirectional: bool = Field(
+        False, description="The encoder reads both ways, and so encodes each prefix afresh"
+    )
+    dropout: float = Field(0.25, ge=0, lt=1, description="Its rate")
+    workers: int = Field(1, ge=1, description="Ray Train workers, which split each batch")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -53,9 +65,9 @@ class NMTSettings(TuningSettings):
 
 
 class LMSettings(EpochSettings):
-    dim: int = Field(256, ge=2)
-    layers: int = Field(1, ge=1)
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dim: int = Field(256, ge=2, description="The GRU's width, and that of its tied embeddings")
+    layers: int = Field(1, ge=1, description="Of the GRU")
+    dropout: float = Field(0.2, ge=0, lt=1, description="Its rate")
     epochs: int = Field(5, ge=1)
     learning_rate: float = Field(5e-3, gt=0)
 

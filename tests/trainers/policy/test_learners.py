@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 import signal
+from pathlib import Path
 from types import SimpleNamespace
 
+import families
 import numpy as np
 import pytest
 import ray
@@ -80,12 +82,17 @@ def behaviour(translator, policy):
     )
 
 
+def has_learnt(found):
+    """Keeping one word in hand throughout would give a `late` of 0.73."""
+    return found.right >= 0.85 and found.prompt >= 0.85 and found.first <= 1.2 and found.late <= 0.4
+
+
 @pytest.mark.parametrize(
     "values",
     [
         # At a β of 0.1 guessing the verb nearly pays, and DQN explores enough to find that out.
-        {"learner": "dqn", "env_runners": 1, "wait_penalty": 0.06},
-        {"learner": "dqn", "phrases": True, "wait_penalty": 0.06},
+        {"learner": "dqn", "env_runners": 1, "wait_penalty": 0.07, "steps": 24_000},
+        {"learner": "dqn", "phrases": True, "wait_penalty": 0.07, "steps": 32_000},
         {"learner": "pg", "baseline": "learned", "envs_per_runner": 24, "steps": 24_000},
         {"learner": "pg", "baseline": "group", "reward": "bleu", "steps": 16_000},
         {"learner": "ppo", "rollout_length": 16, "steps": 20_000},
@@ -94,12 +101,61 @@ def behaviour(translator, policy):
 )
 def test_learns_to_wait_for_the_verb_and_only_there(server, translator, tmp_path, values):
     learnt = behaviour(translator, train(server, tmp_path, **{"wait_penalty": 0.1} | values))
-    assert learnt.right >= 0.85 and learnt.prompt >= 0.85
-    # Keeping one word in hand throughout gives 0.73. A learned baseline sheds that the slowest.
-    assert learnt.first <= 1.2 and learnt.late <= (
-        0.6 if values.get("baseline") == "learned" else 0.3
-    )
-    assert behaviour(translator, WaitK(2)).right < 0.5, "A fixed lag as short on average cannot."
+    assert has_learnt(learnt), learnt
+
+
+@pytest.mark.parametrize("learner", ["dqn", "pg", "ppo"])
+def test_a_learner_that_takes_no_steps_fails_that_check(server, translator, tmp_path, learner):
+    idle = train(server, tmp_path, learner=learner, learning_rate=1e-12, steps=1000)
+    assert not has_learnt(behaviour(translator, idle))
+    assert not any(has_learnt(behaviour(translator, WaitK(k))) for k in range(1, 7))
+
+
+def test_dense_targets_alone_teach_where_to_wait_and_a_lag_dials_it(server, translator, tmp_path):
+    values = {"preset": "pretrained", "dense_sentences": 100, "dense_start": "scratch", "steps": 0}
+    policy = train(server, tmp_path, Sentences.of(TRAIN.sources, None), **values)
+    quick, slow = (behaviour(translator, policy.at_lag(lag)) for lag in (2.5, 8))
+    assert quick.right >= 0.8 > behaviour(translator, WaitK(3)).right, quick
+    assert slow.right >= 0.9 and slow.first + slow.late > quick.first + quick.late
+    assert load_policy(f"{tmp_path}/policies/dqn:2.5").dial == policy.at_lag(2.5).dial
+
+
+def test_a_run_that_ends_behind_wait_k_says_so(server, tmp_path, capsys):
+    values = {"learner": "pg", "learning_rate": 1e-12, "steps": 1, "features": "thesis"}
+    gains = [
+        train(server, tmp_path / str(seed), seed=seed, **values).training["gain_over_wait_k"]
+        for seed in range(3)
+    ]
+    assert capsys.readouterr().err.count("behind wait-k") == sum(gain < 0 for gain in gains) > 0
+
+
+def test_a_users_features_and_reward_train_on_a_remote_runner(server, translator, tmp_path):
+    examples = Path(__file__).parents[3] / "examples"
+    values = {"features": f"{examples}/my_features.py:Few", "env_runners": 1, "steps": 6000}
+    policy = train(server, tmp_path, reward=f"{examples}/my_reward.py:Punctual", **values)
+    assert policy.observer.size == 4 and behaviour(translator, policy).right >= 0.7
+
+
+def test_ppo_honours_the_optimizer(server):
+    settings = policy_settings(QUICK | {"learner": "ppo", "optimizer": "rmsprop"})
+    algorithm = algorithm_config(settings, server, TRAIN).build_algo()
+    (optimizer,) = algorithm.learner_group._learner._optimizer_parameters
+    algorithm.stop()
+    assert isinstance(optimizer, torch.optim.RMSprop)
+
+
+def test_a_prompted_model_is_trained_over_through_the_server(
+    server, tmp_path_factory, tmp_path, cli
+):
+    family, folder = families.saved("llama_chat", tmp_path_factory)
+    (tmp_path / "text").write_text("\n".join(family.sources))
+    model = ["--model", folder, "--pair", family.pair, "--prompt", family.prompt]
+    brief = {"steps": 200, "envs_per_runner": 8, "learning_starts": 32, "server_gpus": 0}
+    options = ["--source", tmp_path / "text", "--out", tmp_path, *toy.assignments(brief)]
+    result = cli("train-policy", *model, *options, "env_runners=0")
+    assert result.ok, result.error
+    assert load_policy(f"{tmp_path}/policies/dqn").training["history"][-1]["steps"] >= 200
+    assert cli("translate", *model, "--policy", tmp_path, "--lag", 3, tmp_path / "text").out.strip()
 
 
 def test_a_large_beta_buys_latency_with_quality(server, translator, tmp_path):

@@ -1,0 +1,65 @@
+"""The examples of a user's own policy, features and reward, wherever they can be plugged in."""
+
+import json
+import shutil
+from pathlib import Path
+
+import gymnasium
+import pytest
+import toy
+
+from simultrans import LiveTranslator, UserError
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SOURCES, TARGETS = zip(*toy.pairs(12, 5), strict=True)
+
+
+def test_a_policy_acts_alike_live_and_in_evaluate_and_is_set_against_the_rules(
+    cli, toy_model, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(EXAMPLES / "my_policy.py", tmp_path)
+    source, reference = toy.write_pairs(tmp_path, "text", toy.pairs(12, 5))
+    policies = [f"--policy={p}" for p in ("my_policy:Grammarian", "wait-k:1", "wait-k:6", "batch")]
+    files = ["--source", source, "--reference", reference, "--out", "out"]
+    result = cli("evaluate", "--model", toy_model, *policies, *files)
+    assert "my_policy:Grammarian, at equal LAAL:" in result.err, result.error
+    logged = map(json.loads, next(tmp_path.glob("out/logs/00*/instances.log")).open())
+    live = LiveTranslator(toy_model, f"{EXAMPLES}/my_policy.py:Grammarian", segment=False)
+    for row, text in zip(logged, SOURCES, strict=True):
+        words = live.stream().push(text, end=True)
+        assert (live.join(words), [w.read for w in words]) == (row["prediction"], row["delays"])
+        assert 2 <= words[0].read <= 6
+
+
+def test_features_and_a_reward_in_the_env(translator):
+    env = gymnasium.make(
+        "SimulTrans-v0",
+        model=translator,
+        sources=SOURCES,
+        references=TARGETS,
+        features=f"{EXAMPLES}/my_features.py:Few",
+        reward=f"{EXAMPLES}/my_reward.py:Punctual",
+    )
+    observation, _ = env.reset(options={"index": 0})
+    assert observation.shape == (4,) and observation[0] == -0.5
+    total, done, length = 0.0, False, len(SOURCES[0].split())
+    while not done:
+        _, reward, done, _, info = env.step(0)
+        total += reward
+    assert info["translation"] == TARGETS[0]
+    assert total == pytest.approx(1 - 0.05 * (length - 1) / 2)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("class P:\n    def commits(self, state):\n        return 1 / 0", "own.py, line 3: Zero"),
+        ("class P: pass", "must be a class with commits"),
+        ("import missing_module", "Cannot load.*missing_module"),
+    ],
+)
+def test_a_fault_in_a_plug_in_is_named(translator, tmp_path, code, message):
+    (tmp_path / "own.py").write_text(code)
+    with pytest.raises(UserError, match=message):
+        LiveTranslator(translator, f"{tmp_path}/own.py:P").stream().push(SOURCES[0])
