@@ -2,11 +2,15 @@
 # The package itself comes from the working directory, and Ray 2.61 from the cluster.
 # If the nodes already have the dependencies, leave out `pip`.
 pip:
+  - "anyascii>=0.3"
   - "filelock>=3.13"
   - "gymnasium>=1.2,<2"
   - "jinja2>=3.1"
+  - "langcodes[data]>=3.5"
   - "matplotlib>=3.8"
   - "numpy>=1.26"
+  - "peft>=0.18"
+  - "prometheus-client>=0.20"
   - "psutil>=6"
   - "pyarrow>=17"
   - "pydantic>=2.7,<3"
@@ -17,11 +21,18 @@ pip:
   - "sacrebleu>=2.4,<3"
   - "sacremoses>=0.1.1"
   - "safetensors>=0.4"
+  - "segno>=1.6"
   - "sentencepiece>=0.2"
+  - "starlette>=0.47"
   - "tensorboard>=2.16"
+  - "text2num>=3"
   - "torch>=2.6,<3"
-  - "transformers>=5,<6"
+  - "transformers>=5.27,<6"
   - "typer>=0.15"
+  - "uvicorn>=0.35"
+  - "websockets>=15"
+  - "wordfreq>=3.1"
+  - "xopen[zstd]>=2"
 excludes: [/.git, /.venv, /runs, /docs, /tests]
 env_vars:
   RAY_USAGE_STATS_ENABLED: "0"

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from simultrans.errors import UserError, choices
 
 MAX_SEED = 2**62
+MAX_YAML_BYTES, MAX_YAML_VALUES = 2_000_000, 200_000
 
 
 class Settings(BaseModel):
@@ -19,13 +20,61 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+class _Loader(yaml.SafeLoader):
+    """It refuses a key given twice, and aliases that multiply into more than anyone wrote."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        pending, count = [node], 0
+        while pending:
+            current = pending.pop()
+            if isinstance(current, yaml.MappingNode):
+                self._check_keys(current)
+                children = [part for pair in current.value for part in pair]
+            else:
+                children = current.value if isinstance(current, yaml.SequenceNode) else []
+            if (count := count + len(children)) > MAX_YAML_VALUES:
+                raise yaml.YAMLError(
+                    f"with aliases spelt out, it has over {MAX_YAML_VALUES:,} values"
+                )
+            pending += children
+        return super().construct_document(node)
+
+    @staticmethod
+    def _check_keys(mapping: yaml.MappingNode) -> None:
+        lines: dict[str, int] = {}
+        for key in (key for key, _ in mapping.value if isinstance(key, yaml.ScalarNode)):
+            line = key.start_mark.line + 1
+            if key.value in lines and key.value != "<<":
+                where = f"on lines {lines[key.value]} and {line}"
+                raise yaml.YAMLError(
+                    f"the key '{key.value[:60]}' is given twice, {where}. Keep one"
+                )
+            lines[key.value] = line
+
+
+def parse_yaml(text: str | bytes, name: str) -> Any:
     try:
-        values = yaml.safe_load(path.read_bytes())
+        return yaml.load(text, _Loader)
+    except RecursionError:
+        reason = "it is nested too deeply"
+    except Exception as error:  # A value such as 2026-13-01 fails with an error of Python's own.
+        reason = " ".join(str(error).split())[:400]
+    raise UserError(f"{name} is not valid YAML: {reason}.")
+
+
+def load_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_YAML_BYTES + 1)
     except FileNotFoundError:
         raise UserError(f"{path} does not exist. Check the path.") from None
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if len(content) > MAX_YAML_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_YAML_BYTES:,} bytes. Check the path.")
+    return parse_yaml(content, str(path))
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    values = load_yaml(path)
     if not isinstance(values, dict | None):
         raise UserError(f"{path} must hold 'key: value' lines.")
     return values or {}
@@ -38,10 +87,7 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not key or not equals:
             raise UserError(f"'{assignment}' is not a setting. Write KEY=VALUE, as in seed=1.")
-        try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
-            raise UserError(f"The value of '{key}' is not valid YAML: {text}") from None
+        value = parse_yaml(text, f"The value of '{key}'")
         for part in reversed(key.split(".")):
             value = {part: value}
         values = merge(values, value)
@@ -75,7 +121,7 @@ def build(cls: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
         reason = error["msg"].removeprefix("Value error, ")
         if isinstance(error["input"], Mapping):
             raise UserError(f"Bad config{f' under {key!r}' if key else ''}: {reason}") from None
-        raise UserError(f"Bad value {error['input']!r} for '{key}': {reason}.") from None
+        raise UserError(f"Bad value {repr(error['input'])[:200]} for '{key}': {reason}.") from None
 
 
 def _keys_under(cls: type[BaseModel], path: list[str]) -> list[str]:

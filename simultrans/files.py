@@ -27,6 +27,8 @@ FORMATS = {
     "sweep": 1,
     "mirror": 1,
     "segmenter": 2,
+    "room": 1,
+    "talk-evaluation": 1,
 }
 
 
@@ -73,9 +75,17 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
+def parse_json(text: str | bytes, strict: bool = True) -> Any:
+    """Whatever is wrong with the text, the error is a ValueError."""
+    try:
+        return json.loads(text, strict=strict)
+    except RecursionError:
+        raise ValueError("JSON that is nested too deeply") from None
+
+
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return parse_json(path.read_bytes())
     except FileNotFoundError:
         raise UserError(f"{path} is missing. Check the path, or copy the whole folder.") from None
     except ValueError as error:
@@ -87,7 +97,10 @@ def write_versioned(path: Path, kind: str, fields: dict[str, Any]) -> None:
 
 
 def read_versioned(path: Path, kind: str) -> dict[str, Any]:
-    fields = read_json(path)
+    return check_version(read_json(path), path, kind)
+
+
+def check_version(fields: Any, path: Path, kind: str) -> dict[str, Any]:
     if not isinstance(fields, dict) or fields.pop("format", None) != f"simultrans-{kind}":
         raise UserError(f"{path} is not a simultrans {kind} file. Check the path.")
     version = fields.pop("format_version", None)

@@ -66,21 +66,31 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
 
 
 @contextmanager
+def sole_writer(lock_file: Path, doing: str) -> Iterator[None]:
+    """Keep other processes out. The system frees the lock of one that is killed."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"Another process is {doing}. Wait for it, or choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
 def open_step(
     run: Path, step: str, config: Mapping[str, Any], data: Mapping[str, str]
 ) -> Iterator[None]:
     """Record `step` in the manifest, and keep other processes out of it while it runs."""
     if run.exists() and not run.is_dir():
         raise UserError(f"{run} is a file. Give a folder as --out.")
-    (run / ".locks").mkdir(parents=True, exist_ok=True)
-    lock = FileLock(run / ".locks" / f"step-{step.replace('/', '-')}")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise UserError(
-            f"Another process is running '{step}' in {run}. Wait for it, or choose another --out."
-        ) from None
-    try:
+    lock_file = run / ".locks" / f"step-{step.replace('/', '-')}"
+    with sole_writer(lock_file, f"running '{step}' in {run}"):
         with FileLock(run / ".locks" / "manifest"):
             check_step(run, step, config, data)
             manifest = read_manifest(run)
@@ -91,8 +101,6 @@ def open_step(
             )
             write_versioned(run / "manifest.json", "run", manifest)
         yield
-    finally:
-        lock.release()
 
 
 @dataclass(frozen=True)

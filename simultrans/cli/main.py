@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import simultrans
-from simultrans.cli import bench, recipes, scoring, training, translating
+from simultrans.cli import bench, recipes, scoring, serving, training, translating
 from simultrans.errors import UserError
 from simultrans.printing import printable
 from simultrans.process import tune_memory
@@ -24,6 +24,7 @@ app = typer.Typer(
 for command in (
     recipes.quickstart,
     translating.translate,
+    serving.serve,
     translating.dial,
     scoring.evaluate,
     scoring.score,

@@ -60,6 +60,10 @@ Prompt = Annotated[
         help="For a model with no language tags, as in 'Translate German to English: {text}'."
     ),
 ]
+Recogniser = Annotated[
+    str | None,
+    typer.Option(help="Take speech, through this Whisper: a name such as openai/whisper-base."),
+]
 GlossaryFile = Annotated[
     Path | None, file_option("Terms and their translations: a CSV or TSV that names the languages.")
 ]
@@ -77,6 +81,7 @@ Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see docs/configuration.md."),
 ]
+PRECISION_HELP = "auto, float32, int8 (on a CPU), bfloat16 or float16."
 POLICY_HELP = (
     "auto:4, batch, monotone, wait-k:3, random:0.5, confidence:0.6, local-agreement:2, hold:2, "
     "alignatt:2, module:Name, "

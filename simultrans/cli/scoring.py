@@ -8,6 +8,7 @@ import typer
 
 from simultrans.cli import options
 from simultrans.cli.tables import print_fidelity, print_headlines, print_scores
+from simultrans.errors import UserError
 
 Lowercase = Annotated[bool, typer.Option("--lowercase", help="Score case-insensitively.")]
 
@@ -15,7 +16,9 @@ Lowercase = Annotated[bool, typer.Option("--lowercase", help="Score case-insensi
 def evaluate(
     model: options.Model,
     policy: Annotated[list[str], typer.Option(help=f"Repeatable: {options.POLICY_HELP}")],
-    source: Annotated[Path, options.file_option("Source text, one sentence a line.")],
+    source: Annotated[
+        Path, options.file_option("Source text, one sentence a line; or whole talks.")
+    ],
     out: options.Out,
     reference: Annotated[
         Path | None,
@@ -24,6 +27,11 @@ def evaluate(
     pair: options.Pair = None,
     prompt: options.Prompt = None,
     glossary: options.GlossaryFile = None,
+    segments: Annotated[
+        Path | None,
+        options.file_option("Score whole talks, live: a YAML list of wav, offset and duration."),
+    ] = None,
+    asr: options.Recogniser = None,
     lowercase: Lowercase = False,
     overrides: options.Overrides = None,
 ) -> None:
@@ -33,7 +41,14 @@ def evaluate(
     from simultrans.data.sentences import Sentences
 
     languages = parse_pair(pair) if pair else ("source", "reference")
-    sentences = Sentences.read(source, reference, languages)
+    if segments and reference:
+        from simultrans.evaluation.talks import read_talks
+
+        talks = read_talks(segments, reference)
+    elif segments or asr:
+        raise UserError("To score whole talks, give both --segments and --reference.")
+    else:
+        sentences = Sentences.read(source, reference, languages)
 
     from simultrans.cluster.storage import shown
     from simultrans.evaluation import evaluate as evaluation
@@ -49,10 +64,18 @@ def evaluate(
     translators = Translators(model, pair, prompt, settings.precision_for(out))
     info = translators.info
     terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
-    scores = evaluation.evaluate(translators, policies, sentences, settings, out, terms)
-    print_scores(scores)
-    print_fidelity(scores)
-    print_headlines(out)
+    if segments:
+        from simultrans.evaluation import longform, talks_report
+
+        scores = longform.evaluate(translators, policies, talks, source, asr, settings, out, terms)
+        print_scores(scores)
+        for line in talks_report.headlines(scores):
+            say(line)
+    else:
+        scores = evaluation.evaluate(translators, policies, sentences, settings, out, terms)
+        print_scores(scores)
+        print_fidelity(scores)
+        print_headlines(out)
     say(f"Report: {shown(write_report(out))}")
 
 

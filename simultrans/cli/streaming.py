@@ -21,11 +21,29 @@ _BACKLOG = 16  # Pieces read ahead. Past that the writer upstream waits, and mem
 _POLL_SECONDS = 0.05
 
 
-class Listener:
+class Interruptible:
+    interrupted = False
+
+    @contextmanager
+    def gentle_interrupt(self) -> Iterator[None]:
+        """Ctrl-C ends the input, so that the sentence is finished. A second one stops at once."""
+
+        def stop(*_: object) -> None:
+            self.interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        before = signal.signal(signal.SIGINT, stop)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, before)
+
+
+class Listener(Interruptible):
     """Reads in a thread of its own, so that a silence and Ctrl-C are noticed."""
 
     def __init__(self, path: Path | None, silence: float) -> None:
-        self.name, self.silence, self.interrupted = name_of(path), silence, False
+        self.name, self.silence = name_of(path), silence
         self._pieces: queue.Queue[tuple[str, float] | Exception | None] = queue.Queue(_BACKLOG)
         self._started = monotonic()
         # A file's words have no times, so all count as there from the start.
@@ -56,20 +74,6 @@ class Listener:
             if piece is None:
                 return
             yield piece
-
-    @contextmanager
-    def gentle_interrupt(self) -> Iterator[None]:
-        """Ctrl-C ends the input, so that the sentence is finished. A second one stops at once."""
-
-        def stop(*_: object) -> None:
-            self.interrupted = True
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-
-        before = signal.signal(signal.SIGINT, stop)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, before)
 
 
 def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Arrival | float]:

@@ -8,7 +8,9 @@ from simultrans.metrics.fidelity import FIDELITY
 from simultrans.metrics.latency import LATENCY_METRICS
 from simultrans.printing import printable
 
-_DIGITS = {"BLEU": 1, "chrF": 1, "waits": 2, "return": 3} | dict.fromkeys(LATENCY_METRICS, 2)
+_DIGITS = {"BLEU": 1, "chrF": 1, "waits": 2, "return": 3} | dict.fromkeys(
+    (*LATENCY_METRICS, "LongYAAL", "LongYAAL-CA"), 2
+)
 
 
 def print_scores(rows: Sequence[dict[str, Any]], label: str = "policy") -> None:

@@ -54,7 +54,8 @@ def _dialled(run: Path, lag: float, metric: Metric = Metric.LAAL) -> Path:
 def translate(
     model: options.Model,
     file: Annotated[
-        Path | None, options.file_argument("[FILE]", "The source text. Default: standard input.")
+        Path | None,
+        options.file_argument("[FILE]", "The source text or recording. Default: standard input."),
     ] = None,
     pair: options.Pair = None,
     prompt: options.Prompt = None,
@@ -73,6 +74,7 @@ def translate(
     stream: Annotated[
         bool, typer.Option("--stream", help="Read words as they arrive, with no need for newlines.")
     ] = False,
+    asr: options.Recogniser = None,
     input: Annotated[
         Input, typer.Option(help="Stream: plain words, a recogniser's JSON, or SRT or WebVTT.")
     ] = Input.AUTO,
@@ -96,9 +98,7 @@ def translate(
         float,
         typer.Option(min=0, help="Stream: seconds of silence that end a sentence; 0 for none."),
     ] = 2.0,
-    precision: Annotated[
-        str, typer.Option(help="auto, float32, int8 (on a CPU), bfloat16 or float16.")
-    ] = "auto",
+    precision: Annotated[str, typer.Option(help=options.PRECISION_HELP)] = "auto",
     int8: Annotated[bool, typer.Option("--int8", help="The same as --precision int8.")] = False,
     beam: Annotated[int, typer.Option(min=1, help="The beam's width. Batch policy only.")] = 1,
     temperature: Annotated[
@@ -107,6 +107,9 @@ def translate(
     seed: Annotated[int, typer.Option(min=0, help="For sampling and the random policy.")] = 0,
 ) -> None:
     """Translate text, or a live stream, word by word under a policy."""
+    if asr and input != Input.AUTO:
+        raise UserError("--asr reads audio, and --input names a format of text. Give one of them.")
+    stream = stream or asr is not None
     live = stream or format in (Format.VTT, Format.SRT)
     policy = options.local_name(policy or ("wait-k:3" if stream else "batch"))
     if (beam > 1 or temperature) and (policy != "batch" or live or (beam > 1 and temperature)):
@@ -137,6 +140,7 @@ def translate(
         path,
         format,
         input,
+        asr,
         show_source,
         settings | {"silence": silence, "glossary": glossary},
     )
@@ -149,6 +153,7 @@ def _translate_live(
     path: Path | None,
     format: Format,
     input: Input,
+    asr: str | None,
     show_source: bool,
     settings: dict[str, Any],
 ) -> None:
@@ -160,9 +165,13 @@ def _translate_live(
     if path is not None and not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
     typed = path is None and sys.stdin.isatty()
-    listener = streaming.Listener(
-        path, settings["silence"]
-    )  # First, so that no word's time is missed.
+    listener: Any
+    if asr:
+        from simultrans.cli.recording import Recording
+
+        listener = Recording(path, asr)
+    else:  # First, so that no word's time is missed.
+        listener = streaming.Listener(path, settings["silence"])
     live = LiveTranslator(model, policy, pair, **settings)
     source_gap, gap = (" " * (unit == "word") for unit in (live.source_unit, live.target_unit))
     writer: writers.Writer
@@ -180,10 +189,13 @@ def _translate_live(
         if typed:
             say("Type, and press Enter to send. Ctrl-D ends.")
         writer = writers.SideBySide(source_gap, gap) if shows else writers.TextWriter(gap)
+    source = (
+        streaming.arrivals(listener, input, live.source_unit)
+        if isinstance(listener, streaming.Listener)
+        else listener.arrivals(parse_pair(live.pair)[0], live.source_unit)
+    )
     with listener.gentle_interrupt():
-        streaming.translate_stream(
-            live, streaming.arrivals(listener, input, live.source_unit), writer
-        )
+        streaming.translate_stream(live, source, writer)
     if listener.interrupted:
         raise typer.Exit(130)
 

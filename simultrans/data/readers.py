@@ -1,7 +1,6 @@
 """Parallel or monolingual sentences, from line-aligned files or from one table."""
 
 import io
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
@@ -16,6 +15,7 @@ from simultrans.data.delimited import delimited_rows
 from simultrans.data.text import open_bytes, raw_lines, read_lines
 from simultrans.data.units import clean
 from simultrans.errors import UserError
+from simultrans.files import parse_json
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _HEADER_SEARCH_ROWS = 20
@@ -31,6 +31,10 @@ class ReadOptions(Settings):
     skip_bad_rows: bool = Field(
         False, description="Drop and report malformed rows, instead of stopping"
     )
+
+
+class UnknownColumns(UserError):
+    """No header names the languages."""
 
 
 class Row(NamedTuple):
@@ -118,7 +122,7 @@ def _layout(
     filled = [i for i in range(width) if any(cells[i : i + 1] not in ([], [""]) for cells in head)]
     if not options.columns and len(filled) == len(languages) and not names_languages(head[0]):
         return filled, filled[-1] + 1, 0
-    raise UserError(
+    raise UnknownColumns(
         f"{path}: cannot tell which columns hold {' and '.join(languages)}; the first row is "
         f"{[cell[:30] for cell in head[0]]}. Give one file per language, add a header row that "
         "names the languages, or set 'columns' to their names or numbers (from 1)."
@@ -135,7 +139,7 @@ def _json_lines(path: Path, options: ReadOptions) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(raw_lines(path, options.encoding), 1):
         if line.strip():
             try:
-                yield number, json.loads(line.strip().lstrip("\ufeff"), strict=False)
+                yield number, parse_json(line.strip().lstrip("\ufeff"), strict=False)
             except ValueError:
                 yield number, None
 

@@ -54,6 +54,26 @@ class EvaluationSettings(Settings):
         return build(Task, self.model_dump(include=keys, exclude_none=True))
 
 
+def digests(
+    info: ModelInfo, policies: list[tuple[str, Policy]], glossary: Glossary | None
+) -> dict[str, str]:
+    """What a rerun must not have changed. A policy for another translator is refused."""
+    data = {"model": info.fingerprint}
+    if glossary:
+        data["glossary"] = hashlib.sha256(repr(glossary.pairs).encode()).hexdigest()
+    for name, policy in policies:
+        if isinstance(policy, LearnedPolicy):
+            policy.check_translator(info, name)
+            weights = (p.detach().numpy().tobytes() for p in policy.network.parameters())
+            data[f"policy {name}"] = hashlib.sha256(b"".join(weights)).hexdigest()
+    return data
+
+
+def log_folder(out: Path, number: int, policy: str) -> Path:
+    slug = re.sub(r"[^A-Za-z0-9.-]+", "-", Path(policy).name)[:60]
+    return out / "logs" / f"{number:02d}-{slug}"
+
+
 def evaluate(
     translators: Translators,
     policies: list[tuple[str, Policy]],
@@ -63,16 +83,8 @@ def evaluate(
     glossary: Glossary | None = None,
 ) -> list[dict[str, Any]]:
     """Write `scores.json`, and a log for each named policy. A rerun reuses the finished logs."""
-    info = translators.info
-    data = {"model": info.fingerprint, "text": sentences.digest()}
-    terms = glossary.pairs if glossary else []
-    if terms:
-        data["glossary"] = hashlib.sha256(repr(terms).encode()).hexdigest()
-    for name, policy in policies:
-        if isinstance(policy, LearnedPolicy):
-            policy.check_translator(info, name)
-            weights = (p.detach().numpy().tobytes() for p in policy.network.parameters())
-            data[f"policy {name}"] = hashlib.sha256(b"".join(weights)).hexdigest()
+    info, terms = translators.info, glossary.pairs if glossary else []
+    data = digests(info, policies, glossary) | {"text": sentences.digest()}
     sentences.split_sources(info.source_unit)
     config = {**settings.model_dump(), "policies": [name for name, _ in policies]}
     against = "agreement" if sentences.references is None else "references"
@@ -88,8 +100,7 @@ def evaluate(
         # Those of one precision run together.
         for i, (name, policy) in sorted(enumerate(policies), key=lambda p: p[1][1].simultaneous):
             show(len(rows), name)
-            slug = re.sub(r"[^A-Za-z0-9.-]+", "-", Path(name).name)[:60]
-            folder = out / "logs" / f"{i:02d}-{slug}"
+            folder = log_folder(out, i, name)
             if not folder.exists():
                 translator = translators.get(policy.simultaneous)
                 write_log(folder, trace_policy(translator, policy, evaluation_set, settings.pacing))

@@ -10,7 +10,7 @@ from typing import Any
 from simultrans.data import units
 from simultrans.data.text import raw_lines
 from simultrans.errors import UserError
-from simultrans.files import atomic
+from simultrans.files import atomic, parse_json
 from simultrans.metrics.latency import idle_steps, sentence_latency
 
 _MAX_LOG_LINE = 1_000_000
@@ -58,7 +58,7 @@ def read_log(path: Path) -> list[Trace]:
     for number, line in enumerate(raw_lines(path, limit=_MAX_LOG_LINE), 1):
         if line.strip():
             try:
-                traces.append(_parse(json.loads(line.lstrip("\ufeff"), strict=False), len(traces)))
+                traces.append(_parse(parse_json(line.lstrip("\ufeff"), strict=False), len(traces)))
             except ValueError as error:
                 raise UserError(
                     f"{path}, line {number}: {error}. Each line must be a JSON object with "

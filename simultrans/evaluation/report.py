@@ -11,6 +11,7 @@ from simultrans.evaluation.logs import Trace
 from simultrans.evaluation.pages import write_page
 from simultrans.evaluation.scores import degeneracy
 from simultrans.evaluation.systems_report import write_systems_report
+from simultrans.evaluation.talks_report import write_talks_report
 from simultrans.metrics.latency import LATENCY_METRICS
 
 COLUMNS = ("BLEU", "chrF", "waits", "return", *LATENCY_METRICS)
@@ -24,6 +25,8 @@ def write_report(folder: Path) -> Path:
     for source in (folder / "eval", folder):
         if (source / "systems.json").is_file():
             return write_systems_report(source, folder / "report.html")
+        if (source / "talks.json").is_file():
+            return write_talks_report(source, folder / "report.html")
         if (source / "scores.json").is_file():
             return _write_policies_report(source, folder / "report.html")
     raise UserError(f"{folder} holds no evaluation. Make one with 'simultrans evaluate'.")

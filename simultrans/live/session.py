@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from simultrans.data import units
@@ -14,10 +14,9 @@ from simultrans.errors import UserError
 from simultrans.live.glossary import Glossary, Terms
 from simultrans.live.reader import Reading
 from simultrans.live.segmenter import Segmenter, learn_segmenter, shipped_segmenter
-from simultrans.live.stream import Arrival, Stream, Word
-from simultrans.nmt.interface import with_int8
+from simultrans.live.stream import Arrival, Delivery, Stream, Word
+from simultrans.nmt.interface import PlacedTranslator, with_int8
 from simultrans.nmt.loading import load_translator
-from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.dial import policy_for_lag, spec_for_lag
 from simultrans.policies.driver import advance
 from simultrans.policies.learned import LearnedPolicy
@@ -34,8 +33,8 @@ class LiveTranslator:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | LocalTranslator,
-        policy: str | os.PathLike[str] = "wait-k:3",
+        model: str | os.PathLike[str] | PlacedTranslator,
+        policy: str | os.PathLike[str] | Policy = "wait-k:3",
         pair: str | None = None,
         *,
         lag: float | None = None,
@@ -54,13 +53,13 @@ class LiveTranslator:
         for name, value in (("max_lag", max_lag), ("max_words", max_words)):
             if value is not None and value < 1:
                 raise UserError(f"{name} is {value}. It must be at least 1.")
-        spec = os.fspath(policy)
+        spec = policy.family if isinstance(policy, Policy) else os.fspath(policy)
         if lag is not None:
             spec = spec_for_lag(spec, lag) or os.fspath(policy_for_lag(spec, lag).folder)
-        chosen = load_policy(spec, seed)
+        chosen = policy if isinstance(policy, Policy) else load_policy(spec, seed)
         if isinstance(chosen, Oracle):
             raise UserError("The oracle looks ahead, so it cannot translate a live stream.")
-        if not isinstance(model, LocalTranslator):
+        if isinstance(model, str | os.PathLike):
             precision = with_int8(precision, int8)
             model = load_translator(
                 model,
@@ -71,7 +70,7 @@ class LiveTranslator:
                 simultaneous=chosen.simultaneous,
             )
         self._translator, info = model, model.info
-        self.pair, self.precision, self.silence = info.pair, model.model.precision, silence
+        self.pair, self.precision, self.silence = info.pair, model.precision, silence
         self.source_unit, self.target_unit = info.source_unit, info.target_unit
         if isinstance(chosen, LearnedPolicy):
             chosen.check_translator(info, spec)
@@ -79,6 +78,7 @@ class LiveTranslator:
         # Waiting for the whole sentence is what `batch` is asked for.
         guard = MAX_LAG * scale if chosen.simultaneous else units.MAX_SENTENCE_UNITS
         self._policy = Guarded(chosen, max_lag or guard)
+        self.lag = chosen.lag
         terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
         segmenter = self._segmenter(chosen, sentences) if segment else None
         self._reading = Reading(
@@ -100,7 +100,7 @@ class LiveTranslator:
             shipped_segmenter(info.languages[0]),
         )
         # A policy over a pretrained model has seen a few hundred sentences, too few to learn from.
-        return (shipped or own) if self._translator.model.pretrained else (own or shipped)
+        return (shipped or own) if self._translator.pretrained else (own or shipped)
 
     def stream(self) -> Stream:
         return Stream(
@@ -121,23 +121,25 @@ class LiveTranslator:
             word if getattr(word, "joins", False) else f" {word}" for word in words
         ).lstrip()
 
+    def advance(self, deliveries: Sequence[Delivery]) -> None:
+        """Take each one step on, in one batch. Then `resume` them."""
+        advance(self._translator, self._policy, [d.machine for d in deliveries if d.machine])
+
     def _deliver(self, arrivals: Mapping[Stream, Arrival]) -> dict[Stream, list[Word]]:
         for stream, arrival in arrivals.items():  # Before any stream has changed.
-            if stream.reading is not self._reading:
+            if stream.deliver != self._deliver:
                 raise UserError("A stream belongs to the translator whose stream() made it.")
-            _check(arrival, self.source_unit)
-        committed: dict[Stream, list[Word]] = {stream: [] for stream in arrivals}
+            check_arrival(arrival, self.source_unit)
         with self._lock:
-            tasks: list[Iterator] = [
-                s.take(arrival, committed[s]) for s, arrival in arrivals.items()
-            ]
-            while moving := [(task, machine) for task in tasks if (machine := next(task, None))]:
-                advance(self._translator, self._policy, [machine for _, machine in moving])
-                tasks = [task for task, _ in moving]
-        return committed
+            deliveries = {stream: Delivery(stream, arrival) for stream, arrival in arrivals.items()}
+            while moving := [delivery for delivery in deliveries.values() if delivery.machine]:
+                self.advance(moving)
+                for delivery in moving:
+                    delivery.resume()
+        return {stream: delivery.words for stream, delivery in deliveries.items()}
 
 
-def _check(arrival: Arrival, unit: units.Unit) -> None:
+def check_arrival(arrival: Arrival, unit: units.Unit) -> None:
     for time in (arrival.time, arrival.start):
         if time is not None and not (math.isfinite(time) and time >= 0):
             raise UserError(f"The time {time} is not a number of seconds into the stream.")

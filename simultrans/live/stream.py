@@ -2,10 +2,12 @@
 ends, and never reads a clock."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from simultrans.data import units
 from simultrans.live.clock import Clock
+from simultrans.live.glossary import Glossary
 from simultrans.live.reader import Piece, Reader, Reading
 from simultrans.live.restorer import Restorer
 from simultrans.live.revisions import Utterance, covered
@@ -45,7 +47,8 @@ class Stream:
         silence: float,
         deliver: Callable[[Mapping["Stream", Arrival]], dict["Stream", list[Word]]],
     ) -> None:
-        self.reading, self._pacing, self._silence, self._deliver = reading, pacing, silence, deliver
+        self.reading, self._pacing, self._silence, self.deliver = reading, pacing, silence, deliver
+        self.wanted_lag: float | None = None
         self.reset()
 
     def push(
@@ -63,7 +66,7 @@ class Stream:
         With `final=False` the text is a recogniser's guess at the whole utterance so far, and with
         `final=True` its last word on it. An empty text only tells the `time`.
         """
-        return self._deliver({self: Arrival(text, time, end, final, start)})[self]
+        return self.deliver({self: Arrival(text, time, end, final, start)})[self]
 
     def flush(self) -> list[Word]:
         """End the sentence, and return the rest of its translation."""
@@ -81,6 +84,10 @@ class Stream:
         self._given = 0
         self._blank = True  # No word has come since the last newline.
         self._out: list[Word] = []
+
+    def use_glossary(self, glossary: Glossary | None) -> None:
+        """From the next word on."""
+        self.reading = self._reader.reading = replace(self.reading, glossary=glossary)
 
     @property
     def source(self) -> tuple[str, ...]:
@@ -198,6 +205,7 @@ class Stream:
                 machine = self._machine = Machine(
                     piece.words[:1], self._pacing, self.line, True, stretch, True
                 )
+            machine.wanted_lag = self.wanted_lag
             machine.extend(piece.words, done)
             while not piece.marked and machine.deciding:  # A supplied mark is no news to act on.
                 machine.act(Action.WAIT)
@@ -219,3 +227,15 @@ class Stream:
 
     def _next_line(self) -> None:
         self.line, self._closed, self._given = self.line + 1, [], 0
+
+
+class Delivery:
+    """An arrival on its way through a stream. It is done when it has no `machine` to advance."""
+
+    def __init__(self, stream: Stream, arrival: Arrival) -> None:
+        self.words: list[Word] = []
+        self._work = stream.take(arrival, self.words)
+        self.resume()
+
+    def resume(self) -> None:
+        self.machine = next(self._work, None)

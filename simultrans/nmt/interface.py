@@ -105,6 +105,13 @@ class Translator(Protocol):
     def answer(self, requests: Sequence[Request]) -> list[Answer]: ...
 
 
+class PlacedTranslator(Translator, Protocol):
+    """One that can say how it runs."""
+
+    precision: str
+    pretrained: bool
+
+
 def with_int8(precision: str, int8: bool | None) -> str:
     """The `int8` switch, where it is given, overrules the precision `auto`."""
     if int8 is None or (not int8 and precision != "auto"):

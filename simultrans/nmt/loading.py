@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -120,6 +121,24 @@ def load_translator(
         model, pair, device, int8, prompt=prompt, precision=precision, simultaneous=simultaneous
     )
     return LocalTranslator(loaded, cache_mb)
+
+
+def load_pairs(
+    directions: Sequence[tuple[str, str | None, str | None]],
+    precision: str,
+    cache_mb: float,
+    device: torch.device | None = None,
+) -> list[LocalTranslator]:
+    """A translator for each model, pair and prompt. Those of one model share its weights."""
+    placed: dict[str, TranslationModel] = {}
+    translators = []
+    for name, pair, prompt in directions:
+        model = open_model(name, pair, prompt)
+        if name not in placed:
+            placed[name] = place(model, device, precision)
+        model = replace(model, network=placed[name].network, precision=placed[name].precision)
+        translators.append(LocalTranslator(model, cache_mb))
+    return translators
 
 
 class Translators:

@@ -49,6 +49,7 @@ class StepMemo:
 class LocalTranslator:
     def __init__(self, model: TranslationModel, cache_mb: float = DEFAULT_CACHE_MB) -> None:
         self.model, self.info, self.alphabet = model, model.info, model.codec.alphabet
+        self.precision, self.pretrained = model.precision, model.pretrained
         budget = int(cache_mb * 2**20)
         with torch.inference_mode():
             self.decoder = model.new_decoder(model.network, budget * 2 // 3)

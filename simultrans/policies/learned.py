@@ -50,19 +50,23 @@ class LearnedPolicy(Policy):
             raise UserError(
                 f"The lag {lag:g} is out of range. Give one above 0, up to {MAX_WANTED_LAG}."
             )
-        policy, offset = copy.copy(self), 0.0
-        if self.calibration:
-            measured, dials = np.transpose(self.calibration)
-            offset = float(np.interp(lag, measured, dials - measured))
-        policy.dial = lag + offset
+        policy = copy.copy(self)
+        policy.lag, policy.dial = lag, self._dial_for(lag)
         return policy
+
+    def _dial_for(self, lag: float) -> float:
+        if not self.calibration:
+            return lag
+        measured, dials = np.transpose(self.calibration)
+        return lag + float(np.interp(lag, measured, dials - measured))
 
     def request(self, machine: Machine) -> Request:
         return self.observer.request(machine)
 
     @torch.inference_mode()
     def decide(self, machines: Sequence[Machine]) -> list[Action]:
-        observations = self.observer.observe(machines, [self.dial] * len(machines))
+        dials = [self._dial_for(m.wanted_lag) if m.wanted_lag else self.dial for m in machines]
+        observations = self.observer.observe(machines, dials)
         scores, _ = self.network(torch.from_numpy(observations))
         return [Action(choice) for choice in scores.argmax(dim=1).tolist()]
 

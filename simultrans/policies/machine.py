@@ -50,6 +50,7 @@ class Machine:
     ) -> None:
         self.pacing, self.index, self._stretch = pacing, index, stretch
         self._guarded = guarded
+        self.wanted_lag: float | None = None  # Overrules the policy's own, if that takes a lag.
         self._whole = tuple(source) if live else (*source, END)
         self.read = min(1, len(source))
         self.words: list[str] = []  # In units of delay, of which a candidate may hold several.

@@ -16,6 +16,7 @@ class Policy:
     family: str
     pacing: Pacing | None = None  # A learned policy keeps the pacing that it was trained under.
     simultaneous = True
+    lag: float | None = None  # The lag that it keeps to, if a machine may ask for another.
 
     def begin(self, translator: Translator, machines: Sequence[Machine]) -> None:
         """Called before the machines' first step."""
@@ -46,10 +47,10 @@ class WaitK(Policy):
     family = "wait-k"
 
     def __init__(self, k: int) -> None:
-        self.k = k
+        self.lag = self.k = k
 
     def waits_unseen(self, machine: Machine) -> bool:
-        return machine.lag < self.k
+        return machine.lag < (machine.wanted_lag or self.k)
 
 
 class Monotone(WaitK):
@@ -159,7 +160,7 @@ class Guarded(Policy):
     def __init__(self, policy: Policy, max_lag: int) -> None:
         self.policy, self.max_lag = policy, max_lag
         self.family, self.pacing = policy.family, policy.pacing
-        self.simultaneous = policy.simultaneous
+        self.simultaneous, self.lag = policy.simultaneous, policy.lag
 
     def waits_unseen(self, machine: Machine) -> bool:
         return machine.lag < self.max_lag and self.policy.waits_unseen(machine)

@@ -1,0 +1,180 @@
+"""Running the live session over whole talks, and scoring it in seconds."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from simultrans.data import units
+from simultrans.data.units import Unit
+from simultrans.errors import UserError
+from simultrans.evaluation.comparison import RIVALS
+from simultrans.evaluation.evaluate import EvaluationSettings, digests, log_folder
+from simultrans.evaluation.talks import MAX_TALK_UNITS, Heard, Talk, hear
+from simultrans.files import parse_json, write_json, write_text, write_versioned
+from simultrans.live.glossary import Glossary
+from simultrans.live.session import LiveTranslator
+from simultrans.live.stream import Arrival, Word
+from simultrans.metrics import significance
+from simultrans.metrics.longform import long_yaal, resegment
+from simultrans.metrics.quality import bleu_statistics, corpus_bleu, corpus_chrf
+from simultrans.nmt.loading import Translators
+from simultrans.nmt.translator import LocalTranslator
+from simultrans.policies.rules import Policy
+from simultrans.progress import progress_bar
+from simultrans.runs import open_step
+
+LATENCIES = {"LongYAAL": "delays", "LongYAAL-CA": "elapsed"}
+
+
+class Commit(NamedTuple):
+    word: Word
+    heard: float  # Seconds of the talk that had been given.
+    elapsed: float  # And when it was out, had the talk come in real time.
+
+
+def interpret(live: LiveTranslator, heard: Iterable[Heard]) -> Iterator[Commit]:
+    """One worker recognises and translates, so input that comes while it is busy has to wait."""
+    stream, now, free = live.stream(), 0.0, 0.0
+
+    def push(arrival: Arrival, cost: float = 0.0) -> Iterator[Commit]:
+        nonlocal now, free
+        text, at, end, final, start = arrival
+        started, now = time.perf_counter(), max(now, at or 0.0)
+        words = stream.push(text, end, final=final, time=at, start=start)
+        free = max(free, now) + cost + time.perf_counter() - started
+        return (Commit(word, now, free) for word in words)
+
+    for arrival, cost in heard:
+        # A silence is noticed while it lasts, and not when the next word comes.
+        if 0 < live.silence < (arrival.start or arrival.time or 0) - now:
+            yield from push(Arrival("", now + live.silence + 1e-6))
+        yield from push(arrival, cost)
+    yield from push(Arrival("", end=True))
+
+
+def _log_line(talk: Talk, commits: Iterable[Commit], unit: Unit) -> str:
+    """As OmniSTEval reads it, in milliseconds. A word is out when its late mark is."""
+    timed: list[tuple[str, Commit]] = []
+    for commit in commits:
+        before = timed.pop()[0] if commit.word.joins and unit == "word" and timed else ""
+        timed.append((before + commit.word.strip(), commit))
+    if unit == "char":
+        timed = [(char, commit) for text, commit in timed for char in text]
+    fields = {
+        "source": talk.name,
+        "prediction": (" " * (unit == "word")).join(text for text, _ in timed),
+        "delays": [round(1000 * commit.heard) for _, commit in timed],
+        "elapsed": [round(1000 * commit.elapsed) for _, commit in timed],
+        "source_length": round(1000 * talk.end),
+    }
+    return json.dumps(fields) + "\n"
+
+
+def _units(text: str, unit: Unit) -> list[str]:
+    return text.split() if unit == "word" else list("".join(text.split()))
+
+
+def _segment_rows(talk: Talk, logged: dict[str, Any], unit: Unit) -> Iterator[dict[str, Any]]:
+    words = _units(logged["prediction"], unit)
+    references = [_units(reference, unit) for reference in talk.references]
+    owners = resegment(words, references)
+    for index, (segment, reference) in enumerate(zip(talk.segments, references, strict=True)):
+        own = [i for i, owner in enumerate(owners) if owner == index]
+        row: dict[str, Any] = {"talk": talk.name, "offset": segment.offset}
+        row |= {"prediction": " ".join(words[i] for i in own), "reference": " ".join(reference)}
+        for name, key in LATENCIES.items():
+            times = [logged[key][i] / 1000 - segment.offset for i in own]
+            row[name] = long_yaal(
+                times, segment.duration, len(reference), talk.end - segment.offset
+            )
+        yield row
+
+
+def _score(
+    rows: list[dict[str, Any]], lowercase: bool
+) -> tuple[dict[str, Any], significance.Resampled]:
+    texts = [row["prediction"] for row in rows], [row["reference"] for row in rows]
+    bleu, chrf = corpus_bleu(*texts, lowercase), corpus_chrf(*texts, lowercase)
+    scores: dict[str, Any] = {"BLEU": bleu[0], "chrF": chrf[0]}
+    for key in LATENCIES:
+        known = [row[key] for row in rows if row[key] is not None]
+        scores[key] = fmean(known) if known else None
+    weights = significance.resample_weights(len(rows))
+    resampled = significance.Resampled(
+        significance.resample_bleu(bleu_statistics(*texts, lowercase), weights),
+        significance.resample_mean([row["LongYAAL"] for row in rows], weights),
+    )
+    return scores | {"signatures": {"BLEU": bleu[1], "chrF": chrf[1]}}, resampled
+
+
+def evaluate(
+    translators: Translators,
+    policies: list[tuple[str, Policy]],
+    talks: list[Talk],
+    source: Path,
+    asr: str | None,
+    settings: EvaluationSettings,
+    out: Path,
+    glossary: Glossary | None = None,
+) -> list[dict[str, Any]]:
+    """Write `scores.json`, and each named policy's logs. A rerun reuses the finished logs."""
+    info, unit = translators.info, translators.info.target_unit
+    for talk in talks:
+        if len(units.split(" ".join(talk.references), unit)) > MAX_TALK_UNITS:
+            raise UserError(f"{talk.name} has over {MAX_TALK_UNITS:,} {unit}s. Cut it in two.")
+    data, terms = digests(info, policies, glossary), dict(glossary.pairs) if glossary else None
+    heard, timing = hear(talks, source, info, asr)
+    given = repr([talks, [[each.arrival for each in talk] for talk in heard]])
+    data["text"] = hashlib.sha256(given.encode()).hexdigest()
+    config = settings.model_dump() | {"policies": [name for name, _ in policies]}
+    scores, resampled = [], []
+    with (
+        open_step(out, "evaluate", config, data),
+        progress_bar("Interpreting talks", len(policies) * len(talks)) as show,
+    ):
+        for number, (name, policy) in enumerate(policies):
+            log = log_folder(out, number, name) / "talks.jsonl"
+            if not log.exists():
+                # With empty caches, or each policy would be timed on the work of those before it.
+                fresh = LocalTranslator(translators.get(policy.simultaneous).model)
+                live, lines = LiveTranslator(fresh, policy, glossary=terms), list[str]()
+                for talk, arrivals in zip(talks, heard, strict=True):
+                    show(number * len(talks) + len(lines), name)
+                    lines.append(_log_line(talk, interpret(live, arrivals), unit))
+                write_text(log, "".join(lines))
+                del fresh, live
+            logged = zip(talks, map(parse_json, log.read_text().splitlines()), strict=True)
+            rows = [row for talk, line in logged for row in _segment_rows(talk, line, unit)]
+            dealt = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+            write_text(log.with_name("segments.jsonl"), dealt)
+            summary, point = _score(rows, settings.lowercase)
+            named = {"policy": name, "log": log.relative_to(out).as_posix()}
+            scores.append(named | summary | translators.runs_as(policy.simultaneous))
+            resampled.append(point)
+        _add_gains(scores, resampled)
+        described: dict[str, Any] = {"model": asdict(info), "settings": settings.model_dump()}
+        described |= {"talks": len(talks), "timing": timing}
+        write_versioned(out / "talks.json", "talk-evaluation", described)
+        write_json(out / "scores.json", scores)
+    return scores
+
+
+def _add_gains(scores: list[dict[str, Any]], resampled: list[significance.Resampled]) -> None:
+    """Of each policy that is no rule, over the curve of each rule that has two points or more."""
+    families = [row["policy"].partition(":")[0] for row in scores]
+    curves = {
+        rule: [point for point, family in zip(resampled, families, strict=True) if family == rule]
+        for rule in RIVALS
+        if families.count(rule) > 1
+    }
+    for row, point, family in zip(scores, resampled, families, strict=True):
+        row["gains"] = {
+            rule: significance.gain_over_curve(point, curve)._asdict()
+            for rule, curve in curves.items()
+            if family not in (*RIVALS, "batch", "monotone")
+        }

@@ -1,0 +1,148 @@
+"""Whole talks: their segments, and what reached the session and when."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from simultrans.config import load_yaml
+from simultrans.data.sentences import Sentences
+from simultrans.data.text import read_lines, read_pieces
+from simultrans.errors import UserError
+from simultrans.live.inputs import PARSERS, input_format
+from simultrans.live.recognisers import spread
+from simultrans.live.stream import Arrival
+from simultrans.nmt.model import ModelInfo
+
+_LONGEST_SECONDS = 1e6
+MAX_TALK_UNITS = 40_000  # Aligning takes a byte for each pair of a word and a reference word.
+
+
+class Segment(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    wav: str
+    offset: float = Field(ge=0, le=_LONGEST_SECONDS)
+    duration: float = Field(gt=0, le=_LONGEST_SECONDS)
+
+
+@dataclass(frozen=True)
+class Talk:
+    name: str
+    lines: list[int]  # Of its segments, in the segments' file.
+    segments: list[Segment]
+    references: list[str]
+
+    @property
+    def end(self) -> float:
+        return max(segment.offset + segment.duration for segment in self.segments)
+
+
+class Heard(NamedTuple):
+    arrival: Arrival
+    cost: float = 0.0  # Seconds that recognising it took.
+
+
+def read_talks(segments: Path, reference: Path) -> list[Talk]:
+    entries, references = load_yaml(segments), list(read_lines(reference))
+    if not isinstance(entries, list) or not entries:
+        raise UserError(f"{segments} must list segments: - {{wav: a.wav, offset: 0, duration: 2}}")
+    references = _one_each(references, len(entries), reference)
+    talks: dict[str, Talk] = {}
+    for line, (entry, text) in enumerate(zip(entries, references, strict=True)):
+        try:
+            segment = Segment.model_validate(entry)
+        except ValidationError:
+            raise UserError(
+                f"{segments}, segment {line + 1}: give it a wav, and an offset and a duration in "
+                "seconds."
+            ) from None
+        talk = talks.setdefault(segment.wav, Talk(segment.wav, [], [], []))
+        if talk.segments and segment.offset < talk.segments[-1].offset:
+            raise UserError(
+                f"{segments}, segment {line + 1}: it starts before the last. Sort them."
+            )
+        talk.lines.append(line)
+        talk.segments.append(segment)
+        talk.references.append(text)
+    return list(talks.values())
+
+
+def _one_each(lines: list[str], count: int, path: Path) -> list[str]:
+    if len(lines) < count or any(lines[count:]):
+        raise UserError(
+            f"{path} has {len(lines):,} lines, and there are {count:,} segments. Give one line for "
+            "each segment."
+        )
+    return lines[:count]
+
+
+def hear(
+    talks: list[Talk], source: Path, info: ModelInfo, asr: str | None
+) -> tuple[list[list[Heard]], str]:
+    """Each talk's input, and how it was timed. `source` has a line for each segment, or is a folder
+    with a file for each talk, or is the one talk's file."""
+    if not source.is_dir() and not asr and _format(source) == "text":
+        texts = _one_each(list(read_lines(source)), sum(len(t.lines) for t in talks), source)
+        Sentences.of(texts, None, str(source)).split_sources(info.source_unit)
+        spoken = [[Heard(a) for a in _spread(talk, texts, info)] for talk in talks]
+        return spoken, "each segment's words are spread evenly over its time"
+    files = [_file_of(talk, source, len(talks)) for talk in talks]
+    if asr is None:
+        return [list(map(Heard, _timed(f, info))) for f in files], "the input's own time stamps"
+    from simultrans.live.speech.audio import read_audio
+    from simultrans.live.speech.transcriber import Transcriber
+    from simultrans.live.speech.whisper import Whisper
+
+    whisper = Whisper(asr, info.languages[0])
+
+    def recognise(file: Path) -> Iterator[Arrival]:
+        transcriber = Transcriber(whisper, info.source_unit)
+        for audio in read_audio(file):
+            yield from transcriber.feed(audio)
+        yield from transcriber.finish()
+
+    return [list(costed(recognise(file))) for file in files], f"the audio, as {asr} hears it"
+
+
+def costed(arrivals: Iterable[Arrival]) -> Iterator[Heard]:
+    started = time.perf_counter()
+    for arrival in arrivals:
+        yield Heard(arrival, time.perf_counter() - started)
+        started = time.perf_counter()
+
+
+def _spread(talk: Talk, texts: list[str], info: ModelInfo) -> Iterator[Arrival]:
+    for line, segment in zip(talk.lines, talk.segments, strict=True):
+        end = segment.offset + segment.duration
+        yield from spread(texts[line], segment.offset, end, info.source_unit)
+
+
+def _file_of(talk: Talk, source: Path, talks: int) -> Path:
+    if not source.is_dir():
+        if talks > 1:
+            raise UserError(
+                f"There are {talks} talks. Give --source a folder with a file for each."
+            )
+        return source
+    name = Path(talk.name)
+    found = [file for file in sorted(source.iterdir()) if file.stem == name.stem]
+    if len(found) != 1 and source / name.name not in found:
+        raise UserError(f"{source} must hold one file named {name.stem}, and has {len(found)}.")
+    return found[0] if len(found) == 1 else source / name.name
+
+
+def _format(file: Path) -> str:
+    return input_format(file.name, next(filter(str.strip, read_pieces(file)), ""))
+
+
+def _timed(file: Path, info: ModelInfo) -> list[Arrival]:
+    parser = PARSERS[_format(file)](str(file), info.source_unit)
+    arrivals = [arrival for text in read_pieces(file) for arrival in parser.feed(text, 0)]
+    arrivals += parser.finish(0)
+    if not any(arrival.time for arrival in arrivals):
+        raise UserError(f"{file} has no time stamps. Give a recogniser's JSON, SRT or WebVTT.")
+    return arrivals

@@ -1,0 +1,142 @@
+"""The same application on Ray Serve: one replica holds the rooms, and any number translate.
+
+serve run simultrans.web.ray_serve:build model=google-t5/t5-small pair=en-de replicas=2
+"""
+
+import asyncio
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import Field
+from starlette.applications import Starlette
+
+from simultrans import config
+from simultrans.errors import UserError, require_extra
+from simultrans.models.hardware import best_device
+from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request, RunPrecision
+from simultrans.nmt.loading import load_pairs
+from simultrans.process import tune_memory
+from simultrans.runs import sole_writer
+from simultrans.web.access import SECRET_VARIABLE, find_secret
+from simultrans.web.app import application
+from simultrans.web.directions import Direction, directions
+from simultrans.web.service import Service
+from simultrans.web.settings import ServeSettings
+
+require_extra("ray-serve", "Ray Serve", "fastapi")
+
+import ray  # noqa: E402
+from ray import serve  # noqa: E402
+
+_RETRY_SECONDS = 0.2
+
+
+class DeploymentSettings(ServeSettings):
+    model: str = Field(description="A Hugging Face name, or a folder that every node has")
+    pair: str = Field("", description="Pairs, with commas between")
+    prompt: str | None = Field(None, description="For a single pair")
+    policy: str = Field("auto", description="As `--policy`")
+    precision: RunPrecision = Field("auto", description="As `--precision`")
+    asr: str | None = Field(None, description="As `--asr`. It runs in the replica with the rooms")
+    glossary: Path | None = Field(None, description="As `--glossary`")
+    out: Path | None = Field(None, description="As `--out`: a folder that every node has")
+    url: str | None = Field(None, description="As `--url`")
+    replicas: int = Field(1, ge=1, le=1000, description="Translator replicas")
+    replica_cpus: float = Field(1, ge=0, description="CPUs, and threads, of each")
+    replica_gpus: float = Field(0, ge=0, le=1, description="Its share of a GPU")
+    room_gpus: float = Field(0, ge=0, le=1, description="The recogniser's share of a GPU")
+
+    @property
+    def directions(self) -> list[Direction]:
+        pairs = self.pair.split(",") if self.pair else []
+        return directions([self.model], pairs, [self.prompt] if self.prompt else [])
+
+
+def _device() -> torch.device:
+    """Ray hides no GPU from an actor that has asked for none."""
+    return best_device() if ray.get_gpu_ids() else torch.device("cpu")
+
+
+class Translators:
+    """It holds caches and no sessions, so any replica can answer any request."""
+
+    def __init__(self, settings: DeploymentSettings) -> None:
+        tune_memory()
+        torch.set_num_threads(max(int(settings.replica_cpus), 1))
+        self._translators = load_pairs(
+            settings.directions, settings.precision, settings.cache_mb, _device()
+        )
+
+    async def describe(self) -> list[tuple[Any, ...]]:
+        return [(t.info, t.alphabet, t.precision, t.pretrained) for t in self._translators]
+
+    async def answer(self, index: int, requests: Sequence[Request]) -> list[Answer]:
+        return self._translators[index].answer(requests)
+
+
+class ReplicatedTranslator:
+    """Asks again, of whichever replica Serve picks, when one dies with the question."""
+
+    def __init__(self, handle: Any, index: int, described: tuple[Any, ...]) -> None:
+        self._handle, self._index = handle, index
+        self.info, self.alphabet, self.precision, self.pretrained = described
+
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        deadline = time.monotonic() + SERVER_TIMEOUT
+        while requests and (left := deadline - time.monotonic()) > 0:
+            try:
+                return self._handle.answer.remote(self._index, requests).result(timeout_s=left)
+            except (ray.exceptions.RayActorError, TimeoutError):
+                time.sleep(_RETRY_SECONDS)
+        if requests:
+            raise UserError(f"No translator replica has answered for {SERVER_TIMEOUT:g} s.")
+        return []
+
+
+@serve.ingress()
+class Rooms:
+    async def __init__(self, settings: DeploymentSettings, handle: Any) -> None:  # type: ignore[misc]
+        described = await handle.describe.remote()
+        translators = [ReplicatedTranslator(handle, *each) for each in enumerate(described)]
+        self._url, self._lock, out = settings.url, ExitStack(), settings.out
+        if out:
+            self._lock.enter_context(sole_writer(out / ".locks" / "serve", f"serving from {out}"))
+        self._service = await asyncio.to_thread(
+            Service,
+            translators,
+            settings.policy,
+            settings,
+            find_secret(None),
+            settings.asr,
+            settings.glossary,
+            out,
+            _device(),
+        )
+
+    def __serve_build_asgi_app__(self) -> Starlette:
+        return application(self._service, self._url)
+
+
+def build(arguments: Mapping[str, Any]) -> Any:
+    """An application builder, for `serve run`, `serve deploy` and KubeRay's RayService."""
+    settings = config.build(DeploymentSettings, arguments)
+    if SECRET_VARIABLE not in os.environ:
+        raise UserError(f"Set {SECRET_VARIABLE}, with which you will open rooms.")
+    translators = serve.deployment(Translators).options(
+        num_replicas=settings.replicas,
+        ray_actor_options={"num_cpus": settings.replica_cpus, "num_gpus": settings.replica_gpus},
+    )
+    rooms = serve.deployment(Rooms).options(
+        max_ongoing_requests=2 * (settings.max_listeners + settings.max_rooms),
+        ray_actor_options={
+            "num_cpus": 0,
+            "num_gpus": settings.room_gpus,
+            "runtime_env": {"env_vars": {SECRET_VARIABLE: find_secret(None)}},
+        },
+    )
+    return rooms.bind(settings, translators.bind(settings))

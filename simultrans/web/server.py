@@ -1,0 +1,83 @@
+"""Running the application on one machine."""
+
+import ipaddress
+import socket
+import ssl
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import uvicorn
+
+from simultrans.errors import UserError
+from simultrans.web.app import application
+from simultrans.web.service import Service
+
+_SPARE_CONNECTIONS = 500  # For pages and downloads.
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listening = socket.create_server(address[:2], family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise UserError(
+            f"Cannot listen on {host}, port {port}: {reason}. Give another --host or --port."
+        ) from None
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
+
+
+def check_certificate(certificate: Path | None, key: Path | None) -> None:
+    if key and not certificate:
+        raise UserError("--tls-key needs --tls-cert.")
+    try:
+        if certificate:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, "")
+    except OSError as error:
+        raise UserError(
+            f"Cannot use the certificate {certificate} ({error.strerror}). Give it and its "
+            "unencrypted key as PEM files, with --tls-cert and --tls-key."
+        ) from None
+
+
+def is_private(listening: socket.socket) -> bool:
+    return ipaddress.ip_address(listening.getsockname()[0]).is_loopback
+
+
+def base_url(listening: socket.socket, host: str, secure: bool) -> str:
+    """For a server on all addresses, it has the first that others could reach."""
+    bound, port = listening.getsockname()[:2]
+    if ipaddress.ip_address(bound).is_unspecified:
+        own = (a for found in psutil.net_if_addrs().values() for a in found)
+        outward = (a.address for a in own if a.family == socket.AF_INET)
+        host = next((a for a in outward if not a.startswith("127.")), "localhost")
+    return f"http{'s' * secure}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def run(
+    service: Service,
+    listening: socket.socket,
+    base: str,
+    certificate: Path | None = None,
+    key: Path | None = None,
+) -> None:
+    settings = service.settings
+    connections = settings.max_listeners + settings.max_rooms + _SPARE_CONNECTIONS
+    with suppress(AttributeError):  # Linux often starts a process with room for 1,024 files.
+        most = psutil.Process().rlimit(psutil.RLIMIT_NOFILE)[1]
+        psutil.Process().rlimit(psutil.RLIMIT_NOFILE, (most, most))
+    config = uvicorn.Config(
+        application(service, base),
+        log_level="error",
+        access_log=False,  # Paths hold the rooms' ids.
+        server_header=False,
+        ws_max_size=settings.max_message_bytes,
+        ws_per_message_deflate=False,  # Messages are a word long, and each stream costs memory.
+        limit_concurrency=connections,
+        timeout_graceful_shutdown=5,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+    )
+    uvicorn.Server(config).run([listening])

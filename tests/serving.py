@@ -1,0 +1,118 @@
+"""A real server in a process of its own, and clients of its API."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import requests
+import toy
+from websockets.sync.client import connect
+
+SECRET = "a-secret-for-the-tests"
+TIMEOUT = 60
+
+
+class Client:
+    def __init__(self, base, secret=SECRET, **socket_options):
+        self.base, self.secret, self.socket_options = base, secret, socket_options
+
+    def call(self, method, path, token=None, **options):
+        headers = {"authorization": f"Bearer {token}"} if token else {}
+        return requests.request(
+            method, self.base + path, headers=headers, timeout=TIMEOUT, **options
+        )
+
+    def open_room(self):
+        response = self.call("POST", "/v1/rooms", self.secret)
+        assert response.status_code == 201, response.text
+        room = SimpleNamespace(**response.json())
+        room.path = f"/v1/rooms/{room.room}"
+        return room
+
+    def socket(self, path, **options):
+        url = self.base.replace("http", "ws") + path
+        return connect(url, proxy=None, **self.socket_options, **options)
+
+    def listen(self, room, query=""):
+        return self.socket(f"{room.path}/listen?{query}")
+
+    @contextmanager
+    def speak(self, room):
+        with self.socket(f"{room.path}/speak", max_queue=None) as socket:
+            send(socket, "hello", key=room.key)
+            assert receive(socket)["type"] == "status"
+            yield socket
+
+    def transcript(self, room, name):
+        return self.call("GET", f"{room.path}/transcripts/{name}").text
+
+
+def send(socket, kind, **fields):
+    socket.send(json.dumps({"type": kind, **fields}))
+
+
+def receive(socket, wanted=lambda message: True):
+    while not wanted(message := json.loads(socket.recv(TIMEOUT))):
+        pass
+    return message
+
+
+def error_of(socket):
+    return receive(socket, lambda message: message["type"] == "error")
+
+
+def settle(socket, kind="pause"):
+    """Return once all that was sent has been translated."""
+    send(socket, "settle")  # Its refusal marks the place in the replies.
+    error_of(socket)
+    send(socket, kind)
+    send(socket, "settle") if kind == "pause" else None
+    receive(socket, lambda message: message.get("state") == "ended" or message["type"] == "error")
+
+
+def read_until(socket, lines, done):
+    """Add a listener's messages to `lines`, and return the last."""
+    while True:
+        message = receive(socket)
+        for line in message["lines"]:
+            lines[line["line"]] = lines.get(line["line"], "") + line["text"]
+        if done(message):
+            return message
+
+
+def text_of(lines):
+    return "".join(text.strip() + "\n" for text in lines.values())
+
+
+def ended(message):
+    return message["state"] == "ended"
+
+
+def eventually(check):
+    deadline = time.monotonic() + TIMEOUT
+    while not (found := check()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+@contextmanager
+def server(*arguments, secret=SECRET, port=0):
+    command = toy.command("serve", "--port", port, *arguments)
+    env = os.environ | ({"SIMULTRANS_SECRET": secret} if secret else {})
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+        try:
+            printed = ""
+            while not (found := re.search(r"Serving at (\S+)\. ", printed)):
+                line = process.stdout.readline()
+                assert line, printed
+                printed += line
+            client = Client(found[1], secret or re.search(r"Secret: +(\S+)", printed)[1])
+            client.process, client.printed = process, printed
+            yield client
+        finally:
+            process.kill()
