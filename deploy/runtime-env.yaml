@@ -12,6 +12,7 @@ pip:
   - "peft>=0.18"
   - "prometheus-client>=0.20"
   - "psutil>=6"
+  - "py3langid>=0.3"
   - "pyarrow>=17"
   - "pydantic>=2.7,<3"
   - "pyyaml>=6"

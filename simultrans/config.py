@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from simultrans.errors import UserError, choices
 
 MAX_SEED = 2**62
+MAX_BEAM, MAX_TEMPERATURE = 128, 100
 MAX_YAML_BYTES, MAX_YAML_VALUES = 2_000_000, 200_000
 
 

@@ -47,6 +47,9 @@ def atomic(path: Path) -> Iterator[Path]:
             path.rename(replaced)
         scratch.replace(path)
         _remove(replaced)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # A failed write, as to a full disk, has none.
+        raise
     finally:
         _remove(scratch)
 
@@ -90,6 +93,18 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is missing. Check the path, or copy the whole folder.") from None
     except ValueError as error:
         raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+
+
+@contextmanager
+def stored(path: Path) -> Iterator[None]:
+    """Around the use of what was read from `path`, whose fields may be missing or mistyped."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        reason = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+        raise UserError(f"{path} is damaged ({reason}). Restore it from a copy.") from None
 
 
 def write_versioned(path: Path, kind: str, fields: dict[str, Any]) -> None:

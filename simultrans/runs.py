@@ -2,8 +2,6 @@
 
 import json
 import platform
-import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,10 +13,9 @@ from filelock import FileLock, Timeout
 
 import simultrans
 from simultrans.errors import UserError
-from simultrans.files import atomic, read_versioned, write_versioned
+from simultrans.files import read_versioned, write_versioned
 
 _LIBRARIES = ("torch", "ray", "gymnasium", "transformers", "sacrebleu", "sentencepiece")
-_KEPT_CHECKPOINTS = 2
 # These say where work runs and not what it is, so a run may resume with others, on another cluster.
 PLACEMENT_KEYS = frozenset(
     {"env_runners", "learners", "learner_gpus", "workers", "cache_mb"}
@@ -123,20 +120,3 @@ class RunPaths:
     @property
     def tensorboard(self) -> Path:
         return self.run / "tensorboard" / self.name
-
-
-def checkpoints(folder: Path) -> list[Path]:
-    """The complete checkpoints in `folder`, oldest first. Unfinished ones have another name."""
-    return sorted(path for path in folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name))
-
-
-@contextmanager
-def new_checkpoint(folder: Path, step: int) -> Iterator[Path]:
-    """Yield an empty folder that becomes the newest checkpoint; older ones go only after that."""
-    with atomic(folder / f"step-{step:010d}") as scratch:
-        scratch.mkdir()
-        yield scratch
-    for old in checkpoints(folder)[:-_KEPT_CHECKPOINTS]:
-        old.rename(old.with_name(f".{old.name}.replaced"))
-    for leftover in folder.glob(".step-*"):
-        shutil.rmtree(leftover)

@@ -1,8 +1,11 @@
 """The `simultrans` command."""
 
+import errno
 import logging
 import os
+import signal
 import sys
+import tempfile
 from typing import Annotated
 
 import typer
@@ -57,12 +60,19 @@ def _options(
     tune_memory()
 
 
+class _Warning(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
 def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")  # Whatever the locale, as input is.
     warnings = logging.StreamHandler()
-    warnings.setFormatter(logging.Formatter("Warning: %(message)s"))
+    warnings.setFormatter(_Warning("Warning: %(message)s"))
     logging.getLogger("simultrans").handlers = [warnings]
+    # As an exception, so that Ray is shut down and a mirrored --out is copied.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="simultrans")
     except UserError as error:
@@ -74,4 +84,10 @@ def main() -> None:
         if error.errno is None:
             raise
         where = f"{error.filename}: " if error.filename else ""
-        sys.exit(printable(f"Error: {where}{error.strerror}. Mend that and run the command again."))
+        if not where and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            where = f"Cannot write to standard output, to --out or to {tempfile.gettempdir()}: "
+        sys.exit(
+            printable(
+                f"Error: {where}{os.strerror(error.errno)}. Mend that and run the command again."
+            )
+        )

@@ -24,7 +24,8 @@ def _input(name: str | Path) -> Path:
 
 
 def _output(context: typer.Context, name: str) -> Path:
-    from simultrans.cluster.storage import check_lasting, is_uri, mirrored
+    from simultrans.cluster.remote import is_uri
+    from simultrans.cluster.storage import check_lasting, mirrored
 
     if is_uri(name):
         return context.with_resource(mirrored(name))

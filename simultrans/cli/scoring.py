@@ -50,6 +50,7 @@ def evaluate(
     else:
         sentences = Sentences.read(source, reference, languages)
 
+    from simultrans.cluster.remote import redacted
     from simultrans.cluster.storage import shown
     from simultrans.evaluation import evaluate as evaluation
     from simultrans.evaluation.report import write_report
@@ -60,9 +61,13 @@ def evaluate(
 
     values = {"lowercase": lowercase} | options.settings_from(None, overrides)
     settings = build(evaluation.EvaluationSettings, values)
-    policies = [(spec, load_policy(options.local_name(spec), settings.seed)) for spec in policy]
+    policies = [
+        (redacted(spec), load_policy(options.local_name(spec), settings.seed)) for spec in policy
+    ]
     translators = Translators(model, pair, prompt, settings.precision_for(out))
     info = translators.info
+    if not segments:
+        sentences.check_languages(info.languages)
     terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
     if segments:
         from simultrans.evaluation import longform, talks_report

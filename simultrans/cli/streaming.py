@@ -22,21 +22,26 @@ _POLL_SECONDS = 0.05
 
 
 class Interruptible:
-    interrupted = False
+    interrupted = 0  # By which signal.
 
     @contextmanager
     def gentle_interrupt(self) -> Iterator[None]:
-        """Ctrl-C ends the input, so that the sentence is finished. A second one stops at once."""
+        """Ctrl-C or SIGTERM ends the input, so that the sentence is finished. A second one stops
+        at once."""
 
-        def stop(*_: object) -> None:
-            self.interrupted = True
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        def restore() -> None:
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
-        before = signal.signal(signal.SIGINT, stop)
+        def stop(number: int, _: object) -> None:
+            self.interrupted = number
+            restore()
+
+        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
         finally:
-            signal.signal(signal.SIGINT, before)
+            restore()
 
 
 class Listener(Interruptible):

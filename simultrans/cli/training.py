@@ -127,6 +127,7 @@ def train_policy(
     validation = Sentences.read(valid_source, valid_reference, languages) if valid_source else None
     if source:
         train = Sentences.read(source, reference, languages)
+        train.check_languages(languages)
     elif corpus:
         train = Corpus(corpus).sentences(languages, "train", settings.train_sentences)
         validation = validation or Corpus(corpus).sentences(languages, "valid")

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from simultrans.cli import options
+from simultrans.config import MAX_BEAM, MAX_SEED, MAX_TEMPERATURE
 from simultrans.errors import UserError
 
 
@@ -100,13 +101,19 @@ def translate(
     ] = 2.0,
     precision: Annotated[str, typer.Option(help=options.PRECISION_HELP)] = "auto",
     int8: Annotated[bool, typer.Option("--int8", help="The same as --precision int8.")] = False,
-    beam: Annotated[int, typer.Option(min=1, help="The beam's width. Batch policy only.")] = 1,
+    beam: Annotated[
+        int, typer.Option(min=1, max=MAX_BEAM, help="The beam's width. Batch policy only.")
+    ] = 1,
     temperature: Annotated[
         float, typer.Option(min=0, help="Above 0, sample. Batch policy only.")
     ] = 0.0,
-    seed: Annotated[int, typer.Option(min=0, help="For sampling and the random policy.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, max=MAX_SEED, help="For sampling and the random policy.")
+    ] = 0,
 ) -> None:
     """Translate text, or a live stream, word by word under a policy."""
+    if not 0 <= temperature <= MAX_TEMPERATURE:
+        raise UserError(f"--temperature is {temperature:g}. Give from 0 to {MAX_TEMPERATURE}.")
     if asr and input != Input.AUTO:
         raise UserError("--asr reads audio, and --input names a format of text. Give one of them.")
     stream = stream or asr is not None
@@ -197,7 +204,7 @@ def _translate_live(
     with listener.gentle_interrupt():
         streaming.translate_stream(live, source, writer)
     if listener.interrupted:
-        raise typer.Exit(130)
+        raise typer.Exit(128 + listener.interrupted)
 
 
 def _translate_lines(

@@ -9,8 +9,9 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from simultrans.checkpoints import checkpoints, new_checkpoint, newest_whole
 from simultrans.files import Bundle, atomic
-from simultrans.runs import RunPaths, checkpoints, new_checkpoint
+from simultrans.runs import RunPaths
 
 
 class CheckpointStore:
@@ -18,8 +19,8 @@ class CheckpointStore:
         self.run = run
 
     def newest_checkpoint(self, name: str) -> dict[str, Bundle]:
-        folders = checkpoints(RunPaths(self.run, name, "").checkpoints)[-1:]
-        return {folder.name: Bundle.of(folder) for folder in folders}
+        folder = newest_whole(RunPaths(self.run, name, "").checkpoints)
+        return {folder.name: Bundle.of(folder)} if folder else {}
 
     def store_checkpoint(self, name: str, step: int, checkpoint: Bundle, logs: Bundle) -> None:
         paths = RunPaths(self.run, name, "")

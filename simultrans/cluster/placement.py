@@ -1,10 +1,15 @@
-"""Whether a cluster can ever run what is asked of it. Ray itself would wait for ever."""
+"""Whether a cluster can run what is asked of it, ever and now. Ray itself would wait for ever."""
 
+import os
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from simultrans.errors import UserError
+from simultrans.progress import say
 
+WAIT_VARIABLE = "SIMULTRANS_WAIT_SECONDS"
+_WAIT_SECONDS, _AUTOSCALER_WAIT_SECONDS, _QUIET_SECONDS = 120, 900, 3
 _SLACK = 1e-6
 _MANY_NODES = 1000  # Stands for an autoscaler's "no limit".
 
@@ -48,7 +53,10 @@ def check_fits(needs: Sequence[Need], nodes: Sequence[Node]) -> None:
                 f"and the Ray cluster has {have:g}. {remedy}"
             )
     # The totals can suffice and still be split among nodes, or among GPUs, in the wrong way.
-    cpus, gpus = [node.cpus for node in nodes], [[1.0] * int(node.gpus) for node in nodes]
+    cpus, gpus = (
+        [node.cpus for node in nodes],
+        [[1.0] * int(node.gpus) + [node.gpus % 1] for node in nodes],
+    )
     for need in sorted(needs, key=lambda need: (need.gpus, need.cpus), reverse=True):
         for placed in range(need.number):
             if not _place(need, cpus, gpus):
@@ -71,3 +79,60 @@ def _place(need: Need, cpus: list[float], gpus: list[list[float]]) -> bool:
                 shares[gpu] -= need.gpus
             return True
     return False
+
+
+def _free_nodes() -> list[Node]:
+    import ray
+
+    free = ray._private.state.available_resources_per_node().values()
+    return [Node(resources.get("CPU", 0), resources.get("GPU", 0)) for resources in free]
+
+
+def _shortage(needs: Sequence[Need]) -> str | None:
+    nodes = _free_nodes()
+    try:
+        check_fits(needs, nodes)
+        return None
+    except UserError:
+        asking = (need for need in needs if need.number and (need.cpus or need.gpus))
+        terms = ", ".join(
+            f"{n.number} × ({n.cpus:g} CPUs, {n.gpus:g} GPUs) for {n.what}" for n in asking
+        )
+        cpus, gpus = (sum(side) for side in zip(*nodes, Node(0, 0), strict=True))
+        return f"{terms}; {cpus:g} CPUs and {gpus:g} GPUs are free"
+
+
+def await_free(needs: Sequence[Need]) -> None:
+    """Other jobs may hold what the cluster has, and so may this job's own entrypoint."""
+    import ray
+
+    if not (shortage := _shortage(needs)):
+        return
+    grows = len(cluster_nodes()) > len(_free_nodes())
+    try:
+        usual = _AUTOSCALER_WAIT_SECONDS if grows else _WAIT_SECONDS
+        limit = float(os.environ.get(WAIT_VARIABLE, usual))
+    except ValueError:
+        raise UserError(f"{WAIT_VARIABLE} must be a number of seconds.") from None
+    # An autoscaler adds nodes only for what has been asked for.
+    bundles = [{"CPU": n.cpus, "GPU": n.gpus} for n in needs for _ in range(n.number)]
+    asked = ray.util.placement_group([b for b in bundles if any(b.values())]) if grows else None
+    started, told = time.monotonic(), False
+    try:
+        while shortage := _shortage(needs):
+            if (waited := time.monotonic() - started) > limit:
+                raise UserError(
+                    f"After {limit:g} s there is still no room for {shortage}. A job holds its "
+                    "--entrypoint-num-gpus and --entrypoint-num-cpus for as long as it runs. Ask "
+                    f"for fewer, add nodes, or set {WAIT_VARIABLE} to wait longer for other jobs."
+                )
+            if waited > min(_QUIET_SECONDS, limit / 2) and not told:
+                told = True
+                say(f"Waiting up to {limit:g} s for room for {shortage}.")
+            if asked and asked.wait(0.1):
+                ray.util.remove_placement_group(asked)
+                asked = None
+            time.sleep(0.2)
+    finally:
+        if asked:
+            ray.util.remove_placement_group(asked)

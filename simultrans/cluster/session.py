@@ -4,14 +4,16 @@ import logging
 import math
 import os
 import secrets
+import signal
 import site
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from simultrans.cluster.placement import Need, check_fits, cluster_nodes
+from simultrans.cluster.placement import Need, await_free, check_fits, cluster_nodes
 from simultrans.errors import UserError
 
 # Ray reads its token once per process, so successive local clusters share one.
@@ -84,6 +86,7 @@ def ray_session(
         import ray
 
         if not connected:
+            on_sigterm = signal.getsignal(signal.SIGTERM)
             options = {"logging_level": logging.ERROR, "log_to_driver": worker_logs}
             if local:
                 home = stack.enter_context(tempfile.TemporaryDirectory(prefix="simultrans-home-"))
@@ -108,5 +111,10 @@ def ray_session(
                         "Check the address and the token, or unset --address and RAY_ADDRESS."
                     ) from None
                 stack.callback(ray.shutdown)
+            # Ray's own handler prints a stack dump, as if the process had crashed.
+            if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_sigterm)
         check_fits(needs, cluster_nodes())
+        if not local:
+            await_free(needs)
         yield

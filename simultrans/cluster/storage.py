@@ -1,96 +1,38 @@
-"""Reading from, and writing to, any pyarrow filesystem: s3://, gs://, hdfs://, file:// and so on.
+"""Input and output behind URIs.
 
 Work is done in a local folder that is mirrored. Object stores cannot rename, so an index, written
 last, says which files make up a whole state of the folder, and only those are read back.
 """
 
 import atexit
-import re
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-import pyarrow
-import pyarrow.fs
-
+from simultrans.cluster.lease import Lease
+from simultrans.cluster.remote import INDEX, STORE_ERRORS, Remote, is_uri, redacted
 from simultrans.errors import UserError
-from simultrans.files import read_versioned, settled_files, write_versioned
+from simultrans.files import settled_files, write_versioned
 from simultrans.progress import say
 
-INDEX = "mirror.json"
 MIRROR_SECONDS = 20.0
+LAST_COPY_SECONDS = 300.0  # For so long, the copy at the end is tried again.
 
 _origins: dict[Path, str] = {}  # The URIs that local folders stand in for.
-
-
-def is_uri(text: str) -> bool:
-    return bool(re.match(r"[a-z][a-z0-9+.-]+://", text))
 
 
 def shown(path: Path) -> str:
     """Where the user will find `path`."""
     for folder, uri in _origins.items():
         if path.is_relative_to(folder):
-            return "/".join([uri.rstrip("/"), *path.relative_to(folder).parts])
+            place, *options = redacted(uri).partition("?")
+            return "/".join([place.rstrip("/"), *path.relative_to(folder).parts]) + "".join(options)
     return str(path)
-
-
-class _Remote:
-    def __init__(self, uri: str) -> None:
-        self.uri = uri
-        with self.errors("open"):
-            self.fs, root = pyarrow.fs.FileSystem.from_uri(uri)
-        self.root = root.rstrip("/")
-
-    @contextmanager
-    def errors(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ImportError, pyarrow.ArrowException) as error:
-            reason = str(error).strip().partition("\n")[0]
-            raise UserError(
-                f"Cannot {verb} {self.uri}: {reason}. Check the URI and your credentials."
-            ) from None
-
-    def kind(self, name: str = "") -> pyarrow.fs.FileType:
-        return self.fs.get_file_info(f"{self.root}/{name}".rstrip("/")).type
-
-    def get(self, name: str, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        where = f"{self.root}/{name}".rstrip("/")
-        with self.fs.open_input_stream(where, compression=None) as source, path.open("wb") as file:
-            shutil.copyfileobj(source, file, 1 << 20)
-
-    def put(self, path: Path, name: str) -> None:
-        where = f"{self.root}/{name}"
-        # An object appears whole when it is closed. A file needs a rename for that.
-        renames = self.fs.type_name in ("local", "hdfs")
-        scratch = f"{where}.partial" if renames else where
-        with path.open("rb") as file:
-            if renames:
-                self.fs.create_dir(where.rpartition("/")[0])
-            with self.fs.open_output_stream(scratch, compression=None) as target:
-                shutil.copyfileobj(file, target, 1 << 20)
-        if renames:
-            self.fs.move(scratch, where)
-
-    def download(self, folder: Path) -> list[str]:
-        if self.kind(INDEX) == pyarrow.fs.FileType.File:
-            self.get(INDEX, folder / INDEX)
-            names = read_versioned(folder / INDEX, "mirror")["files"]
-            (folder / INDEX).unlink()
-        else:
-            found = self.fs.get_file_info(pyarrow.fs.FileSelector(self.root, True, True))
-            names = [info.path[len(self.root) + 1 :] for info in found if info.is_file]
-        for name in names:
-            if not (folder / name).resolve().is_relative_to(folder.resolve()):
-                raise UserError(f"{self.uri} lists '{name}', which is outside it.")
-            self.get(name, folder / name)
-        return names
 
 
 def local(name: str) -> str:
@@ -100,24 +42,24 @@ def local(name: str) -> str:
 
 @cache
 def _fetch(uri: str) -> Path:
-    remote, scratch = _Remote(uri), tempfile.mkdtemp(prefix="simultrans-")
+    remote, scratch = Remote(uri), tempfile.mkdtemp(prefix="simultrans-")
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     path = Path(scratch, Path(remote.root).name)
     with remote.errors("read"):
-        if remote.kind() == pyarrow.fs.FileType.File:
+        if remote.is_file():
             remote.get("", path)
         elif not remote.download(path):
-            raise UserError(f"{uri} does not exist, or is empty. Check the URI.")
+            raise UserError(f"{remote.uri} does not exist, or is empty. Check the URI.")
     _origins[path] = uri
     return path
 
 
 class _Mirror:
-    def __init__(self, uri: str, folder: Path) -> None:
-        self.remote, self.folder = _Remote(uri), folder
+    def __init__(self, remote: Remote, lease: Lease, folder: Path) -> None:
+        self.remote, self.lease, self.folder = remote, lease, folder
         with self.remote.errors("read"):
             self.sent = {name: self._stamp(name) for name in self.remote.download(folder)}
-        with self.remote.errors("write to"):  # Found out now, and not after hours of work.
+        with self.remote.errors("write to"):
             self._publish(list(self.sent))
 
     def _stamp(self, name: str) -> tuple[int, int]:
@@ -127,22 +69,28 @@ class _Mirror:
     def _publish(self, names: list[str]) -> None:
         index = self.folder.with_name(INDEX)
         write_versioned(index, "mirror", {"files": names})
-        self.remote.put(index, INDEX)
+        self.lease.check()
+        self._put(index, INDEX)
+
+    def _put(self, path: Path, name: str) -> None:
+        with path.open("rb") as file:
+            self.remote.put(file, name)
 
     def push(self) -> None:
         names = settled_files(self.folder)
         # A folder that was renamed while it was being listed may have been seen in part.
         if names != settled_files(self.folder):
             return
+        self.lease.check()
         # JSON goes last, so that a model or a policy is not found before its weights are there.
         for name in sorted(names, key=lambda name: name.endswith(".json")):
             if self.sent.get(name) != (stamp := self._stamp(name)):
-                self.remote.put(self.folder / name, name)
+                self._put(self.folder / name, name)
                 self.sent[name] = stamp
         self._publish(names)
         gone = set(self.sent) - set(names)
         for name in gone:
-            self.remote.fs.delete_file(f"{self.remote.root}/{name}")
+            self.remote.delete(name)
             del self.sent[name]
         # An emptied checkpoint must not be left looking like one.
         kept = {parent for name in names for parent in Path(name).parents}
@@ -156,31 +104,55 @@ class _Mirror:
                 self.push()
             except FileNotFoundError:
                 continue  # A checkpoint was replaced meanwhile. The next round sees the new one.
-            except (OSError, pyarrow.ArrowException) as error:
-                say(f"Warning: cannot write to {self.remote.uri} ({error}). Trying again shortly.")
+            except STORE_ERRORS as error:
+                self._warn(error)
+            except UserError as error:
+                return say(f"Warning: {error} The work goes on in {self.folder}.")
+
+    def _warn(self, error: Exception) -> None:
+        reason = self.remote.reason(error)
+        say(f"Warning: cannot write to {self.remote.uri} ({reason}). Trying again shortly.")
+
+    def push_at_last(self) -> None:
+        deadline = time.monotonic() + LAST_COPY_SECONDS
+        with self.remote.errors(f"copy {self.folder}, which is kept, to"):
+            while True:
+                try:
+                    return self.push()
+                except UserError as error:
+                    raise UserError(f"{error} This one's work is kept in {self.folder}.") from None
+                except STORE_ERRORS as error:
+                    if time.monotonic() > deadline:
+                        raise
+                    self._warn(error)
+                    time.sleep(MIRROR_SECONDS / 4)
 
 
 @contextmanager
 def mirrored(uri: str) -> Iterator[Path]:
     """Yield a local folder that starts as a copy of `uri`, and whose changes are copied there."""
-    folder, stop = Path(tempfile.mkdtemp(prefix="simultrans-"), "out"), threading.Event()
-    folder.mkdir()
-    try:
-        mirror = _Mirror(uri, folder)
-    except BaseException:
-        shutil.rmtree(folder.parent)
-        raise
-    _origins[folder] = uri
-    thread = threading.Thread(target=mirror.keep_pushing, args=(stop,), daemon=True)
-    thread.start()
-    try:
-        yield folder
-    finally:
-        stop.set()
-        thread.join()
-        with mirror.remote.errors(f"copy {folder}, which is kept, to"):
-            mirror.push()
-        shutil.rmtree(folder.parent)
+    remote, stop = Remote(uri), threading.Event()
+    with remote.errors("write to"):
+        lease = Lease(remote)
+    with ExitStack() as stack:
+        stack.callback(lease.release)
+        folder = Path(tempfile.mkdtemp(prefix="simultrans-"), "out")
+        folder.mkdir()
+        try:
+            mirror = _Mirror(remote, lease, folder)
+        except BaseException:
+            shutil.rmtree(folder.parent)
+            raise
+        _origins[folder] = uri
+        thread = threading.Thread(target=mirror.keep_pushing, args=(stop,), daemon=True)
+        thread.start()
+        try:
+            yield folder
+        finally:
+            stop.set()
+            thread.join()
+            mirror.push_at_last()
+            shutil.rmtree(folder.parent)
 
 
 def check_lasting(out: Path) -> None:

@@ -28,7 +28,7 @@ def train_on_workers(
             with ray.get(files).unpacked() as folder, mirrored_paths(store, name, result) as here:
                 SupervisedTrainer.from_scratch(Corpus(folder), pair, settings, here, device).train()
 
-        use_gpu = ray.cluster_resources().get("GPU", 0) >= settings.workers
+        use_gpu = ray.available_resources().get("GPU", 0) >= settings.workers
         ray.train.torch.TorchTrainer(
             work,
             scaling_config=ScalingConfig(num_workers=settings.workers, use_gpu=use_gpu),

@@ -7,7 +7,7 @@ from simultrans.data.languages import is_language_label, language_code
 
 _SOURCE_NAMES = ("source", "src", "original", "input")
 _TARGET_NAMES = ("target", "tgt", "trg", "translation", "reference", "ref", "output")
-_LONGEST_HEADER = 60
+_LONGEST_HEADER, _HEADER_WORDS = 60, 4
 _FILLERS = frozenset({"text", "sentence", "sentences"})
 
 
@@ -55,6 +55,26 @@ def find_columns(
     return distinct if len(distinct) == len(found) else None
 
 
-def names_languages(row: Sequence[str]) -> bool:
-    """Whether every cell is the name of some language."""
-    return all(map(_language, row))
+def may_be_header(row: Sequence[str], languages: Sequence[str]) -> bool:
+    """Whether a row that `find_columns` cannot read may still be saying which column is which."""
+    own, cells = set(map(language_code, languages)), list(filter(None, row))
+    named = [_language(cell) for cell in cells]
+    if all(named) or own & set(named):
+        return True
+    if any(len(cell.split()) > _HEADER_WORDS or cell[-1] in ".!?" for cell in cells):
+        return False
+    # "I speak German" and its translation mention the same language. Headers mention one each.
+    mentioned = [own & set(map(language_code, _mentions(cell))) for cell in cells]
+    return len(set(map(frozenset, mentioned))) > 1
+
+
+def _mentions(cell: str) -> list[str]:
+    """A short code counts only in capitals or beside a mark, as "de" and "en" are words too."""
+    words = re.findall(r"[^\W\d_]+", cell[:_LONGEST_HEADER])
+    plain = cell.split()
+    return [
+        word.lower()
+        for word in words
+        if (len(word) > 3 or word.isupper() or word not in plain)
+        and is_language_label(word.lower())
+    ]

@@ -15,7 +15,7 @@ from simultrans.data.languages import closest_language, same_pair
 from simultrans.data.sentences import Sentences
 from simultrans.data.tokenizers import Tokenizer, load_tokenizer
 from simultrans.errors import UserError
-from simultrans.files import read_versioned
+from simultrans.files import read_versioned, stored
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,9 @@ class Corpus:
             )
         self.folder = folder
         self.info = read_versioned(folder / "corpus.json", "corpus")
-        self.languages: list[str] = self.info["languages"]
-        self.fingerprint: str = self.info["fingerprint"]
+        with stored(folder / "corpus.json"):
+            self.languages: list[str] = self.info["languages"]
+            self.fingerprint: str = self.info["fingerprint"]
 
     def direction(self, pair: Sequence[str] | None) -> tuple[str, str]:
         """The source and target language: as prepared, unless `pair` turns them round."""

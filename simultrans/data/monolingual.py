@@ -11,6 +11,7 @@ from simultrans.data.text import read_lines
 from simultrans.errors import UserError
 from simultrans.files import atomic
 from simultrans.progress import say
+from simultrans.runs import sole_writer
 
 _SAMPLE = 200
 
@@ -24,7 +25,8 @@ def divide(
     if pairs > total:
         raise UserError(f"parallel_pairs is {pairs:,}, but {files[0]} has {total:,}. Lower it.")
     rows = (row.texts for row in read_rows(files, languages, options))
-    with atomic(out) as folder, ExitStack() as stack:
+    alone = sole_writer(out.with_name(f".{out.name}.lock"), f"writing {out}")
+    with alone, atomic(out) as folder, ExitStack() as stack:
         folder.mkdir()
         parallel, rest = (
             [

@@ -13,13 +13,14 @@ from pydantic import Field
 
 from simultrans.data import units
 from simultrans.data.corpus import Corpus
+from simultrans.data.identify import warn_of_wrong_language
 from simultrans.data.readers import ReadOptions, Row, read_rows
-from simultrans.data.text import open_bytes
+from simultrans.data.text import Undecodable, open_bytes
 from simultrans.data.tokenizers import Tokenizer, TokenizerKind, train_tokenizer
 from simultrans.data.units import MAX_SENTENCE_UNITS, Unit
 from simultrans.errors import UserError
 from simultrans.files import atomic, sha256, write_versioned
-from simultrans.runs import differences
+from simultrans.runs import differences, sole_writer
 
 SPLITS = ("train", "valid", "test")
 _ROWS_PER_GROUP = 4096
@@ -33,7 +34,9 @@ class PrepareSettings(ReadOptions):
     tokenizer: TokenizerKind = Field(
         "sentencepiece", description="Subwords, or the thesis's whole words"
     )
-    vocabulary: int = Field(8000, ge=8, description="The most pieces of each language")
+    vocabulary: int = Field(
+        8000, ge=8, le=1_000_000, description="The most pieces of each language"
+    )
     lowercase: tuple[str, ...] = Field(
         (), description="Languages that the model sees in lower case"
     )
@@ -71,6 +74,22 @@ def prepare(
         "config": settings.model_dump(mode="json"),
         "inputs": {split: [sha256(path) for path in files.get(split, ())] for split in SPLITS},
     }
+    # Beside the folder, which appears only when it is whole.
+    lock = out.resolve().with_name(f".{out.resolve().name}.lock")
+    try:
+        with sole_writer(lock, f"preparing {out}"):
+            return _reuse_or_write(files, languages, settings, request, out)
+    except Undecodable as error:
+        raise UserError(f"{error} Or add encoding=cp1252, or whichever it is.") from None
+
+
+def _reuse_or_write(
+    files: Mapping[str, Sequence[Path]],
+    languages: Sequence[str],
+    settings: PrepareSettings,
+    request: dict[str, Any],
+    out: Path,
+) -> Corpus:
     if (out / "corpus.json").exists():
         corpus = Corpus(out)
         if changed := list(differences({key: corpus.info[key] for key in request}, request)):
@@ -101,6 +120,7 @@ class _Preparation:
         self.dropped: dict[str, dict[str, Any]] = {}
         complete = (row.texts for row in self._rows("train") if row.texts and all(row.texts))
         sample = list(islice(complete, 1000))
+        warn_of_wrong_language(files["train"][0], list(zip(*sample, strict=True)), languages)
         self.units = [
             settings.units.get(language) or units.guess_unit(language, [row[i] for row in sample])
             for i, language in enumerate(languages)

@@ -1,6 +1,5 @@
 """Parallel or monolingual sentences, from line-aligned files or from one table."""
 
-import io
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
@@ -10,9 +9,9 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from simultrans.config import Settings
-from simultrans.data.columns import find_columns, names_languages
+from simultrans.data.columns import find_columns, may_be_header
 from simultrans.data.delimited import delimited_rows
-from simultrans.data.text import open_bytes, raw_lines, read_lines
+from simultrans.data.text import raw_lines, read_lines
 from simultrans.data.units import clean
 from simultrans.errors import UserError
 from simultrans.files import parse_json
@@ -33,6 +32,9 @@ class ReadOptions(Settings):
     )
 
 
+_FIXED = ReadOptions()  # For a command that has no such keys, and so must not suggest them.
+
+
 class UnknownColumns(UserError):
     """No header names the languages."""
 
@@ -46,7 +48,7 @@ def read_rows(
     paths: Sequence[Path], languages: Sequence[str], options: ReadOptions | None = None
 ) -> Iterator[Row]:
     """Stream one table, or one plain file per language. Blank rows are yielded in their place."""
-    options = options or ReadOptions()
+    options = options or _FIXED
     if options.columns and len(options.columns) != len(languages):
         raise UserError(f"'columns' needs one entry for each of {', '.join(languages)}.")
     if len(paths) == 1:
@@ -54,7 +56,10 @@ def read_rows(
         name = Path(path.stem) if path.suffix.lower() in _COMPRESSED else path
         kind = name.suffix.lower()
         if kind == ".parquet":
-            return _records(path, _parquet(path), languages, options)
+            from simultrans.data.parquet import parquet_rows
+
+            records = enumerate(parquet_rows(path, compressed=name != path), 1)
+            return _records(path, records, languages, options)
         if kind in (".jsonl", ".ndjson", ".json"):
             return _records(path, _json_lines(path, options), languages, options)
         if kind in (".csv", ".tsv", ".tab") or len(languages) > 1:
@@ -120,19 +125,25 @@ def _layout(
     if len(numbers) == len(languages):
         return numbers, width, 0
     filled = [i for i in range(width) if any(cells[i : i + 1] not in ([], [""]) for cells in head)]
-    if not options.columns and len(filled) == len(languages) and not names_languages(head[0]):
+    if (
+        not options.columns
+        and len(filled) == len(languages)
+        and not may_be_header(head[0], languages)
+    ):
         return filled, filled[-1] + 1, 0
+    by_key = ", or set 'columns' to their names or numbers (from 1)" * (options is not _FIXED)
     raise UnknownColumns(
         f"{path}: cannot tell which columns hold {' and '.join(languages)}; the first row is "
-        f"{[cell[:30] for cell in head[0]]}. Give one file per language, add a header row that "
-        "names the languages, or set 'columns' to their names or numbers (from 1)."
+        f"{[cell[:30] for cell in head[0][:12]]}. Start it with a header row that names the "
+        f"languages, as in {','.join(languages)}{by_key}."
     )
 
 
 def _bad_row(path: Path, number: int, problem: str, options: ReadOptions) -> Row:
     if options.skip_bad_rows:
         return Row(number, ())
-    raise UserError(f"{path}, line {number}: {problem}. Mend it, or set skip_bad_rows=true.")
+    by_key = ", or set skip_bad_rows=true" * (options is not _FIXED)
+    raise UserError(f"{path}, line {number}: {problem}. Mend it{by_key}.")
 
 
 def _json_lines(path: Path, options: ReadOptions) -> Iterator[tuple[int, Any]]:
@@ -142,22 +153,6 @@ def _json_lines(path: Path, options: ReadOptions) -> Iterator[tuple[int, Any]]:
                 yield number, parse_json(line.strip().lstrip("\ufeff"), strict=False)
             except ValueError:
                 yield number, None
-
-
-def _parquet(path: Path) -> Iterator[tuple[int, Any]]:
-    import pyarrow
-    import pyarrow.parquet
-
-    with open_bytes(path) as raw:
-        try:
-            # Parquet is read from its end, which a compressed stream cannot seek to.
-            file = pyarrow.parquet.ParquetFile(
-                io.BytesIO(raw.read()) if path.suffix.lower() in _COMPRESSED else path
-            )
-            batches = (batch.to_pylist() for batch in file.iter_batches(4096))
-            yield from enumerate(chain.from_iterable(batches), 1)
-        except pyarrow.ArrowException as error:
-            raise UserError(f"{path} is not a Parquet file ({error}). Export it again.") from None
 
 
 def _records(
@@ -175,10 +170,8 @@ def _records(
         if keys not in chosen:
             chosen[keys] = find_columns(keys, languages, names)
         if (found := chosen[keys]) is None:
-            problem = (
-                f"the fields {list(keys)} do not name {' and '.join(names or languages)} "
-                "('columns' takes other names)"
-            )
+            problem = f"the fields {list(keys)} do not name {' and '.join(names or languages)}"
+            problem += " ('columns' takes other names)" * (options is not _FIXED)
             yield _bad_row(path, number, problem, options)
             continue
         values = ["" if record[keys[i]] is None else record[keys[i]] for i in found]

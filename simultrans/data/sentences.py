@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from simultrans.data import units
+from simultrans.data.identify import warn_of_wrong_language
 from simultrans.data.readers import read_rows
 from simultrans.data.text import read_lines
 from simultrans.data.units import Unit
@@ -62,6 +63,9 @@ class Sentences:
             units.split_sentence(text, unit, f"{self.origin}, line {number}")
             for number, text in enumerate(self.sources, 1)
         ]
+
+    def check_languages(self, languages: Sequence[str]) -> None:
+        warn_of_wrong_language(self.origin, (self.sources, self.references or ()), languages)
 
     def complete(self) -> list[int]:
         """The positions where neither side is blank."""

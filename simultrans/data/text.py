@@ -86,10 +86,15 @@ def _marked(head: bytes, otherwise: str) -> str:
     return next((name for mark, name in _MARKS if head.startswith(mark)), otherwise)
 
 
+class Undecodable(UserError):
+    """The bytes are not text in the encoding that was assumed."""
+
+
 def _undecodable(path: Path | None, line: int, encoding: str) -> UserError:
-    return UserError(
+    return Undecodable(
         f"{name_of(path)}, line {line}: bytes that are not {encoding.upper()} text, so the "
-        "encoding cannot be told. Save the file as UTF-8."
+        "encoding cannot be told. Save the file as UTF-8. If it is Western European text from "
+        "Windows, 'iconv -f cp1252 -t utf-8' converts it."
     )
 
 

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,7 @@ import sentencepiece
 from simultrans.data import units
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
-from simultrans.files import read_versioned, write_versioned
+from simultrans.files import read_versioned, stored, write_versioned
 
 PAD, UNK, BOS, EOS = range(4)
 WORD_START = "▁"
@@ -177,11 +178,14 @@ def train_tokenizer(
 
 def load_tokenizer(folder: Path, language: str) -> Tokenizer:
     fields = read_versioned(folder / f"tokenizer.{language}.json", "tokenizer")
-    common = (language, fields["unit"], fields["lowercase"])
-    if fields["kind"] == "moses":
-        return MosesTokenizer(*common, fields["pieces"])
+    with stored(folder / f"tokenizer.{language}.json"):
+        common = (language, fields["unit"], fields["lowercase"])
+        if fields["kind"] == "moses":
+            return MosesTokenizer(*common, fields["pieces"])
     path = folder / f"tokenizer.{language}.model"
-    try:
-        return SentencePieceTokenizer(*common, path.read_bytes())
-    except (OSError, RuntimeError):
-        raise UserError(f"{path} is missing or damaged. Copy the whole folder again.") from None
+    with suppress(OSError, RuntimeError, ValueError):
+        # An empty or shortened file can still parse, to fewer pieces.
+        tokenizer = SentencePieceTokenizer(*common, path.read_bytes() or b"\0")
+        if tokenizer.pieces == fields.get("pieces"):
+            return tokenizer
+    raise UserError(f"{path} is missing or damaged. Copy the whole folder again.")

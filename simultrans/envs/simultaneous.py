@@ -14,7 +14,7 @@ from simultrans.config import build
 from simultrans.data import units
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
 from simultrans.envs.episode import Episode, episode_class
-from simultrans.envs.task import Task
+from simultrans.envs.task import MAX_ENVS, Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, Translator
 from simultrans.nmt.loading import load_translator
@@ -188,6 +188,8 @@ class SimulTransVectorEnv(VectorEnv):
     ) -> None:
         """Without `autoreset`, a finished slot idles, at no cost, until the next `reset`."""
         self._game = _Game(**arguments)
+        if not 1 <= num_envs <= MAX_ENVS:
+            raise UserError(f"num_envs is {num_envs:,}. Give from 1 to {MAX_ENVS:,}.")
         self.num_envs, self.render_mode, self._autoreset = num_envs, render_mode, autoreset
         if not autoreset:
             self.metadata = _METADATA | {"autoreset_mode": AutoresetMode.DISABLED}

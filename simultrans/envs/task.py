@@ -13,6 +13,7 @@ from simultrans.policies.machine import Pacing
 
 Latency = Literal["LAAL", "DAL", "LAAL+DAL", "waits"]
 
+MAX_ENVS = 16_384  # In one vector env. Each holds its sentence's state in the translator.
 REWARDS = ("bleu", "regret", "support")
 _THESIS = {"latency": "waits", "wait_penalty": 0.005, "features": "thesis"}
 

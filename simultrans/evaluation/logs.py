@@ -1,7 +1,6 @@
 """Traces: what a policy wrote and when. On disk they are SimulEval's `instances.log`."""
 
 import json
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from simultrans.files import atomic, parse_json
 from simultrans.metrics.latency import idle_steps, sentence_latency
 
 _MAX_LOG_LINE = 1_000_000
+_MOST = 1e12  # Of a delay, in words or milliseconds.
 
 
 @dataclass(frozen=True)
@@ -54,26 +54,34 @@ def write_log(folder: Path, traces: Sequence[Trace]) -> None:
 def read_log(path: Path) -> list[Trace]:
     """Read our own log or SimulEval's, given the file or its folder."""
     path = path / "instances.log" if path.is_dir() else path
-    traces: list[Trace] = []
-    for number, line in enumerate(raw_lines(path, limit=_MAX_LOG_LINE), 1):
-        if line.strip():
-            try:
-                traces.append(_parse(parse_json(line.lstrip("\ufeff"), strict=False), len(traces)))
-            except ValueError as error:
-                raise UserError(
-                    f"{path}, line {number}: {error}. Each line must be a JSON object with "
-                    "prediction, delays, reference and source_length."
-                ) from None
-    if not traces:
+    lines = [
+        (n, text) for n, text in enumerate(raw_lines(path, limit=_MAX_LOG_LINE), 1) if text.strip()
+    ]
+    if not lines:
         raise UserError(f"{path} holds no sentences. Give an instances.log.")
-    return traces
+    # A log does not say its unit. If it fits neither, the one that got further names the fault.
+    failures = []
+    for unit in ("word", "char"):
+        traces: list[Trace] = []
+        try:
+            for _, line in lines:
+                fields = parse_json(line.lstrip("\ufeff"), strict=False)
+                traces.append(_parse(fields, len(traces), unit))
+            return traces
+        except ValueError as error:
+            failures.append((lines[len(traces)][0], error))
+    number, reason = max(failures, key=lambda failure: failure[0])
+    raise UserError(
+        f"{path}, line {number}: {reason}. Each line must be a JSON object with prediction, "
+        "delays, reference and source_length."
+    )
 
 
 def _is_amount(value: Any) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value) and value >= 0
+    return isinstance(value, int | float) and 0 <= value <= _MOST
 
 
-def _parse(fields: Any, position: int) -> Trace:
+def _parse(fields: Any, position: int, unit: str) -> Trace:
     if not isinstance(fields, dict):
         raise ValueError("not a JSON object")
     delays = fields.get("delays")
@@ -89,7 +97,12 @@ def _parse(fields: Any, position: int) -> Trace:
         units.split(str(fields.get(key, "")), "word")
         for key in ("source", "prediction", "reference")
     )
+    if unit == "char":  # As SimulEval counts them: the reference's spaces too.
+        words, reference = (
+            list(fields["prediction"].replace(" ", "")),
+            list(fields["reference"].strip()),
+        )
     if len(words) != len(fields["delays"]):
-        raise ValueError(f"{len(words)} predicted words but {len(fields['delays'])} delays")
+        raise ValueError(f"{len(words)} predicted {unit}s but {len(fields['delays'])} delays")
     index = fields.get("index", position)
     return Trace(index, source, fields["source_length"], words, fields["delays"], reference)

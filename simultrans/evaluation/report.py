@@ -1,7 +1,10 @@
 """`report.html`: one self-contained page, made from an evaluation folder alone."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from simultrans.data import units
 from simultrans.errors import UserError
@@ -12,6 +15,7 @@ from simultrans.evaluation.pages import write_page
 from simultrans.evaluation.scores import degeneracy
 from simultrans.evaluation.systems_report import write_systems_report
 from simultrans.evaluation.talks_report import write_talks_report
+from simultrans.files import stored
 from simultrans.metrics.latency import LATENCY_METRICS
 
 COLUMNS = ("BLEU", "chrF", "waits", "return", *LATENCY_METRICS)
@@ -22,13 +26,16 @@ _LONGEST_TRACE = 25
 
 def write_report(folder: Path) -> Path:
     """Write the page into a run or evaluation folder; figures and tables go beside the scores."""
-    for source in (folder / "eval", folder):
-        if (source / "systems.json").is_file():
-            return write_systems_report(source, folder / "report.html")
-        if (source / "talks.json").is_file():
-            return write_talks_report(source, folder / "report.html")
-        if (source / "scores.json").is_file():
-            return _write_policies_report(source, folder / "report.html")
+    writers = {
+        "systems.json": write_systems_report,
+        "talks.json": write_talks_report,
+        "scores.json": _write_policies_report,
+    }
+    for source, (name, write) in product((folder / "eval", folder), writers.items()):
+        if (source / name).is_file():
+            (folder / ".locks").mkdir(exist_ok=True)
+            with FileLock(folder / ".locks" / "report"), stored(source):
+                return write(source, folder / "report.html")
     raise UserError(f"{folder} holds no evaluation. Make one with 'simultrans evaluate'.")
 
 

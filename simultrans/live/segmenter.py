@@ -20,7 +20,7 @@ import safetensors.numpy
 from simultrans.data import units
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
-from simultrans.files import read_versioned, write_versioned
+from simultrans.files import read_versioned, stored, write_versioned
 
 _BUCKETS = 1 << 17
 _SENTENCES = 30_000
@@ -76,7 +76,8 @@ class Segmenter:
         style = read_versioned(folder / "segmenter.json", "segmenter")
         path = folder / "segmenter.safetensors"
         try:
-            return cls(safetensors.numpy.load_file(path)["weights"], **style)
+            with stored(folder / "segmenter.json"):
+                return cls(safetensors.numpy.load_file(path)["weights"], **style)
         except (OSError, safetensors.SafetensorError):
             raise UserError(f"{path} is missing or damaged. Copy the whole folder again.") from None
 

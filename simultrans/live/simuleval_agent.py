@@ -40,4 +40,7 @@ class SimulTransAgent(TextToTextAgent):
         words = self._stream.push(" ".join(new), end=finished)
         if not words and not finished:
             return ReadAction()
-        return WriteAction(" ".join(word.strip() for word in words), finished=finished)
+        # SimulEval cannot add to a word that is out, so a mark that comes later stands alone.
+        spaced = self._live.target_unit == "word"
+        text = self._live.join(words) if spaced else " ".join(word.strip() for word in words)
+        return WriteAction(text, finished=finished)

@@ -11,7 +11,7 @@ from torch import nn
 from simultrans.data.languages import parse_pair, same_pair
 from simultrans.data.tokenizers import Tokenizer, load_tokenizer
 from simultrans.errors import UserError
-from simultrans.files import atomic, read_versioned, sha256, write_versioned
+from simultrans.files import atomic, read_versioned, sha256, stored, write_versioned
 from simultrans.models.gru import GRUShape, GRUTranslator
 from simultrans.models.sublayers import TransformerShape
 from simultrans.models.transformer import Transformer
@@ -76,15 +76,16 @@ class NativeModel(NamedTuple):
     @classmethod
     def load(cls, folder: Path, dropout: float | None = None) -> "NativeModel":
         fields = describe_model(folder)
-        shape = fields["shape"] | ({} if dropout is None else {"dropout": dropout})
-        network = (
-            GRUTranslator(GRUShape(**shape))
-            if fields["architecture"] == "gru"
-            else Transformer(TransformerShape(**shape))
-        )
-        load_weights(network, folder / "model.safetensors")
-        source, target = parse_pair(fields["pair"])
-        return cls(network, load_tokenizer(folder, source), load_tokenizer(folder, target))
+        with stored(folder / "model.json"):
+            shape = fields["shape"] | ({} if dropout is None else {"dropout": dropout})
+            network = (
+                GRUTranslator(GRUShape(**shape))
+                if fields["architecture"] == "gru"
+                else Transformer(TransformerShape(**shape))
+            )
+            load_weights(network, folder / "model.safetensors")
+            source, target = parse_pair(fields["pair"])
+            return cls(network, load_tokenizer(folder, source), load_tokenizer(folder, target))
 
 
 def describe_model(folder: Path) -> dict[str, Any]:
@@ -95,9 +96,11 @@ def describe_model(folder: Path) -> dict[str, Any]:
 
 def load_folder(folder: Path, pair: str | None) -> TranslationModel:
     fields = describe_model(folder)
-    if pair is not None and not same_pair(parse_pair(pair), parse_pair(fields["pair"])):
-        raise UserError(
-            f"{folder} translates {fields['pair']}, not {pair}. Drop --pair, or give another model."
-        )
-    name = f"{fields['architecture']} {fields['pair']}"
-    return NativeModel.load(folder).translator(name, fields["fingerprint"])
+    with stored(folder / "model.json"):
+        if pair is not None and not same_pair(parse_pair(pair), parse_pair(fields["pair"])):
+            raise UserError(
+                f"{folder} translates {fields['pair']}, not {pair}. "
+                "Drop --pair, or give another model."
+            )
+        name = f"{fields['architecture']} {fields['pair']}"
+        return NativeModel.load(folder).translator(name, fields["fingerprint"])

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from simultrans.data.tokenizers import BOS, EOS, Tokenizer, load_tokenizer
 from simultrans.errors import UserError
-from simultrans.files import atomic, read_versioned, sha256, write_versioned
+from simultrans.files import atomic, read_versioned, sha256, stored, write_versioned
 from simultrans.models.base import Tokens
 from simultrans.models.language import LMNetwork, LMShape
 from simultrans.models.loss import sentence_log_probabilities
@@ -60,9 +60,12 @@ class LanguageModel(NamedTuple):
     @classmethod
     def load(cls, folder: Path) -> "LanguageModel":
         fields = describe_lm(folder)
-        network = LMNetwork(LMShape(**fields["shape"]))
-        load_weights(network, folder / "lm.safetensors")
-        return cls(network.eval().requires_grad_(False), load_tokenizer(folder, fields["language"]))
+        with stored(folder / "lm.json"):
+            network = LMNetwork(LMShape(**fields["shape"]))
+            load_weights(network, folder / "lm.safetensors")
+            return cls(
+                network.eval().requires_grad_(False), load_tokenizer(folder, fields["language"])
+            )
 
 
 def describe_lm(folder: Path) -> dict[str, Any]:

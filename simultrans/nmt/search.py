@@ -14,6 +14,7 @@ from simultrans.nmt.model import TranslationModel
 
 _ROWS_PER_BATCH = 128
 _NO_CAP = 1 << 30
+_COLDEST = 1e-20  # Any lower temperature is greedy too, and would be 0 in float32.
 _CACHE_BYTES = 512 << 20
 
 
@@ -142,7 +143,8 @@ def sample(
         scores = decoder.step()
         if temperature:
             # One random number a row, where torch.multinomial draws one for every token.
-            below = (scores / temperature).softmax(dim=1).cumsum(dim=1)
+            gaps = scores - scores.amax(dim=1, keepdim=True)
+            below = (gaps / max(temperature, _COLDEST)).softmax(dim=1).cumsum(dim=1)
             draws = 1 - torch.rand(len(below), 1, generator=generator, device=below.device)
             tokens = torch.searchsorted(below, draws * below[:, -1:])[:, 0]
             # A diverged model's scores are NaN. Its sentence ends, and its caller sees the NaN.

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from simultrans.errors import UserError
-from simultrans.files import atomic, read_versioned, write_versioned
+from simultrans.files import atomic, read_versioned, stored, write_versioned
 from simultrans.models.policy import PolicyNetwork, PolicyShape
 from simultrans.models.support import policy_network
 from simultrans.nmt.folder import load_weights, save_weights
@@ -93,14 +93,16 @@ class LearnedPolicy(Policy):
     @classmethod
     def load(cls, folder: Path) -> Self:
         fields = read_versioned(folder / "policy.json", "policy")
-        network = policy_network(PolicyShape(**fields["shape"]))
-        load_weights(network, folder / "policy.safetensors")
-        observer = Observer(
-            ModelInfo(**fields["translator"]), fields["features"], fields["phrases"]
-        )
-        policy = cls(network, observer, fields["pacing"], fields["learner"], fields["training"])
-        policy.folder, policy.calibration = folder, fields.get("calibration", [])
-        return policy.at_lag(DEFAULT_LAG) if observer.takes_lag else policy
+        with stored(folder / "policy.json"):
+            network = policy_network(PolicyShape(**fields["shape"]))
+            load_weights(network, folder / "policy.safetensors")
+            observer = Observer(
+                ModelInfo(**fields["translator"]), fields["features"], fields["phrases"]
+            )
+            policy = cls(network, observer, fields["pacing"], fields["learner"], fields["training"])
+            policy.folder = folder
+            policy.calibration = [(float(a), float(b)) for a, b in fields.get("calibration", [])]
+            return policy.at_lag(DEFAULT_LAG) if observer.takes_lag else policy
 
     def check_translator(self, info: ModelInfo, name: str) -> None:
         own = self.observer.info

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from simultrans.checkpoints import newest_whole
 from simultrans.errors import UserError
 from simultrans.models.support import SupportedPolicyNetwork, SupportNetwork
 from simultrans.plugins import names_plugin
@@ -10,7 +11,6 @@ from simultrans.policies import rules
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.plugged import PluggedPolicy
 from simultrans.policies.rules import Policy
-from simultrans.runs import checkpoints
 
 SHIPPED = Path(__file__).with_name("auto")
 
@@ -45,7 +45,7 @@ def load_policy(spec: str, seed: int = 0) -> Policy:
             raise UserError(f"Bad policy '{spec}'. Write {_FORMS[name]}.") from None
     path = Path(spec)
     # A checkpoint carries an exported copy of its policy, so using one unpickles nothing.
-    for folder in (path, path / "policy", *(c / "policy" for c in checkpoints(path)[-1:])):
+    for folder in (path, (newest_whole(path) or path) / "policy"):
         if (folder / "policy.json").is_file():
             return LearnedPolicy.load(folder)
     if match := re.fullmatch(r"(.+):(\d+\.?\d*)", spec):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from simultrans.checkpoints import newest_whole
 from simultrans.cluster.session import ray_session
 from simultrans.data.corpus import Corpus
 from simultrans.data.sentences import Sentences
@@ -45,6 +46,7 @@ def train_translator(
             device = best_device()
             SupervisedTrainer.from_scratch(corpus, direction, settings, paths, device).train()
         else:
+            newest_whole(paths.checkpoints, set_aside=True)
             with ray_session(address, settings.workers, worker_logs=True):
                 from simultrans.cluster.workers import train_on_workers
 

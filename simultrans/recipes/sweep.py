@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
-from simultrans.config import merge
+from simultrans.config import merge, parse_yaml
 from simultrans.data.languages import parse_pair
 from simultrans.errors import UserError
 from simultrans.files import write_versioned
@@ -41,10 +40,10 @@ def parse_grid(assignments: Sequence[str]) -> Grid:
         key, _, text = assignment.partition("=")
         key = _ALIASES.get(key, key.removeprefix("policy."))
         try:
-            values = yaml.safe_load(f"[{text}]")
-        except yaml.YAMLError:
+            values = parse_yaml(f"[{text}]", key)
+        except UserError:
             values = None
-        if not key or not values:
+        if not key or not values or not isinstance(values, list):
             raise UserError(
                 f"'{assignment}' is no grid. Write KEY=A,B, as in wait_penalty=0.02,0.1."
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from simultrans.checkpoints import newest_whole
 from simultrans.cluster.placement import Need, check_fits, cluster_nodes
 from simultrans.cluster.session import ray_session, usable_cpus
 from simultrans.progress import say
@@ -45,6 +46,7 @@ def sweep_jobs(
             stack.enter_context(
                 open_step(run, job.folder, job.settings.model_dump(), job.digests())
             )
+            newest_whole(RunPaths(run, job.name, job.folder).checkpoints, set_aside=True)
             trials.append(Trial(job.name, job.folder, job.settings, partial(job.run, server)))
         return run_trials(trials, run, concurrent)
 

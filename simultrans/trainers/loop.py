@@ -11,11 +11,12 @@ import ray
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EPISODE_RETURN_MEAN, LEARNER_RESULTS
 from torch.utils.tensorboard import SummaryWriter
 
+from simultrans.checkpoints import checkpoints, new_checkpoint, newest_whole
 from simultrans.errors import UserError
 from simultrans.files import Bundle, read_versioned, write_versioned
 from simultrans.nmt.server import RESTART_REMARK
 from simultrans.progress import muted, progress_bar, say
-from simultrans.runs import RunPaths, checkpoints, new_checkpoint
+from simultrans.runs import RunPaths
 from simultrans.trainers.settings import RLSettings
 
 History = list[dict[str, float]]
@@ -61,7 +62,7 @@ class _Loop:
         self.algorithm, self.settings, self.paths = algorithm, settings, paths
         self.board, self.report = board, report
         self.history: History = []
-        for latest in checkpoints(paths.checkpoints)[-1:]:
+        if latest := newest_whole(paths.checkpoints, set_aside=True):
             self.history = read_versioned(latest / "progress.json", "checkpoint")["history"]
             algorithm.restore_from_path(latest)
             say(f"{paths.name}: resuming from step {algorithm.sampled:,}.")

@@ -1,6 +1,8 @@
 """The settings that every RLlib trainer has."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from simultrans.config import MAX_SEED, Settings
 
@@ -15,11 +17,12 @@ class RLSettings(Settings):
     )
     seed: int = Field(0, ge=0, le=MAX_SEED, description="Of every random draw")
     env_runners: int = Field(
-        1, ge=0, description="Actors of one CPU each. With 0, the driver samples"
+        1, ge=0, le=10_000, description="Actors of one CPU each. With 0, the driver samples"
     )
     learners: int = Field(
         0,
         ge=0,
+        le=1024,
         description="Actors that split each batch. With 0 and no `learner_gpus`, the driver learns",
     )
     learner_gpus: float = Field(
@@ -28,6 +31,15 @@ class RLSettings(Settings):
         le=1,
         description="Each learner's share of a GPU. Several learners need a whole one each",
     )
+
+    @model_validator(mode="after")
+    def _learners_fit(self) -> Self:
+        if self.learners > 1 and 0 < self.learner_gpus < 1:
+            raise ValueError(
+                "Several learners need a whole GPU each, as RLlib cannot put two on one. Set "
+                "learner_gpus=1, or learners=1."
+            )
+        return self
 
     @property
     def remote_learners(self) -> int:

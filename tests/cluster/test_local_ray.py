@@ -12,8 +12,8 @@ import psutil
 import pytest
 import toy
 
+from simultrans.checkpoints import checkpoints
 from simultrans.cluster.session import private_environment
-from simultrans.runs import checkpoints
 
 
 def wait_for(condition, seconds=180):

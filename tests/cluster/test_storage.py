@@ -11,9 +11,9 @@ import pytest
 import toy
 import yaml
 
+from simultrans.checkpoints import checkpoints, new_checkpoint
 from simultrans.cluster import storage
 from simultrans.errors import UserError
-from simultrans.runs import checkpoints, new_checkpoint
 
 ROOT = Path(__file__).parents[2]
 
@@ -42,7 +42,8 @@ def test_a_mirror_is_copied_while_it_is_written_and_only_whole_states_come_back(
         ]
 
 
-def test_output_that_cannot_be_copied_is_kept(tmp_path):
+def test_output_that_cannot_be_copied_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "LAST_COPY_SECONDS", 0)
     with (
         pytest.raises(UserError, match="which is kept"),
         storage.mirrored((tmp_path / "a").as_uri()) as folder,

@@ -11,9 +11,9 @@ import pytest
 import toy
 
 from simultrans import policy_for_lag
+from simultrans.checkpoints import checkpoints
 from simultrans.errors import UserError
 from simultrans.recipes.sweep import parse_grid
-from simultrans.runs import checkpoints
 
 BRIEF = {
     "env_runners": 0,

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import torch
 
+from simultrans.checkpoints import checkpoints
 from simultrans.cluster.session import ray_session
 from simultrans.data.corpus import Corpus
 from simultrans.nmt.language_model import LanguageModel
-from simultrans.runs import checkpoints
 
 ARCHIVE = Path(__file__).with_name("v1.tar.xz")
 with tarfile.open(ARCHIVE) as packed:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from simultrans.config import build, merge, take_preset
+from simultrans.config import MAX_BEAM, MAX_TEMPERATURE, build, merge, take_preset
 from simultrans.envs.round_trip import Rules
 from simultrans.errors import UserError
 from simultrans.models.hardware import Precision
@@ -18,7 +18,9 @@ class DualSettings(Rules, RLSettings):
     steps: int = Field(65_000, ge=1, description="Monolingual sentences played, of both languages")
     validate_every: int = Field(6500, ge=1)
     validation_sentences: int = Field(500, ge=1, description="The first so many are used")
-    batch_size: int = Field(96, ge=2, description="Sentences in a game, monolingual and bilingual")
+    batch_size: int = Field(
+        96, ge=2, le=16_384, description="Sentences in a game, monolingual and bilingual"
+    )
     max_length: int = Field(
         50, ge=1, description="Longer monolingual sentences, in words, are left out"
     )
@@ -53,7 +55,7 @@ class DualSettings(Rules, RLSettings):
     prefix_share: float = Field(
         0.6, ge=0, le=1, description="The share of real pairs that follow a random read/write path"
     )
-    max_wait: int = Field(7, ge=1, description="The largest k of such a path")
+    max_wait: int = Field(7, ge=1, le=400, description="The largest k of such a path")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -112,12 +114,14 @@ class RivalSettings(TuningSettings):
         description="Back-translations, each followed by `epochs`. With 0, only the real pairs "
         "are used",
     )
-    beam: int = Field(1, ge=1, description="The back-translator's")
+    beam: int = Field(1, ge=1, le=MAX_BEAM, description="The back-translator's")
     keep: Literal["best", "all"] = Field(
         "best", description="`all` keeps a beam's translations, weighted by their probability"
     )
-    temperature: float = Field(0.0, ge=0, description="Above 0, sample. It needs `beam=1`")
-    repeat_real: int = Field(1, ge=1, description="Copies of the real pairs in an epoch")
+    temperature: float = Field(
+        0.0, ge=0, le=MAX_TEMPERATURE, description="Above 0, sample. It needs `beam=1`"
+    )
+    repeat_real: int = Field(1, ge=1, le=1000, description="Copies of the real pairs in an epoch")
     max_length: int = Field(
         50, ge=1, description="Longer monolingual sentences, in words, are left out"
     )

@@ -43,9 +43,12 @@ class QModule(_NetworkModule, QNetAPI, TargetNetworkAPI):
 
     def _q_values(self, network: PolicyNetwork, observations: Tensor) -> Tensor:
         scores, values = network(observations.float())
-        if self.model_config["dueling"]:
-            return values[:, None] + scores - scores.mean(dim=1, keepdim=True)
-        return scores
+        if not self.model_config["dueling"]:
+            return scores
+        # Over the mean, a state where the greedy rule is very sure would start out looking
+        # valuable, and the policy would learn to seek such states by waiting.
+        centre = scores.amax if network.shape.rule_weight else scores.mean
+        return values[:, None] + scores - centre(dim=1, keepdim=True)
 
     def _forward(self, batch: TensorBatch, **kwargs: Any) -> TensorBatch:
         return {Columns.ACTIONS: self._q_values(self.network, batch[Columns.OBS]).argmax(dim=1)}

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from simultrans.config import build, merge, take_preset
-from simultrans.envs.task import Task
+from simultrans.envs.task import MAX_ENVS, Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, RunPrecision
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
@@ -33,29 +33,34 @@ class PolicySettings(Task, RLSettings):
         "auto", description="Whether support is learnt onwards from the shipped policy's"
     )
 
-    layers: tuple[Annotated[int, Field(ge=1)], ...] = Field((128, 64), description="Hidden sizes")
+    layers: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field(
+        (128, 64), max_length=16, description="Hidden sizes"
+    )
     bottleneck: int = Field(
-        32, ge=0, description="The width to which the translator's vectors first shrink, or 0"
+        32,
+        ge=0,
+        le=8192,
+        description="The width to which the translator's vectors first shrink, or 0",
     )
     discount: float = Field(1.0, gt=0, le=1, description="γ")
     reward_scale: float = Field(10.0, gt=0, description="Applied inside DQN and PG only")
     optimizer: Literal["adam", "rmsprop"] = Field("adam", description="For every learner")
     learning_rate: float = Field(1e-3, gt=0, description="At the start")
     anneal: bool = Field(True, description="The rate falls linearly, to a twentieth")
-    batch_size: int = Field(512, ge=2, description="Transitions in an update")
+    batch_size: int = Field(512, ge=2, le=1_000_000, description="Transitions in an update")
     warm_start: int = Field(
         0,
         ge=0,
         description="Steps that follow the oracle. Under `regret`, PG takes an eighth of `steps`",
     )
 
-    replay_size: int = Field(300_000, ge=1, description="DQN: transitions kept")
+    replay_size: int = Field(300_000, ge=1, le=100_000_000, description="DQN: transitions kept")
     replay_ratio: float = Field(
-        4.0, gt=0, description="DQN: transitions trained on for each one sampled"
+        4.0, gt=0, le=10_000, description="DQN: transitions trained on for each one sampled"
     )
     learning_starts: int = Field(2000, ge=0, description="DQN: steps before the first update")
     rollout_length: int = Field(
-        8, ge=1, description="Steps of each env between updates. PG plays whole episodes"
+        8, ge=1, le=10_000, description="Steps of each env between updates. PG plays whole episodes"
     )
     n_step: int = Field(1, ge=1, description="DQN: steps of reward in a target")
     double: bool = Field(True, description="DQN: double Q-learning")
@@ -80,12 +85,15 @@ class PolicySettings(Task, RLSettings):
 
     train_sentences: int = Field(100_000, ge=1, description="The first so many are used")
     validation_sentences: int = Field(300, ge=1, description="The first so many are used")
-    envs_per_runner: int = Field(512, ge=1, description="They share each call to the server")
+    envs_per_runner: int = Field(
+        512, ge=1, le=MAX_ENVS, description="They share each call to the server"
+    )
     cache_mb: float = Field(DEFAULT_CACHE_MB, gt=0, description="Each NMT server's caches")
     precision: RunPrecision = Field("auto", description="The NMT server's")
     servers: int = Field(
         1,
         ge=1,
+        le=1024,
         description="NMT servers. Runners take them in turn, and a sweep's trials share them",
     )
     server_cpus: int = Field(

@@ -12,13 +12,14 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.utils.tensorboard import SummaryWriter
 
+from simultrans.checkpoints import checkpoints, new_checkpoint, newest_whole
 from simultrans.data.batching import token_batches
 from simultrans.errors import UserError
 from simultrans.files import read_versioned, write_versioned
 from simultrans.models.hardware import mixed_precision
 from simultrans.nmt.folder import load_weights, save_weights
 from simultrans.progress import progress_bar, say
-from simultrans.runs import RunPaths, checkpoints, new_checkpoint
+from simultrans.runs import RunPaths
 from simultrans.trainers.translation.settings import EpochSettings
 
 
@@ -172,7 +173,7 @@ class EpochTrainer(ABC):
         self.paths.saved()
 
     def _resume(self) -> None:
-        for folder in checkpoints(self.paths.checkpoints)[-1:]:
+        if folder := newest_whole(self.paths.checkpoints, set_aside=True):
             self.progress = Progress(**read_versioned(folder / "progress.json", "checkpoint"))
             load_weights(self.network, folder / "model.safetensors")
             state = torch.load(folder / "optimizer.pt", self.device, weights_only=True)

@@ -10,7 +10,9 @@ from simultrans.models.hardware import Precision
 
 class EpochSettings(Settings):
     epochs: int = Field(12, ge=1, description="Passes over the text")
-    batch_tokens: int = Field(1500, ge=1, description="Target tokens in a step, over all workers")
+    batch_tokens: int = Field(
+        1500, ge=1, le=1_000_000, description="Target tokens in a step, over all workers"
+    )
     learning_rate: float = Field(3e-3, gt=0, description="AdamW's, at its peak")
     schedule: Literal["linear", "constant"] = Field(
         "linear", description="After the warm-up the rate falls to 0, or stays"
@@ -38,22 +40,22 @@ class TuningSettings(EpochSettings):
     prefix_share: float = Field(
         0.6, ge=0, le=1, description="The share of sentences that follow a random read/write path"
     )
-    max_wait: int = Field(7, ge=1, description="The largest k of such a path")
+    max_wait: int = Field(7, ge=1, le=400, description="The largest k of such a path")
 
 
 class NMTSettings(TuningSettings):
     architecture: Literal["transformer", "gru"] = Field("gru", description="Of encoder and decoder")
-    dim: int = Field(256, ge=2, multiple_of=2, description="The width of every layer")
-    embedding_dim: int | None = Field(None, ge=1, description="GRU only. By default `dim`")
-    encoder_layers: int = Field(3, ge=1, description="Transformer only")
-    decoder_layers: int = Field(2, ge=1, description="Each has its own attention")
+    dim: int = Field(256, ge=2, le=8192, multiple_of=2, description="The width of every layer")
+    embedding_dim: int | None = Field(None, ge=1, le=8192, description="GRU only. By default `dim`")
+    encoder_layers: int = Field(3, ge=1, le=64, description="Transformer only")
+    decoder_layers: int = Field(2, ge=1, le=64, description="Each has its own attention")
     heads: int = Field(4, ge=1, description="Transformer only")
-    feed_forward: int = Field(512, ge=1, description="Transformer only: the inner width")
+    feed_forward: int = Field(512, ge=1, le=32_768, description="Transformer only: the inner width")
     bidirectional: bool = Field(
         False, description="The encoder reads both ways, and so encodes each prefix afresh"
     )
     dropout: float = Field(0.25, ge=0, lt=1, description="Its rate")
-    workers: int = Field(1, ge=1, description="Ray Train workers, which split each batch")
+    workers: int = Field(1, ge=1, le=1024, description="Ray Train workers, which split each batch")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -65,8 +67,10 @@ class NMTSettings(TuningSettings):
 
 
 class LMSettings(EpochSettings):
-    dim: int = Field(256, ge=2, description="The GRU's width, and that of its tied embeddings")
-    layers: int = Field(1, ge=1, description="Of the GRU")
+    dim: int = Field(
+        256, ge=2, le=8192, description="The GRU's width, and that of its tied embeddings"
+    )
+    layers: int = Field(1, ge=1, le=64, description="Of the GRU")
     dropout: float = Field(0.2, ge=0, lt=1, description="Its rate")
     epochs: int = Field(5, ge=1)
     learning_rate: float = Field(5e-3, gt=0)

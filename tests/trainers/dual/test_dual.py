@@ -10,6 +10,7 @@ import toy
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 
+from simultrans.checkpoints import checkpoints
 from simultrans.cluster.session import ray_session
 from simultrans.data.corpus import Corpus
 from simultrans.data.prepare import PrepareSettings, prepare
@@ -17,7 +18,7 @@ from simultrans.errors import UserError
 from simultrans.nmt.language_model import LanguageModel
 from simultrans.nmt.loading import load_model
 from simultrans.recipes.steps import train_translator
-from simultrans.runs import RunPaths, checkpoints
+from simultrans.runs import RunPaths
 from simultrans.trainers.dual.algorithm import dual_config
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.sampler import GameSampler

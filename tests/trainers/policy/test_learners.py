@@ -16,6 +16,7 @@ import toy
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 
+from simultrans.checkpoints import checkpoints
 from simultrans.cluster.session import ray_session
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
@@ -26,7 +27,7 @@ from simultrans.policies.driver import drive
 from simultrans.policies.rules import WaitK
 from simultrans.policies.specs import load_policy
 from simultrans.recipes.steps import train_translator
-from simultrans.runs import RunPaths, checkpoints
+from simultrans.runs import RunPaths
 from simultrans.trainers.policy.config import algorithm_config
 from simultrans.trainers.policy.settings import policy_settings
 from simultrans.trainers.policy.train import train_policy

@@ -8,13 +8,13 @@ import pytest
 import torch
 import toy
 
+from simultrans.checkpoints import checkpoints, new_checkpoint
 from simultrans.data.corpus import Corpus
 from simultrans.data.tokenizers import EOS
 from simultrans.errors import UserError
 from simultrans.nmt.loading import load_model
 from simultrans.nmt.search import translate_whole
 from simultrans.recipes.steps import train_translator
-from simultrans.runs import checkpoints, new_checkpoint
 from simultrans.trainers.translation.prefixes import PrefixBatcher
 from simultrans.trainers.translation.settings import NMTSettings
 

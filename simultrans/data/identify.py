@@ -1,0 +1,34 @@
+"""Noticing text that is not in the language that it was given as."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from simultrans.data.languages import language_code, language_name
+
+_SENTENCES, _LEAST_CHARACTERS, _MOST_CHARACTERS = 200, 100, 20_000
+_PLAUSIBLE = 3  # Close relatives are easily confused, so any of the likeliest few will do.
+
+log = logging.getLogger(__name__)
+
+
+def warn_of_wrong_language(
+    origin: object, sides: Sequence[Iterable[str]], languages: Sequence[str]
+) -> None:
+    """Says nothing of a language that the identifier does not know, or of very little text."""
+    codes = [language_code(language) for language in languages]
+    if any(len(code) > 3 for code in codes):
+        return
+    for side, code in zip(sides, codes, strict=False):
+        text = " ".join(islice(filter(None, side), _SENTENCES))[:_MOST_CHARACTERS]
+        if len(text) < _LEAST_CHARACTERS:
+            continue
+        import py3langid
+
+        ranked = [found for found, _ in py3langid.rank(text)]
+        likelier = ranked[: ranked.index(code)] if code in ranked else []
+        if len(likelier) >= _PLAUSIBLE or set(likelier) & set(codes):
+            log.warning(
+                f"{origin}: the text given as {language_name(code)} looks like "
+                f"{language_name(likelier[0])}. Check the pair, and the order of files or columns."
+            )

@@ -1,0 +1,137 @@
+"""The three pages, in Chromium."""
+
+import os
+import re
+import shutil
+import wave
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toy
+from playwright.sync_api import expect, sync_playwright
+from serving import SECRET, eventually, send, server, settle
+
+from simultrans.live.speech.audio import RATE, read_audio
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs `chromium` on the PATH")
+expect.set_options(timeout=90_000)
+
+SPEECH = Path(__file__).parents[1] / "speech.opus"
+SOURCES, TARGETS = zip(*toy.pairs(3, 5), strict=True)
+PHONE = {"width": 390, "height": 780}
+
+
+@contextmanager
+def chromium(*flags):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=CHROMIUM, args=flags, chromium_sandbox=os.geteuid() != 0
+        )
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def page_at(browser, url, **options):
+    """A page that raises no error, and asks nothing of any other site."""
+    page, faults = browser.new_page(**options), []
+    origin = re.match(r"http://[^/]+", url)[0]
+    page.on("pageerror", faults.append)
+    page.on("request", lambda r: origin in r.url or faults.append(r.url))
+    page.goto(url)
+    yield page
+    page.close()
+    assert not faults
+
+
+def translations(page):
+    return page.locator("#captions .target")
+
+
+def test_typed_text_reaches_a_phone_which_survives_a_reload_and_a_killed_server(
+    toy_model, tmp_path
+):
+    options = ["--model", toy_model, "--policy", "wait-k:7", "--out", tmp_path]
+    with chromium() as browser, server(*options) as api:
+        room = api.open_room()
+        with page_at(browser, room.audience, viewport=PHONE) as phone:
+            with page_at(browser, room.speaker) as speaker:
+                expect(speaker.locator("#microphone")).to_be_disabled()
+                for source in SOURCES[:2]:
+                    speaker.get_by_label("Text to translate").fill(source)
+                    speaker.keyboard.press("Enter")
+                expect(translations(phone)).to_have_text(list(TARGETS[:2]))
+                expect(speaker.locator("#listeners")).to_have_text("1")
+                assert speaker.locator("#qr").evaluate("image => image.naturalWidth") > 0
+            expect(phone.get_by_role("log")).to_contain_text(TARGETS[1])
+            assert phone.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+            expect(phone.locator(".source").first).to_be_hidden()
+            phone.get_by_text("Options").click()
+            phone.get_by_label("Show the original").check()
+            phone.reload()
+            expect(translations(phone)).to_have_text(list(TARGETS[:2]))
+            expect(phone.get_by_text(SOURCES[0])).to_be_visible()
+
+            first = translations(phone).first.element_handle()
+            api.process.kill()
+            api.process.wait()
+            expect(phone.get_by_role("status")).to_have_text("Reconnecting")
+            with server(*options, port=api.base.rpartition(":")[2]) as again:
+                with again.speak(room) as socket:
+                    send(socket, "text", text=SOURCES[2], end=True)
+                    settle(socket, "end")
+                expect(translations(phone)).to_have_text(list(TARGETS))
+                expect(phone.get_by_role("status")).to_have_text("Ended")
+            assert first.evaluate("line => line.isConnected")  # Nothing was drawn again.
+
+
+def test_markup_stays_text_and_the_overlay_is_transparent(toy_model):
+    markup = "<img src=x onerror=alert(1)> <b>ana</b>"
+    with chromium() as browser, server("--model", toy_model, "--policy", "wait-k:2") as api:
+        room = api.open_room()
+        with page_at(browser, f"{room.overlay}?source=true") as page, api.speak(room) as socket:
+            send(socket, "text", text=markup, end=True)
+            expect(page.locator(".source")).to_have_text(markup)
+            assert not page.locator("#captions img, #captions b").count()
+            for part in ("html", "body"):
+                expect(page.locator(part)).to_have_css("background-color", "rgba(0, 0, 0, 0)")
+        with page_at(browser, room.speaker.replace(room.key, SECRET[::-1])) as page:
+            expect(page.locator("#alert")).to_contain_text("not this room's key")
+            expect(page.locator("#text")).to_be_disabled()
+
+
+@pytest.mark.slow
+def test_a_microphone_gives_captions_in_two_languages(tmp_path):
+    with wave.open(str(tmp_path / "microphone.wav"), "wb") as file:
+        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        samples = np.concatenate([np.zeros(RATE), *read_audio(SPEECH), np.zeros(3 * RATE)])
+        file.writeframes((samples * 32767).astype("<i2").tobytes())
+    (tmp_path / "terms.csv").write_text("English,German\nfountain,Springbrunnen\n")
+    flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
+    flags += [f"--use-file-for-fake-audio-capture={tmp_path / 'microphone.wav'}%noloop"]
+    options = ["--model", "google-t5/t5-small", "--pair", "en-de", "--pair", "en-fr"]
+    with chromium(*flags) as browser, server(*options, "--asr", "openai/whisper-base") as api:
+        room = api.open_room()
+        with (
+            page_at(browser, room.speaker) as speaker,
+            page_at(browser, room.audience, viewport=PHONE, locale="fr-CA") as phone,
+        ):
+            expect(speaker.locator("#microphone")).to_be_enabled()
+            speaker.locator("#glossary").set_input_files(tmp_path / "terms.csv")
+            expect(speaker.locator("#terms")).to_have_text("Terms in use: 1.")
+            speaker.locator("#wanted").fill("6")
+            speaker.get_by_text("Start the microphone").click()
+            eventually(lambda: speaker.locator("#level").evaluate("meter => meter.value") > -50)
+            expect(phone.locator("#captions")).to_contain_text(re.compile("musée.*pas"))
+            phone.get_by_label("Language").select_option("de")
+            expect(phone.locator("#captions")).to_contain_text(re.compile("Springbrunnen.*nicht"))
+
+            speaker.locator("#recording").set_input_files(SPEECH)
+            expect(translations(phone).filter(has_text="Museum")).to_have_count(2)
+            speaker.on("dialog", lambda dialog: dialog.accept())
+            speaker.get_by_text("End the talk").click()
+            expect(phone.get_by_role("status")).to_have_text("Ended")
