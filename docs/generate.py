@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -14,7 +14,13 @@ from simultrans.policies.features import SCALARS
 from simultrans.policies.named_features import PACE, STATE
 from simultrans.trainers.dual.settings import DUAL_PRESETS, dual_settings, system_settings
 from simultrans.trainers.policy.settings import POLICY_PRESETS, policy_settings
-from simultrans.trainers.translation.settings import NMT_PRESETS, LMSettings, NMTSettings
+from simultrans.trainers.translation.settings import (
+    NMT_PRESETS,
+    FineTuningSettings,
+    LMSettings,
+    NMTSettings,
+)
+from simultrans.web.settings import DeploymentSettings, ServeSettings
 
 _BLOCK = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -38,7 +44,7 @@ def _meaning(settings: Settings, key: str) -> str:
     return meaning + "".join(f". At most {limit:,}" for limit in limits)
 
 
-def keys(variants: Mapping[str, Settings]) -> str:
+def keys(variants: Mapping[str, Settings], but: Container[str] = ()) -> str:
     """A column for each variant, blank where it is the same as the first."""
     first, *others = (settings.model_dump(mode="json") for settings in variants.values())
     rows = (
@@ -49,6 +55,7 @@ def keys(variants: Mapping[str, Settings]) -> str:
             _meaning(next(iter(variants.values())), key),
         ]
         for key, value in first.items()
+        if key not in but
     )
     return _table(["Key", *variants, "Meaning"], rows)
 
@@ -65,11 +72,16 @@ def tables() -> dict[str, str]:
     return {
         "prepare": keys({"Default": PrepareSettings()}),
         "train-nmt": keys({f"`{name}`": NMTSettings(**v) for name, v in NMT_PRESETS.items()}),
+        "fine-tuning": keys({"Default": FineTuningSettings()}),
         "train-lm": keys({"Default": LMSettings()}),
         "train-policy": keys(policies),
         "train-dual": keys({f"`{name}`": dual_settings({"preset": name}) for name in DUAL_PRESETS}),
         "rivals": keys({f"`{name}`": system_settings(name, {}) for name in rivals}),
         "evaluate": keys({"Default": EvaluationSettings()}),
+        "serve": keys({"Default": ServeSettings()}),
+        "ray-serve": keys(
+            {"Default": DeploymentSettings(model="NAME")}, ServeSettings.model_fields
+        ),
         "task": keys({"Default": Task()}),
         "scalars": features(SCALARS),
         "named": features(STATE | PACE),

@@ -26,7 +26,9 @@ FORMATS = {
     "dual-evaluation": 1,
     "sweep": 1,
     "mirror": 1,
-    "segmenter": 2,
+    "segmenter": 1,
+    "recurrent-segmenter": 1,
+    "tuning": 1,
     "room": 1,
     "talk-evaluation": 1,
 }

@@ -82,13 +82,15 @@ class Family:
                 )
             else:
                 rows.append({"input_ids": ids + reply, "labels": [-100] * len(ids) + reply})
-        optimizer = torch.optim.Adam(model.parameters(), 1e-2)
-        while len(losses) < 240 and max(losses[-3:], default=1) > 0.15:
+        optimizer = torch.optim.Adam(model.parameters(), 5e-3)
+        while len(losses) < 900 and max(losses[-3:], default=1) > 0.15:
             optimizer.zero_grad()
             loss = model(**{k: torch.tensor([v]) for k, v in rows[len(losses) % 3].items()}).loss
             loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             losses.append(loss.item())
+        assert max(losses[-3:]) <= 0.15
         model.eval()
 
 

@@ -28,9 +28,12 @@ class Part(StrEnum):
     LONG_LINE = "long-line"
     BUSY = "busy"
     ENDLESS = "endless"
+    SERVE = "serve"
+    SPEECH = "speech"
 
 
 _ON_RAY = (Part.SAMPLING, Part.DQN, Part.RECOVERY, Part.MEMORY, Part.SCALING)
+_ONLY_IF_NAMED = (Part.SERVE, Part.SPEECH)
 
 
 def bench(
@@ -47,11 +50,20 @@ def bench(
     baseline: Annotated[
         Path | None, options.file_option("A checkout of another release, to measure as well.")
     ] = None,
-    only: Annotated[list[Part] | None, typer.Option(help="Repeatable. Default: all.")] = None,
+    only: Annotated[
+        list[Part] | None, typer.Option(help="Repeatable. Default: all but serve and speech.")
+    ] = None,
     steps: Annotated[int, typer.Option(min=200, help="Env steps for each case on Ray.")] = 24_000,
     sentences: Annotated[int, typer.Option(min=1, help="Sentences for the live parts.")] = 256,
-    words: Annotated[int, typer.Option(min=5, help="Words for 'endless'.")] = 100_000,
-    policy: Annotated[str, typer.Option(help="The policy for 'endless'.")] = "wait-k:3",
+    words: Annotated[int, typer.Option(min=5, help="Words for 'endless' and 'serve'.")] = 100_000,
+    policy: Annotated[
+        str, typer.Option(help="The policy for 'endless', 'serve' and 'speech'.")
+    ] = "wait-k:3",
+    asr: options.Recogniser = None,
+    audio: Annotated[
+        Path | None,
+        options.file_option("A recording, for 'speech'. --source may give what it says."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     overrides: options.Overrides = None,
 ) -> None:
@@ -69,8 +81,13 @@ def bench(
         raise UserError("The benchmarks are of DQN with one env runner. Leave those keys out.")
     if baseline and not (baseline / "simultrans" / "__init__.py").is_file():
         raise UserError(f"{baseline} is not a checkout of simultrans. Make one with git worktree.")
+    if Part.SPEECH in (only or ()) and not (asr and audio):
+        raise UserError("The speech benchmark needs --asr and --audio.")
     opened = open_model(model, pair, prompt)
-    info, parts = opened.info, only or [p for p in Part if opened.pretrained or p != Part.GENERAL]
+    usual = [
+        p for p in Part if p not in _ONLY_IF_NAMED and (opened.pretrained or p != Part.GENERAL)
+    ]
+    info, parts = opened.info, only or usual
     if Part.GENERAL in parts and not opened.pretrained:
         raise UserError("The general back ends run Hugging Face models. Give one as --model.")
     del opened
@@ -120,6 +137,18 @@ def bench(
             keep(measure(live))
     if Part.ENDLESS in parts:
         keep(_endless(model, info.pair, prompt, options.local_name(policy), train, test, words))
+    if Part.SERVE in parts:
+        from simultrans.bench.load import load
+
+        given = {"model": model, "pair": pair, "prompt": prompt, "policy": policy}
+        arguments = [f"--{flag}={value}" for flag, value in given.items() if value]
+        keep(load(arguments, [text.split() for text in test.sources if text], words))
+    if Part.SPEECH in parts and asr and audio:
+        from simultrans.bench.speech import speech
+        from simultrans.live.session import LiveTranslator
+
+        session = LiveTranslator(model, options.local_name(policy), pair, prompt=prompt)
+        keep(speech(session, asr, audio, source))
     if as_json:
         print(json.dumps(rows, indent=2, ensure_ascii=False))
     else:

@@ -9,7 +9,7 @@ from simultrans.metrics.latency import LATENCY_METRICS
 from simultrans.printing import printable
 
 _DIGITS = {"BLEU": 1, "chrF": 1, "waits": 2, "return": 3} | dict.fromkeys(
-    (*LATENCY_METRICS, "LongYAAL", "LongYAAL-CA"), 2
+    (*LATENCY_METRICS, "LongYAAL", "LongYAAL-CA", "median-CA"), 2
 )
 
 

@@ -59,16 +59,31 @@ def train_nmt(
     out: options.Out,
     pair: Annotated[str | None, typer.Option(help="Default: the corpus's own direction.")] = None,
     preset: Annotated[str | None, typer.Option(help="default, transformer or thesis.")] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", help="Fine-tune this model: any that --model takes.")
+    ] = None,
+    prompt: options.Prompt = None,
     config: options.Config = None,
     address: options.Address = None,
     overrides: options.Overrides = None,
 ) -> None:
-    """Train a translator that is good at prefixes."""
+    """Train a translator that is good at prefixes, or fine-tune one."""
     from simultrans.config import build, take_preset
     from simultrans.data.corpus import Corpus
     from simultrans.data.languages import parse_pair
     from simultrans.trainers.translation.settings import NMT_PRESETS, NMTSettings
 
+    if start:
+        if preset:
+            raise UserError("A preset gives a new model its shape. Drop --preset, or --from.")
+        values, prepared = options.settings_from(config, overrides), Corpus(corpus)
+
+        from simultrans.recipes.steps import fine_tune
+
+        model = options.local_name(start)
+        return _print(fine_tune(prepared, model, pair, prompt, values, out, address))
+    if prompt:
+        raise UserError("A new model takes no prompt. Drop --prompt, or add --from.")
     values = take_preset(options.settings_from(config, overrides, preset), NMT_PRESETS)
     settings, prepared = build(NMTSettings, values), Corpus(corpus)
 

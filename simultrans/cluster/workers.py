@@ -1,36 +1,41 @@
 """Supervised training on several workers, through Ray Train."""
 
 import tempfile
+from collections.abc import Callable
+from pathlib import Path
 
 import ray
 import ray.train.torch
+import torch
 from ray.train import RunConfig, ScalingConfig
 
 from simultrans.cluster.checkpoint_store import mirrored_paths, open_checkpoint_store
-from simultrans.data.corpus import Corpus
 from simultrans.files import Bundle
 from simultrans.process import tune_memory
 from simultrans.runs import RunPaths
-from simultrans.trainers.translation.settings import NMTSettings
-from simultrans.trainers.translation.supervised import SupervisedTrainer
+from simultrans.trainers.translation.epochs import EpochTrainer
 
 
 def train_on_workers(
-    corpus: Corpus, pair: tuple[str, str], settings: NMTSettings, paths: RunPaths
+    files: Bundle,
+    trainer: Callable[[Path, RunPaths, torch.device], EpochTrainer],
+    workers: int,
+    paths: RunPaths,
 ) -> None:
-    """Each worker gets the corpus through Ray, and takes a share of every batch."""
-    files, name, result = ray.put(Bundle.of(corpus.folder)), paths.name, paths.folder
+    """Each worker gets `files` through Ray, makes its `trainer` from their folder, and takes a
+    share of every batch."""
+    sent, name, result = ray.put((files, trainer)), paths.name, paths.folder
     with open_checkpoint_store(paths.run) as store, tempfile.TemporaryDirectory() as storage:
 
         def work() -> None:
             tune_memory()
-            device = ray.train.torch.get_device()
-            with ray.get(files).unpacked() as folder, mirrored_paths(store, name, result) as here:
-                SupervisedTrainer.from_scratch(Corpus(folder), pair, settings, here, device).train()
+            files, trainer = ray.get(sent)
+            with files.unpacked() as folder, mirrored_paths(store, name, result) as here:
+                trainer(folder, here, ray.train.torch.get_device()).train()
 
-        use_gpu = ray.available_resources().get("GPU", 0) >= settings.workers
+        use_gpu = ray.available_resources().get("GPU", 0) >= workers
         ray.train.torch.TorchTrainer(
             work,
-            scaling_config=ScalingConfig(num_workers=settings.workers, use_gpu=use_gpu),
+            scaling_config=ScalingConfig(num_workers=workers, use_gpu=use_gpu),
             run_config=RunConfig(storage_path=storage),
         ).fit()

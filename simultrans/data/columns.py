@@ -63,6 +63,10 @@ def may_be_header(row: Sequence[str], languages: Sequence[str]) -> bool:
         return True
     if any(len(cell.split()) > _HEADER_WORDS or cell[-1] in ".!?" for cell in cells):
         return False
+    # "Text in English" shares words with its partner, and "English is fun" does not.
+    words = [set(cell.lower().split()) for cell in cells]
+    if min(map(len, words)) > 2 and not set.intersection(*words):
+        return False
     # "I speak German" and its translation mention the same language. Headers mention one each.
     mentioned = [own & set(map(language_code, _mentions(cell))) for cell in cells]
     return len(set(map(frozenset, mentioned))) > 1

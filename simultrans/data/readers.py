@@ -131,6 +131,11 @@ def _layout(
         and not may_be_header(head[0], languages)
     ):
         return filled, filled[-1] + 1, 0
+    if len(filled) < len(languages):
+        raise UnknownColumns(
+            f"{path} has one column. Give a table of {' and '.join(languages)}, or one file per "
+            "language."
+        )
     by_key = ", or set 'columns' to their names or numbers (from 1)" * (options is not _FIXED)
     raise UnknownColumns(
         f"{path}: cannot tell which columns hold {' and '.join(languages)}; the first row is "

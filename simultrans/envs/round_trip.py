@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from simultrans.config import MAX_BEAM, MAX_TEMPERATURE, Settings
+from simultrans.config import MAX_TEMPERATURE, Settings
 from simultrans.data import units
 from simultrans.models.base import Tokens
 from simultrans.models.loss import sentence_log_probabilities
@@ -23,9 +23,7 @@ from simultrans.nmt.search import Hypothesis, beam_search, sample
 
 class Rules(Settings):
     alpha: float = Field(0.3, ge=0, le=1, description="α, the language model's share of the reward")
-    samples: int = Field(
-        2, ge=1, le=MAX_BEAM, description="K, the middle translations of a sentence"
-    )
+    samples: int = Field(2, ge=1, le=4096, description="K, the middle translations of a sentence")
     search: Literal["sample", "beam"] = Field("beam", description="How they are found")
     temperature: float = Field(0.5, ge=0.001, le=MAX_TEMPERATURE, description="For `search=sample`")
     per_token: bool = Field(

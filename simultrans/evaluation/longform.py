@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from simultrans.data import units
@@ -20,7 +20,7 @@ from simultrans.live.glossary import Glossary
 from simultrans.live.session import LiveTranslator
 from simultrans.live.stream import Arrival, Word
 from simultrans.metrics import significance
-from simultrans.metrics.longform import long_yaal, resegment
+from simultrans.metrics.longform import resegment, word_lags
 from simultrans.metrics.quality import bleu_statistics, corpus_bleu, corpus_chrf
 from simultrans.nmt.loading import Translators
 from simultrans.nmt.translator import LocalTranslator
@@ -89,9 +89,8 @@ def _segment_rows(talk: Talk, logged: dict[str, Any], unit: Unit) -> Iterator[di
         row |= {"prediction": " ".join(words[i] for i in own), "reference": " ".join(reference)}
         for name, key in LATENCIES.items():
             times = [logged[key][i] / 1000 - segment.offset for i in own]
-            row[name] = long_yaal(
-                times, segment.duration, len(reference), talk.end - segment.offset
-            )
+            lags = word_lags(times, segment.duration, len(reference), talk.end - segment.offset)
+            row[name], row[f"{key}_lags"] = fmean(lags) if lags else None, lags
         yield row
 
 
@@ -104,6 +103,8 @@ def _score(
     for key in LATENCIES:
         known = [row[key] for row in rows if row[key] is not None]
         scores[key] = fmean(known) if known else None
+    lags = [lag for row in rows for lag in row["elapsed_lags"]]
+    scores["median-CA"] = median(lags) if lags else None
     weights = significance.resample_weights(len(rows))
     resampled = significance.Resampled(
         significance.resample_bleu(bleu_statistics(*texts, lowercase), weights),

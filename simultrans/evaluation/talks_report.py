@@ -10,7 +10,7 @@ from simultrans.evaluation.pages import write_page
 from simultrans.evaluation.plots import literal, tidy
 from simultrans.files import read_json, read_versioned
 
-_COLUMNS = ("BLEU", "chrF", *LATENCIES)
+_COLUMNS = ("BLEU", "chrF", *LATENCIES, "median-CA")
 
 
 def headlines(scores: list[dict[str, Any]]) -> list[str]:

@@ -21,15 +21,20 @@ def function_words(language: str) -> frozenset[str]:
 
 @cache
 def _accented(language: str) -> dict[str, int]:
-    """The ranks of the words that are not all ASCII."""
+    """The ranks of the words that are not all ASCII, or may not be: the lists spell "ß" as "ss"."""
     words = wordfreq.iter_wordlist(language, "small") if _has_list(language) else ()
-    return {word: rank for rank, word in enumerate(words) if not word.isascii()}
+    return {
+        word: rank
+        for rank, word in enumerate(words)
+        if not word.isascii() or (language == "de" and "ss" in word)
+    }
 
 
 @cache
 def accented_letters(language: str) -> str:
     """Those beyond ASCII that the language's words hold. None for a script of thousands."""
     letters = {char for word in _accented(language) for char in word if not char.isascii()}
+    letters |= set("ß" * (language == "de"))
     return "".join(sorted(filter(str.isalpha, letters))) if len(letters) < 200 else ""
 
 

@@ -14,6 +14,7 @@ from simultrans.live.clauses import is_cut
 from simultrans.live.glossary import Glossary
 from simultrans.live.segmenter import Segmenter, bare
 from simultrans.live.sentence_ends import SentenceEnds
+from simultrans.live.shipped_segmenter import RecurrentSegmenter
 from simultrans.live.stand_ins import StandIn
 from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.model import ModelInfo
@@ -32,7 +33,7 @@ class Reading:
     simultaneous: bool = True
     glossary: Glossary | None = None
     segment: bool = False  # Whether sentences are lines of their own, and are sought in bare text.
-    segmenter: Segmenter | None = None
+    segmenter: Segmenter | RecurrentSegmenter | None = None
     max_words: int | None = None
 
 

@@ -132,14 +132,15 @@ class Restorer:
         def letter(gap: re.Match[str]) -> str:
             before = re.split(r"\W", word[: gap.start()])[-1]
             after = re.split(r"\W", word[gap.end() :])[0]
-            letters = lower if before else lower.upper() + lower
+            letters = lower if before else lower.replace("ß", "").upper() + lower
             lacking = "".join(filter(self._alphabet.lacks, letters))
-            return lexicon.missing_letter(before, after, lacking, self._language) or MISSING
+            # A model may also give up on a letter that it has, as t5-small does on "ß".
+            found = (
+                lexicon.missing_letter(before, after, x, self._language) for x in (lacking, letters)
+            )
+            return next(filter(None, found), MISSING)
 
-        mended = re.sub(MISSING, letter, word)
-        if MISSING in mended:
-            log.warning("The model cannot write a character of '%s'.", mended)
-        return mended
+        return re.sub(MISSING, letter, word)
 
     def _units(self, text: str, read: int) -> list[Written]:
         written = []
@@ -147,6 +148,9 @@ class Restorer:
             late = self._unit == "word" and bool(self._previous and _LATE_MARK.match(unit))
             if late and self._previous.endswith(unit):
                 continue
+            if MISSING in unit:
+                place = f"{self._previous} {unit}".strip()
+                log.warning("The model cannot write a character of '%s'.", place)
             spaced = self._language == "fr" and unit in _SPACED_IN_FRENCH
             written.append(Written(unit, read, late and not spaced))
             self._previous = unit

@@ -24,8 +24,6 @@ from simultrans.files import read_versioned, stored, write_versioned
 
 _BUCKETS = 1 << 17
 _SENTENCES = 30_000
-_USUAL_WORDS = 12
-SHIPPED = Path(__file__).with_name("segmenters")  # A folder for each language.
 _EPOCHS, _BATCH, _RATE = 4, 64, 0.3
 
 
@@ -53,15 +51,12 @@ class Segmenter:
     capitalised: bool
     mark: str  # What most often ends one.
     mark_is_word: bool
-    # The score that ends a sentence falls by `pressure` for each word past a usual length.
-    threshold: float = 0.0
-    pressure: float = 0.0
 
     def ends_before(self, word: str, sentence: Sequence[str]) -> bool:
         """Whether `word` starts a new sentence after the words of `sentence`."""
         before = [bare(earlier) for earlier in sentence[-3:]]
         score = self.weights[_features(before, len(sentence), bare(word))].sum(dtype=float)
-        return bool(score > self.threshold - self.pressure * max(len(sentence) - _USUAL_WORDS, 0))
+        return bool(score > 0)
 
     def save(self, folder: Path) -> None:
         content = safetensors.numpy.save({"weights": self.weights})
@@ -80,10 +75,6 @@ class Segmenter:
                 return cls(safetensors.numpy.load_file(path)["weights"], **style)
         except (OSError, safetensors.SafetensorError):
             raise UserError(f"{path} is missing or damaged. Copy the whole folder again.") from None
-
-
-def shipped_segmenter(language: str) -> Segmenter | None:
-    return Segmenter.load(SHIPPED / language)
 
 
 @lru_cache(1)  # A recipe trains many policies on one text.

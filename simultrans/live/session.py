@@ -13,7 +13,8 @@ from simultrans.data.units import CHARACTERS_PER_WORD
 from simultrans.errors import UserError
 from simultrans.live.glossary import Glossary, Terms
 from simultrans.live.reader import Reading
-from simultrans.live.segmenter import Segmenter, learn_segmenter, shipped_segmenter
+from simultrans.live.segmenter import Segmenter, learn_segmenter
+from simultrans.live.shipped_segmenter import RecurrentSegmenter
 from simultrans.live.stream import Arrival, Delivery, Stream, Word
 from simultrans.nmt.interface import PlacedTranslator, with_int8
 from simultrans.nmt.loading import load_translator
@@ -88,7 +89,7 @@ class LiveTranslator:
 
     def _segmenter(
         self, policy: Policy, sentences: str | os.PathLike[str] | None
-    ) -> Segmenter | None:
+    ) -> Segmenter | RecurrentSegmenter | None:
         info = self._translator.info
         if sentences is not None:
             if learnt := learn_segmenter(tuple(read_lines(Path(sentences))), info.source_unit):
@@ -97,7 +98,7 @@ class LiveTranslator:
         folder = policy.folder if isinstance(policy, LearnedPolicy) else None
         own, shipped = (
             Segmenter.load(folder) if folder else None,
-            shipped_segmenter(info.languages[0]),
+            RecurrentSegmenter.shipped(info.languages[0]),
         )
         # A policy over a pretrained model has seen a few hundred sentences, too few to learn from.
         return (shipped or own) if self._translator.pretrained else (own or shipped)

@@ -3,7 +3,6 @@ is LongYAAL. The definitions are those of OmniSTEval 0.1.10, given no language."
 
 import unicodedata
 from collections.abc import Sequence
-from statistics import fmean
 
 import numpy as np
 
@@ -69,11 +68,10 @@ def resegment(words: Sequence[str], references: Sequence[Sequence[str]]) -> list
     return [owners[row] for row in chosen]
 
 
-def long_yaal(
+def word_lags(
     times: Sequence[float], duration: float, reference_length: int, talk_end: float
-) -> float | None:
-    """Of one segment. `times` and `talk_end` count from its start. Words written once the talk is
-    over are left out, and with no other it is undefined."""
+) -> list[float]:
+    """Of one segment, behind an even writer. Their mean is its LongYAAL. `times` and `talk_end`
+    count from its start, and words written once the talk is over are left out."""
     pace = duration / max(len(times), reference_length, 1)
-    lags = [time - i * pace for i, time in enumerate(times) if time < talk_end]
-    return fmean(lags) if lags else None
+    return [time - i * pace for i, time in enumerate(times) if time < talk_end]

@@ -62,6 +62,7 @@ class Candidate(NamedTuple):
     text: str  # Its units of delay, with a space between each two.
     tokens: tuple[int, ...]
     probability: float  # 1 unless the request had a `detail` or a `floor`.
+    loops: bool = False  # It repeats what was said, and the guard found no other word.
 
 
 class Scalars(NamedTuple):

@@ -32,7 +32,7 @@ def open_model(
         if prompt is not None:
             raise UserError(f"{name} was trained here, and takes no prompt. Drop --prompt.")
         return load_folder(folder, pair)
-    if (folder / "model" / "model.json").is_file():
+    if any((folder / "model" / file).is_file() for file in ("model.json", "tuning.json")):
         raise UserError(f"{name} is a run folder. Its model is {folder / 'model'}.")
     if folder.exists() and not (folder / "config.json").is_file():
         raise UserError(f"{name} is not a model folder: it has no model.json or config.json.")

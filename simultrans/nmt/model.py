@@ -34,6 +34,11 @@ class ModelInfo:
         source, target = map(language_code, parse_pair(self.pair))
         return source, target
 
+    @property
+    def origin(self) -> dict[str, str]:
+        """How a model that is tuned from this one names it."""
+        return {"name": self.name, "fingerprint": self.fingerprint}
+
 
 @dataclass(frozen=True)
 class TranslationModel:

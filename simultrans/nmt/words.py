@@ -45,7 +45,7 @@ class WordAssembler:
                 looped, other = True, (yield from self._escape(before, first, said))
                 if other is None and (ended or words):
                     break
-                word, prefix, step = other or (word, prefix, step)
+                word, prefix, step = other or (word._replace(loops=True), prefix, step)
             if said is not None:
                 said += tuple(word.text.split())
                 if (

@@ -138,11 +138,13 @@ class Machine:
     def act(self, action: Action) -> None:
         if self.ended:  # Only a one-word source gets here: there is nothing left to decide.
             return
+        if action != Action.WAIT and self.candidate.loops:  # Only more source can end the loop.
+            action = Action.WAIT
         self.actions.append(action)
         if action == Action.WAIT:
             self.passed_over = self.answer.words[0] if self.answer else None
         else:
-            assert self.answer is not None, "COMMIT needs the translator's answer."
+            assert self.answer is not None
             self._write(self.answer.words[: None if action == Action.COMMIT_PHRASE else 1])
             self.passed_over = None
         # At the cap a COMMIT reads too: the translation cannot end before the source does.

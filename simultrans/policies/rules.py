@@ -130,7 +130,8 @@ class Hold(Policy):
 
 
 class AlignAtt(Policy):
-    """Waits while the candidate attends most to one of the last `frames` words read."""
+    """Waits while the candidate attends most to one of the last `frames` words read, or while
+    the model would rather end its translation."""
 
     family = "alignatt"
     _DEPTH = 2 / 3  # Of t5-small's six layers, the fourth did best on validation text.
@@ -151,7 +152,9 @@ class AlignAtt(Policy):
         if not 1 <= layer <= len(layers):
             remedy = "Give alignatt one of those" if layers else "Use another policy"
             raise UserError(f"This model shows {len(layers)} layers of attention. {remedy}.")
-        return layers[layer - 1] >= self.frames
+        scalars = machine.answer.scalars
+        assert scalars is not None
+        return layers[layer - 1] >= self.frames and scalars.probability >= scalars.end_probability
 
 
 class Guarded(Policy):

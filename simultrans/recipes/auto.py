@@ -4,7 +4,6 @@ TEXTS holds news.en.gz, podcasts.en.gz and addresses.en.gz. The same command res
 """
 
 import sys
-from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,7 @@ from simultrans.cluster.session import ray_session
 from simultrans.data.sentences import Sentences
 from simultrans.data.text import read_lines
 from simultrans.files import atomic
-from simultrans.live import segmenter
-from simultrans.live.segmenter import learn_segmenter
+from simultrans.live import shipped_segmenter
 from simultrans.live.spoken import is_hesitation
 from simultrans.nmt.loading import load_translator
 from simultrans.policies.learned import LearnedPolicy
@@ -24,6 +22,7 @@ from simultrans.runs import RunPaths
 from simultrans.trainers.policy import dense
 from simultrans.trainers.policy.grid import Grid
 from simultrans.trainers.policy.settings import policy_settings
+from simultrans.trainers.segmenter import train_segmenter
 
 # Each translator, its pair, and how many sentences it labels. DQN then learns over the first.
 TEACHERS = (
@@ -32,7 +31,7 @@ TEACHERS = (
     ("google/flan-t5-small", "en-de", 120),
 )
 _SETTINGS = {"steps": 16_000, "validate_every": 8000, "validation_sentences": 100, "env_runners": 0}
-_CUTTING: dict[str, Any] = {"threshold": 1.0, "pressure": 0.2}  # Chosen on the validation talks.
+_CUTTING: dict[str, Any] = {"threshold": -1.0, "pressure": 0.1}  # Chosen on the validation talks.
 _TEXTS = ("news", "podcasts", "addresses")
 _SHORTEST, _LONGEST = 6, 36
 _PLAYED = 1000
@@ -74,11 +73,10 @@ def rebuild_segmenter(texts: Path) -> None:
     lines = (line for name in _TEXTS for line in read_lines(texts / f"{name}.en.gz"))
     # The session drops hesitations before the segmenter sees them.
     fluent = ([w for w in line.split() if not is_hesitation(w, "en", False)] for line in lines)
-    learnt = learn_segmenter(tuple(map(" ".join, fluent)), "word")
-    assert learnt is not None
-    with atomic(segmenter.SHIPPED / "en") as scratch:
+    learnt = train_segmenter(list(fluent), **_CUTTING)
+    with atomic(shipped_segmenter.SHIPPED / "en") as scratch:
         scratch.mkdir()
-        replace(learnt, **_CUTTING).save(scratch)
+        learnt.save(scratch)
 
 
 if __name__ == "__main__":

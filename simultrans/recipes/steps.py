@@ -1,22 +1,29 @@
 """The steps that need no RLlib. Each checks its input before it starts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from simultrans.checkpoints import newest_whole
 from simultrans.cluster.session import ray_session
+from simultrans.config import build
 from simultrans.data.corpus import Corpus
+from simultrans.data.languages import parse_pair
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.evaluation.evaluate import EvaluationSettings, evaluate
+from simultrans.files import Bundle
 from simultrans.models.hardware import best_device
-from simultrans.nmt.loading import Translators
+from simultrans.nmt.loading import Translators, model_files, open_model
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.runs import RunPaths, earlier_release_config, open_step
+from simultrans.trainers.translation.epochs import EpochTrainer
+from simultrans.trainers.translation.fine_tuning import FineTuning
 from simultrans.trainers.translation.language_model import LMTrainer
-from simultrans.trainers.translation.settings import LMSettings, NMTSettings
+from simultrans.trainers.translation.settings import FineTuningSettings, LMSettings, NMTSettings
 from simultrans.trainers.translation.supervised import SupervisedTrainer
 
 
@@ -42,16 +49,62 @@ def train_translator(
     with open_step(run, paths.folder, config, {"corpus": corpus.fingerprint}):
         if is_done(paths):
             return paths.result
-        if settings.workers == 1:
-            device = best_device()
-            SupervisedTrainer.from_scratch(corpus, direction, settings, paths, device).train()
-        else:
-            newest_whole(paths.checkpoints, set_aside=True)
-            with ray_session(address, settings.workers, worker_logs=True):
-                from simultrans.cluster.workers import train_on_workers
 
-                train_on_workers(corpus, direction, settings, paths)
+        def trainer(folder: Path, paths: RunPaths, device: torch.device) -> EpochTrainer:
+            corpus = Corpus(folder)
+            return SupervisedTrainer.from_scratch(corpus, direction, settings, paths, device)
+
+        if settings.workers == 1:
+            trainer(corpus.folder, paths, best_device()).train()
+        else:
+            _on_workers(Bundle.of(corpus.folder), trainer, settings.workers, paths, address)
     return paths.result
+
+
+def fine_tune(
+    corpus: Corpus,
+    model: str,
+    pair: str | None,
+    prompt: str | None,
+    values: Mapping[str, Any],
+    run: Path,
+    address: str | None = None,
+) -> Path:
+    """Tune `model` into `run/model`, or resume or reuse that."""
+    parallel, paths = len(corpus.languages) == 2, RunPaths(run, "nmt", "model")
+    settings = build(FineTuningSettings, {"validation_wait": None if parallel else 3, **values})
+    own = Path(model, "model.json").is_file()
+    if own and settings.lora_rank:
+        raise UserError(f"{model} was trained here, and is tuned in full. Drop lora_rank.")
+    if parallel and not own:
+        pair = pair or "-".join(corpus.languages)
+    start = open_model(model, pair, prompt).info
+    corpus.sentences(parse_pair(start.pair), "valid", 1)
+    config = {"pair": start.pair, **settings.model_dump()}
+    data = {"corpus": corpus.fingerprint, "model": start.fingerprint}
+    with open_step(run, paths.folder, config, data):
+        if is_done(paths):
+            return paths.result
+        tuning = FineTuning.plan(corpus, model, start, settings, run / "targets")
+        if settings.workers == 1:
+            tuning.trainer(model, paths, best_device()).train()
+        else:
+            _on_workers(model_files(model), tuning.trainer, settings.workers, paths, address)
+    return paths.result
+
+
+def _on_workers(
+    files: Bundle,
+    trainer: Callable[[Path, RunPaths, torch.device], EpochTrainer],
+    workers: int,
+    paths: RunPaths,
+    address: str | None,
+) -> None:
+    newest_whole(paths.checkpoints, set_aside=True)
+    with ray_session(address, workers, worker_logs=True):
+        from simultrans.cluster.workers import train_on_workers
+
+        train_on_workers(files, trainer, workers, paths)
 
 
 def train_lm(corpus: Corpus, language: str | None, settings: LMSettings, run: Path) -> Path:

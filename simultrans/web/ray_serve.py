@@ -8,25 +8,22 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import Field
 from starlette.applications import Starlette
 
 from simultrans import config
 from simultrans.errors import UserError, require_extra
 from simultrans.models.hardware import best_device
-from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request, RunPrecision
+from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request
 from simultrans.nmt.loading import load_pairs
 from simultrans.process import tune_memory
 from simultrans.runs import sole_writer
 from simultrans.web.access import SECRET_VARIABLE, find_secret
 from simultrans.web.app import application
-from simultrans.web.directions import Direction, directions
 from simultrans.web.service import Service
-from simultrans.web.settings import ServeSettings
+from simultrans.web.settings import DeploymentSettings
 
 require_extra("ray-serve", "Ray Serve", "fastapi")
 
@@ -34,27 +31,6 @@ import ray  # noqa: E402
 from ray import serve  # noqa: E402
 
 _RETRY_SECONDS = 0.2
-
-
-class DeploymentSettings(ServeSettings):
-    model: str = Field(description="A Hugging Face name, or a folder that every node has")
-    pair: str = Field("", description="Pairs, with commas between")
-    prompt: str | None = Field(None, description="For a single pair")
-    policy: str = Field("auto", description="As `--policy`")
-    precision: RunPrecision = Field("auto", description="As `--precision`")
-    asr: str | None = Field(None, description="As `--asr`. It runs in the replica with the rooms")
-    glossary: Path | None = Field(None, description="As `--glossary`")
-    out: Path | None = Field(None, description="As `--out`: a folder that every node has")
-    url: str | None = Field(None, description="As `--url`")
-    replicas: int = Field(1, ge=1, le=1000, description="Translator replicas")
-    replica_cpus: float = Field(1, ge=0, description="CPUs, and threads, of each")
-    replica_gpus: float = Field(0, ge=0, le=1, description="Its share of a GPU")
-    room_gpus: float = Field(0, ge=0, le=1, description="The recogniser's share of a GPU")
-
-    @property
-    def directions(self) -> list[Direction]:
-        pairs = self.pair.split(",") if self.pair else []
-        return directions([self.model], pairs, [self.prompt] if self.prompt else [])
 
 
 def _device() -> torch.device:

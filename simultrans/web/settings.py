@@ -1,8 +1,12 @@
-"""What a server allows."""
+"""What a server allows, and how it is deployed on Ray Serve."""
+
+from pathlib import Path
 
 from pydantic import Field
 
 from simultrans.config import Settings
+from simultrans.nmt.interface import RunPrecision
+from simultrans.web.directions import Direction, directions
 
 
 class ServeSettings(Settings):
@@ -20,3 +24,24 @@ class ServeSettings(Settings):
     )
     silence: float = Field(2.0, ge=0, description="Seconds of silence that end a sentence")
     cache_mb: float = Field(192, gt=0, description="The caches of each pair's translator")
+
+
+class DeploymentSettings(ServeSettings):
+    model: str = Field(description="A Hugging Face name, or a folder that every node has")
+    pair: str = Field("", description="Pairs, with commas between")
+    prompt: str | None = Field(None, description="For a single pair")
+    policy: str = Field("auto", description="As `--policy`")
+    precision: RunPrecision = Field("auto", description="As `--precision`")
+    asr: str | None = Field(None, description="As `--asr`. It runs in the replica with the rooms")
+    glossary: Path | None = Field(None, description="As `--glossary`")
+    out: Path | None = Field(None, description="As `--out`: a folder that every node has")
+    url: str | None = Field(None, description="As `--url`")
+    replicas: int = Field(1, ge=1, le=1000, description="Translator replicas")
+    replica_cpus: float = Field(1, ge=0, description="CPUs, and threads, of each")
+    replica_gpus: float = Field(0, ge=0, le=1, description="Its share of a GPU")
+    room_gpus: float = Field(0, ge=0, le=1, description="The recogniser's share of a GPU")
+
+    @property
+    def directions(self) -> list[Direction]:
+        pairs = self.pair.split(",") if self.pair else []
+        return directions([self.model], pairs, [self.prompt] if self.prompt else [])

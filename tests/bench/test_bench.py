@@ -7,6 +7,7 @@ import toy
 
 from simultrans.bench import rivals
 from simultrans.bench.probe import live_engine, play
+from simultrans.bench.speech import word_error_rate
 from simultrans.live.session import LiveTranslator
 from simultrans.nmt.loading import open_model
 
@@ -33,3 +34,21 @@ def test_the_rival_engine_does_the_same_work():
     ours = play(live_engine(LiveTranslator(model, "wait-k:3", "en-de", int8=False)), sources, 1)
     assert len(ours["seconds"]) == len(theirs["seconds"]) == 6
     assert ours["translations"] == theirs["translations"]
+
+
+@pytest.mark.slow
+def test_under_load_every_listener_gets_every_word(cli, toy_model, toy_corpus):
+    options = ["--model", toy_model, "--corpus", toy_corpus.folder, "--only=serve", "--words=160"]
+    values = {
+        row["measure"]: row["value"] for row in json.loads(cli("bench", *options, "--json").out)
+    }
+    assert values["listeners with the whole transcript"] == 500
+    assert values["source words missing from the transcripts"] == 0
+
+
+@pytest.mark.parametrize(
+    ("heard", "rate"),
+    [("It is, not safe.", 0), ("it is safe", 25), ("so it is not save", 50), ("", 100)],
+)
+def test_word_error_rate(heard, rate):
+    assert word_error_rate(heard, "it is not safe") == rate

@@ -114,3 +114,18 @@ def test_a_given_cluster_is_joined_and_left_running(toy_model, toy_corpus, tmp_p
         actors = ray._private.state.actors().values()
         assert [a["State"] for a in actors if a["ActorClassName"] == "NMTServer"] == ["DEAD"]
         assert ray.get(ray.put(1)) == 1
+
+
+@pytest.mark.slow
+def test_sigterm_ends_the_command_and_its_ray_quietly(toy_model, toy_corpus, tmp_path):
+    arguments = ["train-policy", "--model", toy_model, "--corpus", toy_corpus.folder]
+    arguments += ["--out", tmp_path, "validate_every=500", "envs_per_runner=16", "env_runners=0"]
+    with subprocess.Popen(toy.command(*arguments), stderr=subprocess.PIPE, text=True) as driver:
+        try:
+            wait_for(lambda: checkpoints(tmp_path / "checkpoints/dqn"))
+            family = psutil.Process(driver.pid).children(recursive=True)
+        finally:
+            driver.terminate()
+        said = driver.stderr.read()
+    assert "Traceback" not in said and "SIGTERM" not in said
+    assert driver.returncode == 128 + signal.SIGTERM and not toy.survivors(family)

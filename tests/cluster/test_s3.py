@@ -22,6 +22,18 @@ pytestmark = [
 KEY, SECRET = "tests", "not-to-be-printed"
 PORTS = ["s3.port", "master.port", "volume.port", "filer.port"]
 
+# It stands still at its second checkpoint, so that it cannot finish before it is killed.
+HELD_DRIVER = """
+import time
+from simultrans import checkpoints
+from simultrans.cli.main import main
+from simultrans.cluster import storage
+
+storage.MIRROR_SECONDS, listed = 0.2, checkpoints.checkpoints
+checkpoints.checkpoints = lambda f: time.sleep(600) if len(listed(f)) > 1 else listed(f)
+main()
+"""
+
 
 class Store:
     def __init__(self, folder):
@@ -90,15 +102,8 @@ def test_a_killed_driver_resumes_and_a_second_writer_is_refused(
     store, cli, toy_corpus, monkeypatch
 ):
     options = ["train-lm", "--corpus", toy_corpus.folder, "--language=en"]
-    options += ["--out", store.uri("lm"), "dim=32", "epochs=40", "patience=40"]
-    # The first driver is held once it has a checkpoint, so that it cannot finish first.
-    program = (
-        "import time; from simultrans.cluster import storage; from simultrans.cli.main import main;"
-        "from simultrans import checkpoints as c; storage.MIRROR_SECONDS = 0.2;"
-        "seen = c.checkpoints; c.checkpoints = lambda f: time.sleep(600 * (len(seen(f)) > 1)) or seen(f);"
-        "main()"
-    )
-    with subprocess.Popen([toy.command()[0], "-c", program, *map(str, options)]) as driver:
+    options += ["--out", store.uri("lm"), "dim=32", "epochs=4"]
+    with subprocess.Popen([toy.command()[0], "-c", HELD_DRIVER, *map(str, options)]) as driver:
         try:
             eventually(lambda: b"progress.json" in store.read("lm/mirror.json"))
             refused = cli(*options)

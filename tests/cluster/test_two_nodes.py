@@ -21,6 +21,7 @@ import torch
 import toy
 import yaml
 from ray.cluster_utils import Cluster
+from serving import eventually
 
 from simultrans.cluster.session import environment, private_environment, scratch_home
 from simultrans.data.sentences import Sentences
@@ -136,6 +137,23 @@ def test_an_impossible_request_fails_at_once_with_the_arithmetic(
         "needs 4 CPUs (2 × 1 for env runners + 2 × 1 for learners)"
         in cli(*options, "env_runners=2", "learners=2").error
     )
+
+
+def test_a_wait_for_a_gpu_that_is_held_says_so_and_ends(
+    cluster, cli, toy_model, toy_corpus, tmp_path, monkeypatch
+):
+    """As --entrypoint-num-gpus holds one."""
+    monkeypatch.setenv("SIMULTRANS_WAIT_SECONDS", "2")
+    held = ray.util.placement_group([{"GPU": 1}])
+    try:
+        assert held.wait(60)
+        eventually(lambda: not ray.available_resources().get("GPU"))
+        options = ["--model", toy_model, "--corpus", toy_corpus.folder, "--out", tmp_path]
+        result = cli("train-policy", *options, "--address", cluster.address, "learner_gpus=1")
+    finally:
+        ray.util.remove_placement_group(held)
+    assert "Waiting up to 2 s" in result.err and "1 GPUs) for learners" in result.error
+    assert "0 GPUs are free" in result.error and "--entrypoint-num-gpus" in result.error
 
 
 def pid_of(actor):

@@ -104,9 +104,10 @@ def test_symbols_and_addresses_pass_through(t5):
 
 def test_what_cannot_be_kept_is_reported(t5, caplog):
     restorer = Restorer(Reading(t5.info, t5.alphabet))
-    found = restorer.take(Piece(closed_at=2), ["\ufffdlpreis", "Xq\ufffdz"], [2, 2], done=True)
-    assert [word.text for word in found] == ["Ölpreis", "Xq\ufffdz"]
-    assert "cannot write a character of 'Xq\ufffdz'" in caplog.text
+    words = ["\ufffdlpreis", "gro\ufffde", "Xq\ufffdz"]
+    found = restorer.take(Piece(closed_at=2), words, [2, 2, 2], done=True)
+    assert [word.text for word in found] == ["Ölpreis", "große", "Xq\ufffdz"]
+    assert "cannot write a character of 'große Xq\ufffdz'" in caplog.text
 
 
 def test_a_late_mark_joins_its_word_alike_in_text_json_captions_and_logs(cli, tmp_path):

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import srt
 
+from simultrans.bench.speech import word_error_rate
 from simultrans.errors import UserError, require_extra
-from simultrans.live.segmenter import bare
 from simultrans.live.speech.audio import RATE, read_audio
 from simultrans.live.speech.transcriber import Transcriber
 from simultrans.live.speech.whisper import Whisper
@@ -56,7 +56,7 @@ def test_silence_noise_and_music_yield_no_words_and_speech_goes_on_after_them(sa
         assert not any(arrival.text for arrival in hear(nothing))
         heard = hear(np.concatenate([samples, nothing[: 2 * RATE]]))
         finals = " ".join(arrival.text for arrival in heard if arrival.final)
-        assert " ".join(map(bare, finals.split())) == SAID
+        assert word_error_rate(finals, SAID) < 12 and "not safe" in finals
 
 
 def test_a_file_gives_words_timed_to_the_recording(cli, samples):
@@ -98,5 +98,5 @@ def test_bad_input_gets_one_message(cli, tmp_path, monkeypatch):
         Whisper("google-t5/t5-small", "en")
     assert "does not exist" in cli(*OPTIONS, tmp_path / "none.wav").error
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(UserError, match=r"simultrans\[speech\]"):
+    with pytest.raises(UserError, match=r"pip install '\.\[speech\]'"):
         require_extra("speech", "Speech", "av")

@@ -1,7 +1,9 @@
 import pytest
 import toy
 
+from simultrans.nmt.interface import Answer, Candidate
 from simultrans.policies.driver import drive
+from simultrans.policies.machine import Action, Machine
 from simultrans.policies.specs import load_policy
 
 SOURCES = [source.split() for source, _ in toy.pairs(20, 4)]
@@ -42,3 +44,10 @@ def test_the_oracle_gives_the_batch_output_sooner(translator):
     ):
         assert words == whole
         assert sum(delays) < sum(late)
+
+
+def test_a_commit_that_can_only_loop_reads_instead():
+    machine = Machine(SOURCES[0], guarded=True)
+    machine.receive(Answer([Candidate("www", (5,), 1.0, loops=True)]))
+    machine.act(Action.COMMIT)
+    assert (machine.words, machine.read) == ([], 2)

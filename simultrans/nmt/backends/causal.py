@@ -68,8 +68,8 @@ class CausalDecoder(GeneralDecoder):
             cache = self._key_values.cache(*self.store.gather(past, slice(1, 2), left=True))
         seen = np.hstack([self.mask(kept, left=True), self.mask(tokens.sizes.tolist())])
         inputs = {"attention_mask": self.tensor(seen), "use_cache": self._keeps_state}
-        if self._keeps_state:
-            inputs |= {"cache": cache, "output_attentions": describe}
+        inputs |= {"cache": cache} if self._keeps_state else {}
+        inputs |= {"output_attentions": True} if describe else {}
         if self._takes_positions:
             inputs["position_ids"] = self.tensor(seen.cumsum(axis=1)[:, max(kept) :] - 1)
         parts = []

@@ -15,6 +15,7 @@ from simultrans.nmt.backends.families import TEXT, Checkpoint, direction_of
 from simultrans.nmt.backends.native import NativeDecoder
 from simultrans.nmt.backends.seq2seq import Seq2SeqDecoder
 from simultrans.nmt.backends.tokenizer import PretrainedCodec
+from simultrans.nmt.backends.tuned import as_tuned
 from simultrans.nmt.model import ModelInfo, TranslationModel
 
 
@@ -22,7 +23,7 @@ def open_pretrained(
     name: str, pair: str | None, prompt: str | None, general: bool = False
 ) -> TranslationModel:
     """With `general`, T5 and Marian too run through transformers' own forward pass."""
-    prompt = prompt and prompt.replace("\\n", "\n")
+    pair, prompt = as_tuned(name, pair, prompt and prompt.replace("\\n", "\n"))
     if prompt is not None and prompt.count(TEXT) != 1:
         raise UserError(
             f"The prompt must hold {TEXT} once, where the source goes, as in "

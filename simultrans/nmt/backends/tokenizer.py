@@ -99,8 +99,10 @@ class PretrainedCodec(Codec):
         return whole[::-1].index(last)
 
     def _as_text(self, words: Sequence[str]) -> str:
+        return self._broken_up(units.join(words, self.source_unit))
+
+    def _broken_up(self, text: str) -> str:
         """A speaker's "</s>" is text, so it is broken up before the tokeniser can obey it."""
-        text = units.join(words, self.source_unit)
         return self._special_text.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
     def _count_tokens(self, words: tuple[str, ...]) -> int:
@@ -116,6 +118,14 @@ class PretrainedCodec(Codec):
             known = count == len(words) and not self._after
             ends.append(ends[-1] if known else min(ends[-1], self._tokens_up_to(words[:count])))
         return Source(tuple(ids), tuple(ends[:0:-1]))
+
+    def labels(self, translation: str) -> list[int]:
+        """The tokens that the model would write for it, with the end token."""
+        # A plain language model goes on from its prompt, as any text would.
+        gap = " " * (self._one_line and self._adds_specials and not self._after[-1:].isspace())
+        text = self._broken_up(gap + translation)
+        ids = self._tokenizer(text_target=text, add_special_tokens=False, verbose=False).input_ids
+        return [*ids, self.end]
 
     def _text(self, tokens: Sequence[int]) -> str:
         """With the spaces at its ends, which a tokeniser keeps only beside other text."""

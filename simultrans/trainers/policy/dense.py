@@ -22,6 +22,9 @@ _LABELLED_TOGETHER = 10
 _BATCH, _EPOCHS = 512, 10
 _FRESH_RATE, _TUNING_RATE = 5e-3, 5e-4
 _DIALS = (2.0, 4.0, 7.0)
+# LAAL is this much higher against people's translations than against the model's own, on
+# validation news and talks.
+_REFERENCE_GAP = 0.25
 
 
 def labelled(translator: Translator, sources: Sequence[Sequence[str]], folder: Path) -> Grid:
@@ -63,8 +66,11 @@ def fit_support(grid: Grid, seed: int, start: SupportNetwork | None = None) -> S
     return network.eval()
 
 
-def calibrate(translator: Translator, policy: LearnedPolicy, text: EvaluationSet) -> None:
+def calibrate(
+    translator: Translator, policy: LearnedPolicy, text: EvaluationSet, has_references: bool
+) -> None:
     """Record the LAAL that a few settings of the policy's dial give on this text."""
+    gap = 0.0 if has_references else _REFERENCE_GAP
     policy.calibration = []
     measured: list[float] = []
     with progress_bar("Calibrating the lag", len(_DIALS)) as show:
@@ -72,6 +78,6 @@ def calibrate(translator: Translator, policy: LearnedPolicy, text: EvaluationSet
             show(len(measured), "")
             traces = trace_policy(translator, policy.at_lag(dial), text)
             lags = [lag for trace in traces if (lag := trace.latency()["LAAL"]) is not None]
-            measured.append(float(np.mean(lags)) if lags else dial)
+            measured.append(float(np.mean(lags)) + gap if lags else dial)
     if (np.diff(measured) > 0).all():  # Very short sentences cannot tell the settings apart.
         policy.calibration = list(zip(measured, _DIALS, strict=True))

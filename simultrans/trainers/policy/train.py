@@ -55,7 +55,7 @@ def train_policy(
             f"LAAL of {exported['LAAL']:.2f}. Use wait-k, or train on more text or for more steps."
         )
     if best.observer.takes_lag:
-        dense.calibrate(translator, best, text)
+        dense.calibrate(translator, best, text, validation.references is not None)
     best.training |= {
         "settings": settings.model_dump(),
         "against": "agreement" if validation.references is None else "references",

@@ -56,7 +56,7 @@ class EpochTrainer(ABC):
         self.rank = distributed.get_rank() if parallel else 0
         self.world = distributed.get_world_size() if parallel else 1
         self.steps_per_epoch = len(self._batches(0))
-        self.optimizer = adamw(network, settings.weight_decay)
+        self.optimizer = adamw(self.trained, settings.weight_decay)
         self.progress = Progress()
         self._resume()
         self.module = nn.parallel.DistributedDataParallel(network) if parallel else network
@@ -70,6 +70,11 @@ class EpochTrainer(ABC):
 
     @abstractmethod
     def _export(self, training: dict[str, Any]) -> None: ...
+
+    @property
+    def trained(self) -> nn.Module:
+        """The weights that change, and that checkpoints hold."""
+        return self.network
 
     @property
     def best(self) -> dict[str, float]:
@@ -101,7 +106,7 @@ class EpochTrainer(ABC):
                         if validated or progress.step % settings.checkpoint_steps == 0:
                             self._save(improved=validated and self.best["epoch"] == epoch + 1)
         if self.rank == 0:
-            load_weights(self.network, checkpoints(self.paths.checkpoints)[-1] / "best.safetensors")
+            load_weights(self.trained, checkpoints(self.paths.checkpoints)[-1] / "best.safetensors")
             self._export({"settings": settings.model_dump(), **asdict(progress)})
 
     def _batches(self, epoch: int) -> list[np.ndarray]:
@@ -160,7 +165,7 @@ class EpochTrainer(ABC):
     def _save(self, improved: bool) -> None:
         earlier = checkpoints(self.paths.checkpoints)
         with new_checkpoint(self.paths.checkpoints, self.progress.step) as folder:
-            save_weights(self.network, folder / "model.safetensors")
+            save_weights(self.trained, folder / "model.safetensors")
             # Given a path, torch would report a full disk as a RuntimeError of its own.
             state = io.BytesIO()
             torch.save(self.optimizer.state_dict(), state)
@@ -175,7 +180,7 @@ class EpochTrainer(ABC):
     def _resume(self) -> None:
         if folder := newest_whole(self.paths.checkpoints, set_aside=True):
             self.progress = Progress(**read_versioned(folder / "progress.json", "checkpoint"))
-            load_weights(self.network, folder / "model.safetensors")
+            load_weights(self.trained, folder / "model.safetensors")
             state = torch.load(folder / "optimizer.pt", self.device, weights_only=True)
             self.optimizer.load_state_dict(state)
             if self.rank == 0:

@@ -66,6 +66,24 @@ class NMTSettings(TuningSettings):
         return self
 
 
+class FineTuningSettings(TuningSettings):
+    lora_rank: int = Field(
+        0, ge=0, le=1024, description="With 0 all weights train, and otherwise LoRA of this rank"
+    )
+    train_sentences: int = Field(1_000_000, ge=1, description="The first so many are used")
+    validation_wait: int | None = Field(
+        None, ge=1, description="Validate under wait-k. Without references it defaults to 3"
+    )
+    workers: int = Field(1, ge=1, le=1024, description="Ray Train workers, which split each batch")
+    epochs: int = Field(1, ge=1)
+    batch_tokens: int = Field(600, ge=1, le=1_000_000)
+    learning_rate: float = Field(3e-4, gt=0)
+    weight_decay: float = Field(0.0, ge=0)
+    prefix_share: float = Field(0.3, ge=0, le=1)
+    validation_sentences: int = Field(200, ge=1)
+    checkpoint_steps: int = Field(200, ge=1)
+
+
 class LMSettings(EpochSettings):
     dim: int = Field(
         256, ge=2, le=8192, description="The GRU's width, and that of its tied embeddings"

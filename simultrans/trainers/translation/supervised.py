@@ -18,6 +18,9 @@ from simultrans.models.transformer import Transformer
 from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.search import translate_whole
+from simultrans.nmt.translator import LocalTranslator
+from simultrans.policies.driver import drive
+from simultrans.policies.rules import WaitK
 from simultrans.runs import RunPaths
 from simultrans.trainers.translation.epochs import EpochTrainer
 from simultrans.trainers.translation.prefixes import PrefixBatcher
@@ -48,9 +51,17 @@ def new_network(
     return Transformer(shape)
 
 
-def validation_bleu(model: TranslationModel, sentences: Sentences) -> float:
-    """Case-insensitive BLEU of the greedy output."""
-    sides = translate_whole(model, sentences.sources), sentences.references or ()
+def validation_bleu(
+    model: TranslationModel, sentences: Sentences, wait: int | None = None
+) -> float:
+    """Case-insensitive BLEU of the greedy output: of whole sentences, or under wait-k."""
+    if wait:
+        sources = sentences.split_sources(model.info.source_unit)
+        written = drive(LocalTranslator(model), WaitK(wait), sources)
+        texts = [units.join(machine.words, model.info.target_unit) for machine in written]
+    else:
+        texts = translate_whole(model, sentences.sources)
+    sides = texts, sentences.references or ()
     found, wanted = ([units.spaced(text, model.info.target_unit) for text in s] for s in sides)
     return corpus_bleu(found, wanted, lowercase=True)[0]
 
@@ -66,6 +77,8 @@ class Examples:
 
 class SupervisedTrainer(EpochTrainer):
     metric = "BLEU"
+    validation_wait: int | None = None
+    origin: dict[str, str] | None = None  # The model that it is tuned from.
 
     def __init__(
         self,
@@ -110,7 +123,9 @@ class SupervisedTrainer(EpochTrainer):
         return cross_entropy(logits, batch.labels, self.label_smoothing, weights)
 
     def _score(self) -> float:
-        return validation_bleu(self.model.translator(), self.validation)
+        return validation_bleu(self.model.translator(), self.validation, self.validation_wait)
 
     def _export(self, training: dict[str, Any]) -> None:
-        self.model.save(self.paths.result, training)
+        self.model.save(
+            self.paths.result, training | ({"from": self.origin} if self.origin else {})
+        )

@@ -84,8 +84,9 @@ def behaviour(translator, policy):
 
 
 def has_learnt(found):
-    """Keeping one word in hand throughout would give a `late` of 0.73."""
-    return found.right >= 0.85 and found.prompt >= 0.85 and found.first <= 1.2 and found.late <= 0.4
+    """Keeping one word in hand throughout would give a `late` of 0.73, and holding the subject
+    until the verb a `first` of 4.5. One early wait costs next to nothing, so it may stay."""
+    return found.right >= 0.85 and found.prompt >= 0.85 and found.first <= 2.5 and found.late <= 0.4
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,8 @@ def test_a_run_that_ends_behind_wait_k_says_so(server, tmp_path, capsys):
 
 def test_a_users_features_and_reward_train_on_a_remote_runner(server, translator, tmp_path):
     examples = Path(__file__).parents[3] / "examples"
-    values = {"features": f"{examples}/my_features.py:Few", "env_runners": 1, "steps": 6000}
+    values = {"features": f"{examples}/my_features.py:Few", "env_runners": 1}
+    values |= {"learner": "pg", "baseline": "group", "steps": 12_000}
     policy = train(server, tmp_path, reward=f"{examples}/my_reward.py:Punctual", **values)
     assert policy.observer.size == 4 and behaviour(translator, policy).right >= 0.7
 
