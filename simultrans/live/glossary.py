@@ -11,6 +11,7 @@ from simultrans.data.readers import read_rows
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
 from simultrans.live.spoken import edges
+from simultrans.printing import printable
 
 Terms = str | os.PathLike[str] | Mapping[str, str]
 
@@ -31,7 +32,7 @@ class Glossary:
         self._terms: dict[tuple[str, ...], dict[str, str]] = {}  # By key, then by spelling.
         self._starts: set[tuple[str, ...]] = set()
         for where, term, translation in rows:
-            term, translation = units.clean(term), units.clean(translation)
+            term, translation = (units.clean(printable(text)) for text in (term, translation))
             if not term or not translation:  # A table of many languages has gaps.
                 continue
             key = self._key(units.split(term, unit))

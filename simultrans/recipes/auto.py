@@ -31,7 +31,7 @@ TEACHERS = (
     ("google/flan-t5-small", "en-de", 120),
 )
 _SETTINGS = {"steps": 16_000, "validate_every": 8000, "validation_sentences": 100, "env_runners": 0}
-_CUTTING: dict[str, Any] = {"threshold": -1.0, "pressure": 0.1}  # Chosen on the validation talks.
+_CUTTING: dict[str, Any] = {"threshold": -0.5, "pressure": 0.12}  # Chosen on the validation talks.
 _TEXTS = ("news", "podcasts", "addresses")
 _SHORTEST, _LONGEST = 6, 36
 _PLAYED = 1000

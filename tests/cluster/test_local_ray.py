@@ -44,6 +44,7 @@ def home(tmp_path):
     return tmp_path / "home"
 
 
+@pytest.mark.slow
 def test_private_then_interrupted_then_resumed(toy_model, toy_corpus, home, tmp_path):
     arguments = ["train-policy", "--model", toy_model, "--corpus", toy_corpus.folder]
     arguments += ["--out", tmp_path / "run", "steps=6000", "validate_every=1500"]

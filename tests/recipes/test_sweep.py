@@ -33,6 +33,7 @@ def test_a_grid_is_parsed():
             parse_grid([bad])
 
 
+@pytest.mark.slow
 def test_a_sweep_killed_halfway_resumes_elsewhere_and_redoes_nothing(toy_model, cli, tmp_path):
     toy.write_pairs(tmp_path, "text", toy.pairs(400, 1))
     recipe = {"pair": "vf-en", "train": ["text.vf", "text.en"], "model": str(toy_model)}

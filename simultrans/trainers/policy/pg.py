@@ -2,9 +2,11 @@
 
 Each iteration plays one whole episode in every env, then follows the gradient of
 log π(action) × (return − baseline). The baseline is either a learned state value, or the mean
-return of the other episodes of the same sentence.
+return of the other episodes of the same sentence. An iteration's minibatches all push the same way,
+which can throw the policy into always guessing or always waiting; `trust_ratio` stops that.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -54,9 +56,12 @@ class PGLearner(TorchLearner):
             advantages, value_loss = (surprise - surprise.mean()).detach(), surprise.square().mean()
         else:
             advantages, value_loss = batch[Columns.ADVANTAGES], torch.zeros(())
+        log_chances = policy.log_prob(batch[Columns.ACTIONS])
+        if ratio := config.settings.trust_ratio:
+            moved = (log_chances.detach() - batch[Columns.ACTION_LOGP]) * advantages.sign()
+            advantages = advantages * (moved < math.log(ratio))
         # Imitating the oracle is the same loss, with its every action counted as good.
-        weights = torch.where(batch[_IMITATE], 1.0, advantages)
-        policy_loss = -(policy.log_prob(batch[Columns.ACTIONS]) * weights).mean()
+        policy_loss = -(log_chances * torch.where(batch[_IMITATE], 1.0, advantages)).mean()
         entropy = policy.entropy().mean()
         losses = {"policy_loss": policy_loss, "vf_loss": value_loss, "entropy": entropy}
         self.metrics.log_dict(losses, key=module_id, window=1)
@@ -94,6 +99,10 @@ class SimulPG(PolicyAlgorithm, Algorithm):
         count = sum(len(part[Columns.ACTIONS]) for part in parts)
         order = np.random.default_rng([config.seed or 0, self.sampled]).permutation(count)
         columns = {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
+        with torch.no_grad():
+            logits, _ = self.policy().network(torch.from_numpy(columns[Columns.OBS]))
+        chances = logits.log_softmax(dim=1).numpy()
+        columns[Columns.ACTION_LOGP] = chances[np.arange(count), columns[Columns.ACTIONS]]
         # One pass, in equal minibatches: each step counts once.
         minibatches = max(1, round(count / config.train_batch_size_per_learner))
         self.learn({DEFAULT_MODULE_ID: columns}, -(-count // minibatches), self.sampled)

@@ -79,6 +79,12 @@ class PolicySettings(Task, RLSettings):
         "learned", description="PG: a learned value, or the mean of the sentence's other episodes"
     )
     episodes_per_sentence: int = Field(4, ge=2, description="PG: for `baseline=group`")
+    trust_ratio: float | None = Field(
+        1.4,
+        gt=1,
+        description="PG: a step stops counting once the minibatches before it have moved its "
+        "action's probability by this factor",
+    )
     entropy_bonus: float = Field(
         0.01, ge=0, description="PG and PPO: the weight of the policy's entropy"
     )
@@ -171,6 +177,7 @@ POLICY_PRESETS: dict[str, dict[str, Any]] = {
     "thesis": {
         "pacing": "thesis",
         "reward": "bleu",
+        "trust_ratio": None,
         "steps": 300 * 25_000,
         "layers": (512, 64),
         "bottleneck": 0,
@@ -201,10 +208,15 @@ _AFTER_DENSE = {"learning_rate": 3e-4, "epsilon_start": 0.08, "entropy_bonus": 0
 _WITHOUT_DENSE = {"dense_sentences": 0, "features": "scalars", "reward": "regret", "steps": 24_000}
 
 # Keys that release 1 lacked, at the values that do what it did.
-_AS_IN_RELEASE_1 = {"precision": "float32", "horizon": None, "dense_sentences": 0}
+_AS_IN_RELEASE_1 = {
+    "precision": "float32",
+    "horizon": None,
+    "dense_sentences": 0,
+    "trust_ratio": None,
+}
 
 _LEARNER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "pg": {"learning_rate": 3e-3, "envs_per_runner": 256},
+    "pg": {"learning_rate": 3e-3, "envs_per_runner": 128},
     "ppo": {"envs_per_runner": 128, "rollout_length": 32},
 }
 

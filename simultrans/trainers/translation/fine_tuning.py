@@ -59,8 +59,8 @@ class FineTuning:
         model = NativeModel.load(Path(folder))
         model.network.to(device)
         sides = (model.source, train.sources), (model.target, train.references or ())
-        examples = Examples(*(Ragged.of(map(side.encode, texts)) for side, texts in sides))
-        trainer = SupervisedTrainer(model, examples, validation, settings, paths)
+        sources, targets = (Ragged.of(map(side.encode, texts)) for side, texts in sides)
+        trainer = SupervisedTrainer(model, Examples(sources, targets), validation, settings, paths)
         trainer.validation_wait, trainer.origin = settings.validation_wait, self.start.origin
         return trainer
 

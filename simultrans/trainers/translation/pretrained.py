@@ -110,7 +110,7 @@ class PretrainedTrainer(EpochTrainer):
         return validation_bleu(self.model, self.validation, self.settings.validation_wait)
 
     def _export(self, training: dict[str, Any]) -> None:
-        network = self._lora.merge_and_unload() if self._lora else self.model.network
+        network: Any = self._lora.merge_and_unload() if self._lora else self.model.network
         network.config.name_or_path = ""
         with atomic(self.paths.result) as scratch:
             try:

@@ -218,6 +218,7 @@ def test_checkpoints_restore_everywhere_and_need_no_unpickling_to_use(
     assert next(drive(translator, load_policy(saved), SOURCES)).words
 
 
+@pytest.mark.slow
 def test_a_plain_tuner_sets_beta_and_keeps_a_usable_checkpoint(server, tmp_path):
     learner = "pg"  # The shipped example, which is tested too, uses DQN.
     settings = policy_settings(QUICK | {"learner": learner, "validate_every": 1})
@@ -249,6 +250,7 @@ def test_two_workers_train_a_translator_through_ray_train(server, toy_corpus, tm
     assert np.mean([a == b for a, b in zip(found, TEST.references, strict=True)]) >= 0.85
 
 
+@pytest.mark.slow
 def test_a_recipe_runs_from_raw_text_to_a_report(server, tmp_path, cli):
     (tmp_path / "text.csv").write_text(
         "vf,en\n" + "".join(f"{source},{target}\n" for source, target in toy.pairs(1200, 1))

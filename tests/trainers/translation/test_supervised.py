@@ -39,6 +39,7 @@ def test_the_gru_learns_the_language(toy_model):
         {"architecture": "transformer", "precision": "bfloat16", **SMALL_TRANSFORMER},
     ],
 )
+@pytest.mark.slow
 def test_the_other_architectures_learn(toy_corpus, tmp_path, options):
     model = train_translator(toy_corpus, None, NMTSettings(**toy.NMT | options), tmp_path)
     assert accuracy(model) >= 0.8
