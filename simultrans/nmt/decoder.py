@@ -37,6 +37,7 @@ class Decoder(ABC):
     vocabulary_size: int
     embeddings: Tensor  # [vocabulary, embedding_dim], of the target
     bytes_per_token: int  # Of stored state, by which batches are sized.
+    cached_tokens: int  # Of sources, with their translations, that its cache can hold.
     # Earlier target positions keep the source that they saw, so a read invalidates nothing.
     follows_path = False
     # Or a read makes the whole target be decoded again, and a guess at its next tokens comes cheap.

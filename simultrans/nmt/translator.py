@@ -1,6 +1,6 @@
 """The in-process translator: it memoises decoder steps, and batches those that requests lack."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from simultrans.nmt.words import WordAssembler
 DEFAULT_CACHE_MB = 512
 _STEP_OVERHEAD_BYTES = 1200  # A memoised step's key and Python objects.
 _DRAFT_TOKENS_PER_WORD = 3
+_ROOM_PER_WORD, _LEAST_PART = 4, 32  # In cached tokens, with room to spare; and in sources.
 # A memoised step serves a readout if it has this field.
 _NEEDED_FIELD = dict(
     zip(Readout, map(Step._fields.index, ("best", "focus", "contexts", "rivals")), strict=True)
@@ -71,8 +72,23 @@ class LocalTranslator:
         for i, request in enumerate(requests):
             alike.setdefault(request.readout, {})[i] = request
         for readout, group in alike.items():
-            answers |= self._answer(group, readout)
+            for part in self._cacheable(group):
+                answers |= self._answer(part, readout)
         return [answers[i] for i in range(len(requests))]
+
+    def _cacheable(self, requests: dict[int, Request]) -> Iterator[dict[int, Request]]:
+        """Parts that the cache can hold. Any more would evict one another at every token."""
+        part: dict[int, Request] = {}
+        sources, tokens = set(), 0
+        for i, request in requests.items():
+            if request.source not in sources:
+                if tokens > self.decoder.cached_tokens and len(sources) >= _LEAST_PART:
+                    yield part
+                    part, sources, tokens = {}, set(), 0
+                sources.add(request.source)
+                tokens += _ROOM_PER_WORD * len(request.source)
+            part[i] = request
+        yield part
 
     def _answer(self, requests: dict[int, Request], readout: Readout) -> dict[int, Answer]:
         """Each request runs until it needs a step that is not memoised; those form one batch."""

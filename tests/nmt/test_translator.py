@@ -12,6 +12,7 @@ from simultrans.models.base import Tokens, padded
 from simultrans.models.layers import Dropout
 from simultrans.models.loss import cross_entropy
 from simultrans.nmt.interface import Detail
+from simultrans.nmt.loading import load_translator
 from simultrans.nmt.search import beam_search, sample, translate_whole
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.driver import drive
@@ -136,3 +137,18 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     dropped = Dropout(0.25)(torch.ones(999, 101))
     assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.01)
     assert dropped.mean() == pytest.approx(1, abs=0.02)
+
+
+def test_more_sentences_than_the_cache_holds_are_each_encoded_once(toy_model, monkeypatch):
+    translator, encoded = load_translator(toy_model, cache_mb=4), []
+    encode = translator.model.network.encode
+    monkeypatch.setattr(
+        translator.model.network, "encode", lambda t: encoded.append(t.sizes.sum()) or encode(t)
+    )
+    sources = {source for source, _ in toy.pairs(1500, 6)}
+    tokens = sum(len(translator.model.encode(source)) for source in sources)
+    assert tokens > 2 * translator.decoder.cached_tokens
+    assert len(list(drive(translator, Batch(), map(str.split, sources), batch=1500))) == len(
+        sources
+    )
+    assert sum(encoded) <= tokens

@@ -32,6 +32,7 @@ class CausalDecoder(GeneralDecoder):
             parts.append(self._key_values.rows(cache, probe))
         self.store = RowStore(parts, cache_bytes)  # Each token's output, then its keys and values.
         self.bytes_per_token = self.store.bytes_per_row
+        self.cached_tokens = self.store.capacity // 2
 
     def history(self, query: Query) -> tuple[int, ...]:
         return query.source.ids + query.target

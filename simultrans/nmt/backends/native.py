@@ -47,6 +47,7 @@ class NativeDecoder(Decoder):
         self.sources = RowStore(memory + state, cache_bytes // 2)
         self.targets = RowStore(decoded.state, cache_bytes // 2)
         self.bytes_per_token = self.sources.bytes_per_row
+        self.cached_tokens = min(self.sources.capacity, self.targets.capacity)
         self.vocabulary_size = network.logits(decoded.output).shape[1]
 
     def predict(

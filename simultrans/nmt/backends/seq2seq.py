@@ -41,6 +41,7 @@ class Seq2SeqDecoder(GeneralDecoder):
             [self._own.rows(cache.self_attention_cache, probe)], cache_bytes // 2
         )
         self.bytes_per_token = self.sources.bytes_per_row
+        self.cached_tokens = min(self.sources.capacity, self.targets.capacity)
 
     def predict(
         self, queries: Sequence[Query], describe: bool
