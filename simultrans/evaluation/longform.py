@@ -87,9 +87,10 @@ def _segment_rows(talk: Talk, logged: dict[str, Any], unit: Unit) -> Iterator[di
         own = [i for i, owner in enumerate(owners) if owner == index]
         row: dict[str, Any] = {"talk": talk.name, "offset": segment.offset}
         row |= {"prediction": " ".join(words[i] for i in own), "reference": " ".join(reference)}
+        length = talk.lengths[index] if unit == "word" else len(reference)
         for name, key in LATENCIES.items():
             times = [logged[key][i] / 1000 - segment.offset for i in own]
-            lags = word_lags(times, segment.duration, len(reference), talk.end - segment.offset)
+            lags = word_lags(times, segment.duration, length, talk.end - segment.offset)
             row[name], row[f"{key}_lags"] = fmean(lags) if lags else None, lags
         yield row
 

@@ -1,5 +1,6 @@
 """Whole talks: their segments, and what reached the session and when."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from simultrans.config import load_yaml
 from simultrans.data.sentences import Sentences
-from simultrans.data.text import read_lines, read_pieces
+from simultrans.data.text import raw_lines, read_lines, read_pieces
 from simultrans.errors import UserError
 from simultrans.live.inputs import PARSERS, input_format
 from simultrans.live.recognisers import spread
@@ -35,6 +36,7 @@ class Talk:
     lines: list[int]  # Of its segments, in the segments' file.
     segments: list[Segment]
     references: list[str]
+    lengths: list[int]  # In words, as OmniSTEval counts them: a no-break space parts none.
 
     @property
     def end(self) -> float:
@@ -48,6 +50,7 @@ class Heard(NamedTuple):
 
 def read_talks(segments: Path, reference: Path) -> list[Talk]:
     entries, references = load_yaml(segments), list(read_lines(reference))
+    lengths = [len(re.findall(r"[^ \r\n]+", line)) for line in raw_lines(reference)]
     if not isinstance(entries, list) or not entries:
         raise UserError(f"{segments} must list segments: - {{wav: a.wav, offset: 0, duration: 2}}")
     references = _one_each(references, len(entries), reference)
@@ -60,7 +63,7 @@ def read_talks(segments: Path, reference: Path) -> list[Talk]:
                 f"{segments}, segment {line + 1}: give it a wav, and an offset and a duration in "
                 "seconds."
             ) from None
-        talk = talks.setdefault(segment.wav, Talk(segment.wav, [], [], []))
+        talk = talks.setdefault(segment.wav, Talk(segment.wav, [], [], [], []))
         if talk.segments and segment.offset < talk.segments[-1].offset:
             raise UserError(
                 f"{segments}, segment {line + 1}: it starts before the last. Sort them."
@@ -68,6 +71,7 @@ def read_talks(segments: Path, reference: Path) -> list[Talk]:
         talk.lines.append(line)
         talk.segments.append(segment)
         talk.references.append(text)
+        talk.lengths.append(lengths[line])
     return list(talks.values())
 
 

@@ -1,11 +1,13 @@
 """Telling a translation that has begun to repeat itself from a speaker who does."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 _MARKS = ".,;:!?…\"'„“”‘’«»()[]"
 _LONGEST_PHRASE = 12
 _SCATTERED = 3  # A phrase this long may not come a third time, even with other words between.
+_INNER_LOOP = re.compile(r"\b(\w+(?:-\w+)??)(?:-\1\b){2}")
 
 
 def _plain(words: Sequence[str]) -> list[str]:
@@ -47,3 +49,9 @@ def closes_loop(translation: Sequence[str], source: Sequence[str]) -> bool:
     phrase = words[-_SCATTERED:]
     count = sum(words[i : i + _SCATTERED] == phrase for i in range(len(words)))
     return count > 2 and count > _most_occurrences(_plain(source), _SCATTERED - 1)
+
+
+def before_inner_loop(word: str, source: Sequence[str]) -> str | None:
+    """Of a compound such as "sechs-Punkte-Punkte-Punkte", the part up to its first repeat."""
+    found = "-" in word and _INNER_LOOP.search(word)
+    return word[: found.end(1)] if found and not any(map(_INNER_LOOP.search, source)) else None

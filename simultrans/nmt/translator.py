@@ -79,7 +79,7 @@ class LocalTranslator:
     def _cacheable(self, requests: dict[int, Request]) -> Iterator[dict[int, Request]]:
         """Parts that the cache can hold. Any more would evict one another at every token."""
         part: dict[int, Request] = {}
-        sources, tokens = set(), 0
+        sources, tokens = set[tuple[str, ...]](), 0
         for i, request in requests.items():
             if request.source not in sources:
                 if tokens > self.decoder.cached_tokens and len(sources) >= _LEAST_PART:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator
 from simultrans.data import units
 from simultrans.nmt.codec import SENTENCE_MARKS, Codec
 from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request, Scalars
-from simultrans.nmt.loops import closes_loop
+from simultrans.nmt.loops import before_inner_loop, closes_loop
 from simultrans.nmt.stepper import Prefix, Step
 
 _SPARE_TOKENS = 24  # A word may have this many more than the longest source word has letters.
@@ -41,6 +41,8 @@ class WordAssembler:
         while len(words) < request.limit and not self._ends(step.word_start, written):
             first, before = step, prefix
             word, prefix, step = yield from self._word(prefix, first, written)
+            if said is not None and (kept := before_inner_loop(word.text, source)):
+                word, prefix, step = yield from self._cut_short(before, word, kept)
             if said is not None and word.text and closes_loop((*said, *word.text.split()), source):
                 looped, other = True, (yield from self._escape(before, first, said))
                 if other is None and (ended or words):
@@ -72,6 +74,18 @@ class WordAssembler:
         if request.detail and described:
             return self._describe(words, request, *described)
         return Answer(words)
+
+    def _cut_short(
+        self, prefix: Prefix, word: Candidate, kept: str
+    ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step]]:
+        """The word's first tokens, which spell `kept`, with a new word to follow them."""
+        starts = (word.tokens[:count] for count in range(1, len(word.tokens) + 1))
+        tokens = next(start for start in starts if len(self.codec.spell(start)) >= len(kept))
+        source, target, reads = prefix
+        prefix = source, target + tokens, reads + (len(source),) * len(tokens) * self._follows_path
+        step = yield prefix
+        shorter = word._replace(text=self.codec.spell(tokens), tokens=tokens)
+        return shorter, prefix, step._replace(best=step.word_start)
 
     def _escape(
         self, prefix: Prefix, step: Step, said: tuple[str, ...]

@@ -8,6 +8,7 @@ import toy
 from hypothesis import given
 from hypothesis import strategies as st
 
+from simultrans.evaluation.talks import read_talks
 from simultrans.metrics.longform import resegment, word_lags
 
 PAIRS = toy.pairs(6, 4)
@@ -84,3 +85,9 @@ def test_the_references_own_words_go_back_to_their_segments(references):
     assert resegment(words, references) == owners
     fewer = resegment(words[::2], references)
     assert fewer == sorted(fewer) and len(fewer) == len(words[::2])
+
+
+def test_a_no_break_space_does_not_lengthen_a_reference(tmp_path):
+    (tmp_path / "a.yaml").write_text("- {wav: a, offset: 0, duration: 2}")
+    (tmp_path / "a.de").write_text("Es sind 53\xa0Aufgaben.\r\n", "utf-8")
+    assert read_talks(tmp_path / "a.yaml", tmp_path / "a.de")[0].lengths == [3]

@@ -13,6 +13,7 @@ from simultrans.live.reader import Piece, Reading
 from simultrans.live.restorer import Restorer
 from simultrans.metrics.fidelity import repeats
 from simultrans.nmt.loading import load_translator
+from simultrans.nmt.loops import before_inner_loop
 from simultrans.policies.specs import load_policy
 
 CASES = {
@@ -148,3 +149,14 @@ def test_a_glossary_file_is_read_by_its_header_and_refused_if_it_disagrees(cli, 
     assert "Planer" in cli(*options, stdin=b"The scheduler is late.").out
     terms.write_text("en,de\nbus,Bus\nbus,Omnibus\n")
     assert "line 3: 'bus' is both 'Bus' and 'Omnibus'" in cli(*options).error
+
+
+@pytest.mark.parametrize("policy", ["wait-k:3", "batch"])
+def test_a_loop_inside_a_compound_is_cut_and_the_sentence_goes_on(t5, policy):
+    found = line_of(t5, '"They had a six-point lead and now it\'s four," said the coach.', policy)
+    assert not repeats(found) and "sechs" in found.lower() and "vier" in found
+
+
+def test_a_speaker_may_repeat_inside_a_word():
+    assert before_inner_loop("Start-Alt-Alt-Alt-Al", ["cold", "start"]) == "Start-Alt"
+    assert before_inner_loop("ha-ha-ha", ["ha-ha-ha"]) is before_inner_loop("Win-Win", []) is None
