@@ -80,6 +80,11 @@ def speech(
     yield Measurement("recording", seconds[-1] / 60, "minutes")
     yield Measurement("recognising and translating", costs.mean(), "CPU s per s of audio")
     yield Measurement("its time, last quarter over first", costs[-1] / costs[0], "ratio")
+    # Had the audio come in real time, each step would start once it and the last had arrived.
+    behind = cpu[1:] + np.maximum.accumulate(seconds[1:] - cpu[:-1]) - seconds[1:]
+    for name, quarter in (("first", seconds[1:] <= edges[1]), ("last", seconds[1:] > edges[-2])):
+        if quarter.any():
+            yield Measurement(f"lag from computing, {name} quarter", behind[quarter].mean(), "s")
     first, last = np.interp(edges[[1, -1]], seconds, np.maximum.accumulate(memory))
     yield Measurement("peak memory", last / 2**20, "MB")
     yield Measurement("that over the first quarter's", last / first, "ratio")

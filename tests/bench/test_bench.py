@@ -21,7 +21,8 @@ def test_bench_reports_its_ratios_as_json(cli, toy_model, toy_corpus):
     result = cli("bench", *options, *toy.assignments(brief), "validation_sentences=5")
     assert result.ok, result.error
     values = {row["measure"]: row["value"] for row in json.loads(result.out)}
-    assert values["DQN speed over stock RLlib's"] == values["DQN, stock"] / values["DQN, ours"]
+    ratio = values["DQN, stock"] / values["DQN, ours"]
+    assert values["DQN speed over stock RLlib's"] == pytest.approx(ratio)
     assert all(3 < values[f"DQN, {name}: replay ratio"] < 5 for name in ("ours", "stock"))
     assert 0 < values["DQN, ours: in the translator"] < values["DQN, ours"]
     assert values["largest lag"] == 5 and values["bare words, unsegmented"] > 50

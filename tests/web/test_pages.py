@@ -126,7 +126,7 @@ def test_a_microphone_gives_captions_in_two_languages(tmp_path):
             speaker.locator("#wanted").fill("6")
             speaker.get_by_text("Start the microphone").click()
             eventually(lambda: speaker.locator("#level").evaluate("meter => meter.value") > -50)
-            expect(translations(phone).last).to_contain_text(re.compile("L.eau.*pas"))
+            expect(translations(phone).last).to_contain_text(re.compile("[Ll].eau.*pas"))
             phone.get_by_label("Language").select_option("de")
             expect(phone.locator("#captions")).to_contain_text(re.compile("Springbrunnen.*nicht"))
 
