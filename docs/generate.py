@@ -68,15 +68,18 @@ def features(meanings: Mapping[str, str]) -> str:
 def tables() -> dict[str, str]:
     policies = {f"`{name}`": policy_settings({}, name) for name in POLICY_PRESETS}
     policies |= {f"`learner={name}`": policy_settings({"learner": name}) for name in ("pg", "ppo")}
-    rivals = ("pseudo", "joint", "continued")
+    duals = {f"`{name}`": dual_settings({"preset": name}) for name in DUAL_PRESETS}
+    rivals = {f"`{name}`": system_settings(name, {}) for name in ("pseudo", "joint", "continued")}
     return {
         "prepare": keys({"Default": PrepareSettings()}),
         "train-nmt": keys({f"`{name}`": NMTSettings(**v) for name, v in NMT_PRESETS.items()}),
         "fine-tuning": keys({"Default": FineTuningSettings()}),
         "train-lm": keys({"Default": LMSettings()}),
         "train-policy": keys(policies),
-        "train-dual": keys({f"`{name}`": dual_settings({"preset": name}) for name in DUAL_PRESETS}),
-        "rivals": keys({f"`{name}`": system_settings(name, {}) for name in rivals}),
+        "train-dual": keys(duals | {"Hugging Face models": dual_settings({}, pretrained=True)}),
+        "rivals": keys(
+            rivals | {"`pseudo`, Hugging Face": system_settings("pseudo", {}, "", True)}
+        ),
         "evaluate": keys({"Default": EvaluationSettings()}),
         "serve": keys({"Default": ServeSettings()}),
         "ray-serve": keys(

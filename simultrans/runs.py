@@ -18,7 +18,7 @@ from simultrans.files import read_versioned, write_versioned
 _LIBRARIES = ("torch", "ray", "gymnasium", "transformers", "sacrebleu", "sentencepiece")
 # These say where work runs and not what it is, so a run may resume with others, on another cluster.
 PLACEMENT_KEYS = frozenset(
-    {"env_runners", "learners", "learner_gpus", "workers", "cache_mb"}
+    {"env_runners", "learners", "learner_gpus", "runner_gpus", "workers", "cache_mb"}
     | {"servers", "server_cpus", "server_gpus", "server_timeout"}
 )
 

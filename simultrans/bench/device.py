@@ -51,6 +51,9 @@ class NumberCodec(Codec):
         ids = tuple(int(word) for word in words if word != END)
         return Source(ids, tuple(range(len(ids) + 1)))
 
+    def labels(self, translation: str) -> list[int]:
+        return [*map(int, translation.split()), self.end]
+
     def _spell(self, tokens: tuple[int, ...]) -> str:
         return "-".join(map(str, tokens))
 

@@ -28,13 +28,13 @@ def _report(folder: Path) -> str:
     return shown(write_report(folder))
 
 
-def _load(name: str, overrides: list[str] | None) -> "Recipe | DualRecipe":
+def _load(name: str, overrides: list[str] | None, data_dir: Path | None) -> "Recipe | DualRecipe":
     from simultrans.config import build, merge
     from simultrans.recipes.dual import DualRecipe
     from simultrans.recipes.reading import read_recipe
     from simultrans.recipes.recipe import Recipe
 
-    values = merge(read_recipe(name), options.settings_from(None, overrides))
+    values = merge(read_recipe(name, data_dir=data_dir), options.settings_from(None, overrides))
     return build(DualRecipe, values) if "systems" in values else build(Recipe, values)
 
 
@@ -86,7 +86,7 @@ def run(
     from simultrans.recipes.dual import DualRecipe, run_dual_recipe
     from simultrans.recipes.recipe import run_recipe
 
-    loaded = _load(recipe, overrides)
+    loaded = _load(recipe, overrides, data_dir)
     if isinstance(loaded, DualRecipe):
         rows = run_dual_recipe(loaded, out, data_dir, address)
         print_table([{"BLEU of": row["system"], **row["BLEU by pair"]} for row in rows])
@@ -119,7 +119,7 @@ def sweep(
     from simultrans.recipes.sweep import parse_grid, run_sweep
 
     folder, rows, failures = run_sweep(
-        _load(recipe, overrides),
+        _load(recipe, overrides, data_dir),
         parse_grid(over),
         name,
         out,

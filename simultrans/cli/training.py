@@ -169,16 +169,42 @@ def train_lm(
     _print(steps.train_lm(Corpus(corpus), language, settings, out))
 
 
+def _local_names(names: list[str] | None) -> list[str]:
+    return [options.local_name(name) for name in names or ()]
+
+
 def train_dual(
-    model: Annotated[list[Path], options.file_option("Twice: a model folder and its reverse.")],
-    corpus: Annotated[Path, options.file_option("The prepared parallel corpus.")],
+    model: Annotated[
+        list[str],
+        typer.Option(
+            help="A translator, then its reverse: folders or Hugging Face names. Once, for a "
+            "model that does both.",
+            callback=_local_names,
+        ),
+    ],
     monolingual: Annotated[
         list[Path],
         options.file_option("Twice, in the first model's order: a text file or a prepared corpus."),
     ],
     out: options.Out,
+    corpus: Annotated[
+        Path | None, options.file_option("A prepared parallel corpus, to train and validate on.")
+    ] = None,
+    valid: Annotated[
+        list[Path] | None,
+        options.file_option("Without a corpus, pairs to validate on: a table, or a file for each."),
+    ] = None,
+    pair: Annotated[str | None, typer.Option(help="The first model's, as in en-de.")] = None,
+    prompt: Annotated[
+        list[str] | None, typer.Option(help="Twice, in the models' order. '' stands for none.")
+    ] = None,
     lm: Annotated[
-        list[Path] | None, options.file_option("Twice: a folder that 'train-lm' wrote.")
+        list[str] | None,
+        typer.Option(
+            help="For each language, a folder that 'train-lm' wrote or a pretrained causal model. "
+            "Once, for one that knows both.",
+            callback=_local_names,
+        ),
     ] = None,
     system: Annotated[
         str, typer.Option(help="dual, or a rival: pseudo, joint, continued. A suffix may follow.")
@@ -194,7 +220,11 @@ def train_dual(
     from simultrans.trainers.dual.inputs import DualInputs
     from simultrans.trainers.dual.settings import system_settings
 
-    settings = system_settings(system, options.settings_from(config, overrides, preset))
-    inputs = DualInputs.read(model, corpus, monolingual, lm or ())
+    values = options.settings_from(config, overrides, preset)
+    pretrained = not Path(model[0], "model.json").is_file()
+    settings = system_settings(system, values, pretrained=pretrained)
+    inputs = DualInputs.read(
+        model, corpus, monolingual, lm or (), pair=pair, prompts=prompt or (), valid=valid or ()
+    )
     (folder,) = train_jobs([DualJob.plan(system, settings, inputs)], out, address)
     _print(*(folder / pair for pair in inputs.models))

@@ -78,7 +78,8 @@ def run_trials(trials: Sequence[Trial], run: Path, concurrent: int | None) -> di
 def _bundles(settings: RLSettings) -> list[dict[str, float]]:
     """In the order in which RLlib expects them: the Algorithm, its runners, its learners."""
     learner = {"GPU": settings.learner_gpus} if settings.learner_gpus else {"CPU": 1.0}
-    return [{"CPU": 1.0}] * (1 + settings.env_runners) + [learner] * settings.remote_learners
+    runner = {"CPU": 1.0} | ({"GPU": share} if (share := settings.gpus_per_runner) else {})
+    return [{"CPU": 1.0}, *[runner] * settings.env_runners, *[learner] * settings.remote_learners]
 
 
 def _train(config: dict[str, str], trials: dict[str, Trial], store: ray.actor.ActorHandle) -> None:

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from simultrans.data.corpus import Corpus
+from simultrans.data.identify import warn_of_wrong_language
 from simultrans.data.readers import ReadOptions, read_rows
 from simultrans.data.text import read_lines
 from simultrans.errors import UserError
@@ -46,15 +47,21 @@ def divide(
 
 
 def read_monolingual(
-    paths: Sequence[Path], languages: Sequence[str], corpus: Corpus, limit: int
+    paths: Sequence[Path],
+    languages: Sequence[str],
+    held: Corpus | Mapping[str, Sequence[str]],
+    limit: int,
 ) -> dict[str, tuple[str, ...]]:
-    """From a text file or a prepared corpus for each language, less what `corpus` holds out."""
+    """From a text file or a prepared corpus for each language, less the sentences that are `held`
+    out: by language, or as a corpus's validation and test sets."""
     texts = _read(paths, languages, limit)
-    _check_order(texts, corpus)
-    return {
-        x: _without_overlap(*texts[x], corpus.texts("valid", x) + corpus.texts("test", x))
-        for x in languages
-    }
+    if isinstance(held, Corpus):
+        _check_order(texts, held)
+        held = {x: held.texts("valid", x) + held.texts("test", x) for x in languages}
+    else:
+        for x, (path, lines) in texts.items():
+            warn_of_wrong_language(path, [lines], [x, *(y for y in languages if y != x)])
+    return {x: _without_overlap(*texts[x], held[x]) for x in languages}
 
 
 def _read(

@@ -55,6 +55,16 @@ class Sentences:
         rows = [row.texts for row in read_rows([Path(source), Path(reference)], languages)]
         return cls(tuple(row[0] for row in rows), tuple(row[1] for row in rows), origin)
 
+    @classmethod
+    def parallel(cls, paths: Sequence[Path], languages: Sequence[str]) -> Self:
+        """The complete pairs of one table, or of a file for each language."""
+        rows = [row.texts for row in read_rows(paths, languages) if all(row.texts)]
+        if not rows:
+            raise UserError(f"{paths[0]} holds no pairs of sentences. Put one on each line.")
+        read = cls(tuple(row[0] for row in rows), tuple(row[1] for row in rows), str(paths[0]))
+        read.check_languages(languages)
+        return read
+
     def split_sources(self, unit: Unit) -> list[list[str]]:
         """Refuses a sentence past the limits by its line, and text with no sentence at all."""
         if not any(self.sources):

@@ -13,10 +13,8 @@ from pydantic import Field
 
 from simultrans.config import MAX_TEMPERATURE, Settings
 from simultrans.data import units
-from simultrans.models.base import Tokens
-from simultrans.models.loss import sentence_log_probabilities
-from simultrans.nmt.backends.native import NativeCodec
-from simultrans.nmt.language_model import LanguageModel
+from simultrans.nmt.forcing import log_probabilities
+from simultrans.nmt.language_model import Scorer
 from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.search import Hypothesis, beam_search, sample
 
@@ -51,7 +49,7 @@ class Trip(NamedTuple):
 
 class RoundTripGame:
     def __init__(
-        self, forward: TranslationModel, backward: TranslationModel, lm: LanguageModel, rules: Rules
+        self, forward: TranslationModel, backward: TranslationModel, lm: Scorer, rules: Rules
     ) -> None:
         """`lm` is of the language in the middle."""
         self.forward, self.backward, self.lm, self.rules = forward, backward, lm, rules
@@ -90,18 +88,13 @@ class RoundTripGame:
         )
         return [[next(trips) for _ in group] for group in middles]
 
-    @torch.no_grad()
     def _recover(self, sentences: list[str], middles: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """log P(sentence | middle) under the backward model, and the tokens that it sums over."""
-        model, device = self.backward, self.backward.network.device
-        assert isinstance(model.codec, NativeCodec)
-        wanted = [model.codec.target.encode(text) for text in sentences]
-        source = Tokens.of([model.encode(text) for text in middles], device)
-        target = Tokens.of([[*model.codec.start, *ids] for ids in wanted], device)
-        labels = [token for ids in wanted for token in (*ids, model.codec.end)]
-        logits = model.network(source, target, source.lengths[:, None].expand_as(target.ids))
-        scores = sentence_log_probabilities(logits, torch.tensor(labels, device=device), target)
-        return scores.cpu().numpy(), target.lengths.cpu().numpy()
+        network, codec = self.backward.network, self.backward.codec
+        known = {text: codec.labels(text) for text in set(sentences)}
+        sources, labels = list(map(codec.sentence, middles)), [known[text] for text in sentences]
+        scores = log_probabilities(network, codec.start, sources, labels, len(codec.pieces))
+        return scores, np.array(list(map(len, labels)))
 
     def _symptoms(self, sentence: str, middle: str) -> tuple[float, float]:
         """The length ratio and the copy rate, in which a private code would show."""

@@ -13,7 +13,7 @@ from simultrans.data.sentences import Sentences
 from simultrans.files import write_text, write_versioned
 from simultrans.metrics import significance
 from simultrans.metrics.quality import bleu_from_statistics, bleu_statistics, corpus_bleu
-from simultrans.nmt.folder import describe_model
+from simultrans.nmt.backends.tuned import training_record
 from simultrans.nmt.loading import load_model
 from simultrans.nmt.search import translate_whole
 from simultrans.progress import progress_bar
@@ -59,7 +59,7 @@ def evaluate_systems(
                     "reconstruction": corpus_bleu(*returned, lowercase)[0],
                     "by_length": _by_length(counts, lengths),
                     "examples": list(zip(texts[a][:_EXAMPLES], there, back, strict=False)),
-                    "training": describe_model(folder / direction)["training"],
+                    "training": training_record(folder / direction),
                 }
             row["BLEU by pair"] = {d: row["directions"][d]["BLEU"] for d in directions}
             rows.append(row | {"BLEU": fmean(row["BLEU by pair"].values())})

@@ -28,6 +28,7 @@ def write_systems_report(source: Path, page: Path) -> Path:
     systems, sweep = scored["systems"], read_sweep(source)
     directions = list(systems[0]["directions"])
     drawn = {
+        "compute": _by_compute(systems, directions),
         "length": _by_length(systems, directions),
         "learning": _learning(systems, directions),
         "simultaneous": _simultaneous(source / "simultaneous"),
@@ -56,6 +57,17 @@ def _legend(figure: Figure) -> Figure:
     return figure
 
 
+def _by_compute(systems: Sequence[Row], directions: Sequence[str]) -> Figure:
+    """Every system's minutes come on top of the warm start's, which therefore stands at zero."""
+    figure = Figure((10, 4), layout="constrained")
+    for axes, direction in zip(figure.subplots(1, 2), directions, strict=True):
+        for number, row in enumerate(map(_summary, systems)):
+            minutes = row["seconds"] / 60 if number else 0
+            axes.plot([minutes], [row[f"{direction} BLEU"]], "o", ms=9, label=row["system"])
+        tidy(axes, "Minutes of training, for both directions", f"BLEU, {direction}")
+    return _legend(figure)
+
+
 def _by_length(systems: Sequence[Row], directions: Sequence[str]) -> Figure:
     figure = Figure((10, 4), layout="constrained")
     for axes, direction in zip(figure.subplots(1, 2), directions, strict=True):
@@ -69,7 +81,8 @@ def _by_length(systems: Sequence[Row], directions: Sequence[str]) -> Figure:
 
 def _learning(systems: Sequence[Row], directions: Sequence[str]) -> Figure | None:
     histories = {
-        s["system"]: s["directions"][directions[0]]["training"]["history"] for s in systems
+        s["system"]: s["directions"][directions[0]]["training"].get("history") or [{}]
+        for s in systems
     }
     played = {name: history for name, history in histories.items() if "steps" in history[0]}
     if not played:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from simultrans.data import units
 from simultrans.data.units import Unit
 
+END = ""  # Follows the last word of a source that has ended.
 SENTENCE_MARKS = frozenset(".!?。！？")
 CLAUSE_MARKS = frozenset(",;:")
 
@@ -60,6 +61,14 @@ class Codec(ABC):
     @abstractmethod
     def _spell(self, tokens: tuple[int, ...]) -> str:
         """The units that the tokens spell, with a space between each two."""
+
+    @abstractmethod
+    def labels(self, translation: str) -> list[int]:
+        """The tokens that the model would write for it, with the end token."""
+
+    def sentence(self, text: str) -> tuple[int, ...]:
+        """The tokens of a whole source sentence."""
+        return self.source((*units.split(text, self.source_unit), END)).ids
 
     def _opens(self, piece: str) -> bool:
         return piece[:1].isspace()

@@ -15,7 +15,7 @@ from simultrans.files import atomic, read_versioned, sha256, stored, write_versi
 from simultrans.models.gru import GRUShape, GRUTranslator
 from simultrans.models.sublayers import TransformerShape
 from simultrans.models.transformer import Transformer
-from simultrans.nmt.backends.native import native_model
+from simultrans.nmt.backends.native import NativeCodec, native_model
 from simultrans.nmt.model import TranslationModel
 
 
@@ -54,6 +54,10 @@ class NativeModel(NamedTuple):
     @property
     def pair(self) -> str:
         return f"{self.source.language}-{self.target.language}"
+
+    @property
+    def codec(self) -> NativeCodec:
+        return NativeCodec(self.source, self.target)
 
     def translator(self, name: str = "", fingerprint: str = "") -> TranslationModel:
         return native_model(*self, name, fingerprint)

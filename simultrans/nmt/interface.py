@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol, get_args
 
+from simultrans.nmt.codec import END as END
 from simultrans.nmt.codec import Alphabet
-from simultrans.nmt.model import END as END
 from simultrans.nmt.model import ModelInfo
 
 SERVER_TIMEOUT = 120.0  # Seconds that a translator in another process may take to answer.

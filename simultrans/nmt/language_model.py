@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -17,6 +17,15 @@ from simultrans.models.loss import sentence_log_probabilities
 from simultrans.nmt.folder import load_weights, save_weights
 
 _SENTENCES_PER_BATCH = 128
+
+
+class Scorer(Protocol):
+    """One of our own language models, or a pretrained one."""
+
+    @property
+    def network(self) -> Any: ...
+
+    def score(self, sentences: Sequence[str]) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 class LanguageModel(NamedTuple):

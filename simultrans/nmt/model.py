@@ -4,15 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from simultrans.data import units
 from simultrans.data.languages import language_code, parse_pair
 from simultrans.data.units import Unit
 from simultrans.nmt.codec import Codec
 
 if TYPE_CHECKING:  # Scoring a log needs ModelInfo, and should not wait for torch.
     from simultrans.nmt.decoder import Decoder
-
-END = ""  # Follows the last word of a source that has ended.
 
 
 @dataclass(frozen=True)
@@ -52,5 +49,4 @@ class TranslationModel:
     float16_is_safe: bool = True
 
     def encode(self, sentence: str) -> list[int]:
-        """The tokens of a whole source sentence."""
-        return list(self.codec.source((*units.split(sentence, self.info.source_unit), END)).ids)
+        return list(self.codec.sentence(sentence))

@@ -1,11 +1,13 @@
 """A recipe for dual learning: warm starts, language models, dual learning and its rivals."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
+from simultrans.cluster.storage import local
 from simultrans.config import Settings, build
 from simultrans.data.catalog import monolingual_files
 from simultrans.data.corpus import Corpus
@@ -27,6 +29,7 @@ from simultrans.recipes.reading import BaseRecipe
 from simultrans.recipes.training import train_jobs
 from simultrans.runs import RunPaths, check_step, open_step
 from simultrans.trainers.dual.inputs import MAX_SENTENCES, DualInputs
+from simultrans.trainers.dual.players import two_directions
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings, system_settings
 from simultrans.trainers.translation.settings import LMSettings
 
@@ -44,10 +47,56 @@ class DualEvaluation(Settings):
 class DualRecipe(BaseRecipe):
     parallel_pairs: int | None = Field(None, ge=1)
     monolingual: tuple[Path, ...] = ()
+    # Given translators or language models, none are trained. They are as for `train-dual`.
+    models: tuple[str, ...] = ()
+    prompts: tuple[str | None, ...] = ()
+    lms: tuple[str, ...] = ()
+    valid_pairs: int = Field(500, ge=1)  # With neither `train` nor `test`, the rest is test text.
     max_sentences: int = Field(MAX_SENTENCES, ge=1)
     lm: dict[str, Any] = Field(default_factory=dict)
     systems: dict[str, dict[str, Any] | None]
     evaluate: DualEvaluation = DualEvaluation()
+
+    @property
+    def needs_pairs(self) -> bool:
+        return not self.models
+
+    @property
+    def pretrained(self) -> bool:
+        return bool(self.models) and not Path(local(self.models[0]), "model.json").is_file()
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Stands in for the corpus, where there are pairs to score on and none to train on."""
+
+    splits: dict[str, Sentences]
+
+    @classmethod
+    def read(cls, recipe: DualRecipe) -> Self:
+        if not recipe.valid:
+            raise UserError(
+                "A recipe ends in scores, so it needs some parallel text. Give 'valid', or train "
+                "without it through 'train-dual'."
+            )
+        languages, count = parse_pair(recipe.pair), recipe.valid_pairs
+        valid = Sentences.parallel(recipe.valid, languages)
+        if recipe.test:
+            return cls({"valid": valid, "test": Sentences.parallel(recipe.test, languages)})
+        if len(valid) <= count:
+            raise UserError(
+                f"{valid.origin} has {len(valid):,} pairs, and valid_pairs={count} leaves none to "
+                "test on. Lower it, or give 'test'."
+            )
+        return cls(
+            {"valid": valid.select(range(count)), "test": valid.select(range(count, len(valid)))}
+        )
+
+    def sentences(self, pair: Sequence[str], split: str, limit: int | None = None) -> Sentences:
+        return self.splits[split].select(range(len(self.splits[split]))[:limit])
+
+    def side(self, split: str, number: int) -> tuple[str, ...]:
+        return (self.splits[split].sources, self.splits[split].references or ())[number]
 
 
 def plan_jobs(
@@ -56,7 +105,7 @@ def plan_jobs(
     out: Path,
     data_dir: Path | None,
     address: str | None,
-) -> tuple[Corpus, list[DualJob]]:
+) -> tuple[Corpus | HeldOut, list[DualJob]]:
     """Check all settings and text, then make the warm starts and the language models."""
     languages = parse_pair(recipe.pair)
     nmt, lm = recipe.nmt_settings(), build(LMSettings, recipe.lm, "lm.")
@@ -64,28 +113,53 @@ def plan_jobs(
         check_step(out, f"models/{name}", settings.model_dump(), {})
     for spec in recipe.evaluate.policies:
         load_policy(spec)
+    models: list[str | Path] = list(map(local, recipe.models))
+    if models:
+        two_directions(list(map(str, models)), recipe.prompts, recipe.pair, None)
     corpus, monolingual = _texts(recipe, out, data_dir)
 
-    models = []
-    for direction in (languages, languages[::-1]):
-        pair = "-".join(direction)
-        paths = RunPaths(out, f"{WARM_START}/{pair}", f"models/{WARM_START}/{pair}")
-        models.append(steps.train_translator(corpus, direction, nmt, out, address, paths))
-    lms = []
-    if any(isinstance(settings, DualSettings) for settings in systems.values()):
+    if isinstance(corpus, Corpus) and not models:
+        for direction in (languages, languages[::-1]):
+            pair = "-".join(direction)
+            paths = RunPaths(out, f"{WARM_START}/{pair}", f"models/{WARM_START}/{pair}")
+            models.append(steps.train_translator(corpus, direction, nmt, out, address, paths))
+    lms: list[str | Path] = list(map(local, recipe.lms))
+    if not lms and any(isinstance(settings, DualSettings) for settings in systems.values()):
         for language, path in zip(languages, monolingual, strict=True):
             lms.append(steps.train_lm(_lm_corpus(recipe, language, path, out), language, lm, out))
-    inputs = DualInputs.read(models, corpus.folder, monolingual, lms, recipe.max_sentences)
+    inputs = DualInputs.read(
+        models,
+        corpus.folder if isinstance(corpus, Corpus) else None,
+        monolingual,
+        lms,
+        recipe.max_sentences,
+        pair=recipe.pair,
+        prompts=recipe.prompts,
+        valid=() if isinstance(corpus, Corpus) else corpus.splits["valid"],
+    )
+    if recipe.models:
+        _keep_warm_starts(inputs, out)
     return corpus, [DualJob.plan(name, settings, inputs) for name, settings in systems.items()]
 
 
-def _texts(recipe: DualRecipe, out: Path, data_dir: Path | None) -> tuple[Corpus, list[Path]]:
-    """The parallel corpus, and a file of monolingual text for each language."""
+def _keep_warm_starts(inputs: DualInputs, out: Path) -> None:
+    """The given models are scored as the others are, from folders that know pair and prompt."""
+    digests = {name: value for name, value in inputs.digests().items() if name.startswith("model")}
+    with open_step(out, f"models/{WARM_START}", {}, digests):
+        for pair in inputs.models:
+            if not (folder := out / "models" / WARM_START / pair).exists():
+                inputs.model(pair).save(folder, {})
+
+
+def _texts(
+    recipe: DualRecipe, out: Path, data_dir: Path | None
+) -> tuple[Corpus | HeldOut, list[Path]]:
+    """The parallel text, and a file of monolingual text for each language."""
     languages, files, text = parse_pair(recipe.pair), dict(recipe.files(data_dir)), out / "text"
     paths: Sequence[Path] = recipe.monolingual or monolingual_files(
         recipe.corpus, languages, data_dir
     )
-    if not paths and not recipe.parallel_pairs:
+    if not paths and not (recipe.parallel_pairs and files["train"]):
         raise UserError(
             "There is no monolingual text. Give 'monolingual', a file for each language, or "
             "'parallel_pairs', so that the other pairs become it."
@@ -93,25 +167,29 @@ def _texts(recipe: DualRecipe, out: Path, data_dir: Path | None) -> tuple[Corpus
     settings = recipe.prepare
     config = recipe.model_dump(include={"pair", "parallel_pairs", "max_sentences"})
     given = [path for path in (*files["train"], *paths) if path.is_file()]
+    scored = None if files["train"] else HeldOut.read(recipe)
     with open_step(out, "text", config, {"text": sha256(*given)}):
-        if recipe.parallel_pairs:
-            if not (text / "divided").exists():
-                divide(files["train"], languages, settings, recipe.parallel_pairs, text / "divided")
-            files["train"] = [text / "divided" / f"parallel.{x}" for x in languages]
-            paths = paths or [text / "divided" / f"rest.{x}" for x in languages]
-        corpus = prepare(files, languages, settings, out / "corpus")
-        say(corpus.describe())
-        for split in ("valid", "test"):
-            corpus.sentences(languages, split, 1)
-        for language, lines in read_monolingual(
-            paths, languages, corpus, recipe.max_sentences
-        ).items():
+        if scored:
+            valid = {x: scored.side("valid", i) for i, x in enumerate(languages)}
+            held = {x: valid[x] + scored.side("test", i) for i, x in enumerate(languages)}
+            texts = read_monolingual(paths, languages, held, recipe.max_sentences)
+        else:
+            if recipe.parallel_pairs:
+                if not (parts := text / "divided").exists():
+                    divide(files["train"], languages, settings, recipe.parallel_pairs, parts)
+                files["train"] = [parts / f"parallel.{x}" for x in languages]
+                paths = paths or [parts / f"rest.{x}" for x in languages]
+            corpus = prepare(files, languages, settings, out / "corpus")
+            say(corpus.describe())
+            for split in ("valid", "test"):
+                corpus.sentences(languages, split, 1)
+            valid = {x: tuple(corpus.texts("valid", x)) for x in languages}
+            texts = read_monolingual(paths, languages, corpus, recipe.max_sentences)
+        for language, lines in texts.items():
             write_text(text / f"monolingual.{language}", "\n".join(lines) + "\n")
-            write_text(
-                text / f"valid.{language}", "\n".join(corpus.texts("valid", language)) + "\n"
-            )
+            write_text(text / f"valid.{language}", "\n".join(valid[language]) + "\n")
             say(f"{len(lines):,} monolingual {language} sentences.")
-    return corpus, [text / f"monolingual.{language}" for language in languages]
+    return scored or corpus, [text / f"monolingual.{language}" for language in languages]
 
 
 def _lm_corpus(recipe: DualRecipe, language: str, path: Path, out: Path) -> Corpus:
@@ -140,7 +218,7 @@ def run_dual_recipe(
 ) -> list[dict[str, Any]]:
     """Run, or resume, every step up to the evaluation."""
     systems = {
-        name: system_settings(name, values, f"systems.{name}.")
+        name: system_settings(name, values, f"systems.{name}.", recipe.pretrained)
         for name, values in recipe.systems.items()
         if values is not None
     }

@@ -86,12 +86,9 @@ class DualJob:
     def plan(
         cls, name: str, settings: DualSettings | RivalSettings, inputs: DualInputs
     ) -> "DualJob":
-        if isinstance(settings, DualSettings):
-            inputs.check_lms()
-        else:
+        inputs.check(settings)
+        if isinstance(settings, RivalSettings):
             inputs = replace(inputs, lms={})
-        for pair in inputs.models:
-            inputs.short_sentences(inputs.model(pair), settings.max_length)
         return cls(name, settings, inputs)
 
     @property

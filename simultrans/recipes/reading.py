@@ -37,9 +37,17 @@ class BaseRecipe(Settings):
 
     @model_validator(mode="after")
     def _has_text(self) -> Self:
-        if bool(self.corpus) == bool(self.train) or (self.corpus and (self.valid or self.test)):
+        if self.corpus:
+            wrong = bool(self.train or self.valid or self.test)
+        else:
+            wrong = self.needs_pairs and not self.train
+        if wrong:
             raise ValueError("Give either 'corpus', a name, or your own files as 'train'.")
         return self
+
+    @property
+    def needs_pairs(self) -> bool:
+        return True
 
     def files(self, data_dir: Path | None) -> Mapping[str, Sequence[Path]]:
         if self.corpus:
@@ -54,8 +62,11 @@ def built_in_recipes() -> list[str]:
     return sorted(path.stem for path in _BUILT_IN.glob("*.yaml"))
 
 
-def read_recipe(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A recipe's values over those of its `base`. Paths in a file are relative to that file."""
+def read_recipe(
+    name: str, within: tuple[Path, ...] = (), data_dir: Path | None = None
+) -> dict[str, Any]:
+    """A recipe's values over those of its `base`. Paths in a file are relative to that file, and
+    in a built-in recipe to `data_dir`."""
     if name in built_in_recipes():
         path = _BUILT_IN / f"{name}.yaml"
     elif name.endswith((".yaml", ".yml")) or Path(name).is_file():
@@ -65,13 +76,20 @@ def read_recipe(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path.resolve() in within:
         raise UserError(f"{path} is its own base. Remove the 'base' key.")
     values = read_yaml(path)
+    home = (data_dir or Path()) if path.parent == _BUILT_IN else path.parent
     for split in set(FILE_KEYS) & set(values):
         files = values[split] if isinstance(values[split], list) else [values[split]]
         values[split] = [
-            file if is_uri(file) else path.parent / Path(file).expanduser()
+            file if is_uri(file) else home / Path(file).expanduser()
             for file in map(str, filter(None, files))
         ]
-    if isinstance(values.get("model"), str) and (path.parent / values["model"]).is_dir():
-        values["model"] = str(path.parent / values["model"])
-    base = values.pop("base", None)
-    return merge(read_recipe(str(base), (*within, path.resolve())), values) if base else values
+
+    def beside(model: Any) -> Any:
+        return str(home / model) if isinstance(model, str) and (home / model).is_dir() else model
+
+    for key in {"model", "models", "lms"} & set(values):
+        given = values[key]
+        values[key] = list(map(beside, given)) if isinstance(given, list) else beside(given)
+    if not (base := values.pop("base", None)):
+        return values
+    return merge(read_recipe(str(base), (*within, path.resolve()), data_dir), values)

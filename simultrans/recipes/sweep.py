@@ -93,7 +93,10 @@ def run_sweep(
     if isinstance(recipe, dual.DualRecipe):
         points = {f"dual-{label}": point for label, point in _points(grid)}
         base = merge(recipe.systems.get("dual") or {}, shared)
-        systems = {trial: dual_settings(merge(base, point)) for trial, point in points.items()}
+        systems = {
+            trial: dual_settings(merge(base, point), "", recipe.pretrained)
+            for trial, point in points.items()
+        }
         corpus, jobs = dual.plan_jobs(recipe, systems, out, data_dir, address)
     else:
         policies = {}

@@ -62,7 +62,7 @@ def _needs(settings: RLSettings, trial: bool) -> list[Need]:
     gpus = settings.learner_gpus
     return [
         Need("the trial", int(trial), 1),
-        Need("env runners", settings.env_runners, 1),
+        Need("env runners", settings.env_runners, 1, settings.gpus_per_runner),
         Need("learners", settings.remote_learners, 0 if gpus else 1, gpus),
     ]
 

@@ -42,6 +42,10 @@ class RLSettings(Settings):
         return self
 
     @property
+    def gpus_per_runner(self) -> float:
+        return 0.0
+
+    @property
     def remote_learners(self) -> int:
         """A learner with a GPU is an actor, as the driver's node may have none."""
         return max(self.learners, int(self.learner_gpus > 0))

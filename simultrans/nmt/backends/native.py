@@ -8,9 +8,9 @@ import numpy as np
 from simultrans.data.tokenizers import BOS, EOS, WORD_START, Tokenizer
 from simultrans.models.base import Seq2Seq, Tail, Tokens, on_device, padded
 from simultrans.nmt.cache import Rows, RowStore
-from simultrans.nmt.codec import Codec, Source
+from simultrans.nmt.codec import END, Codec, Source
 from simultrans.nmt.decoder import Decoder, Prediction, Query
-from simultrans.nmt.model import END, ModelInfo, TranslationModel
+from simultrans.nmt.model import ModelInfo, TranslationModel
 
 
 class NativeCodec(Codec):
@@ -24,6 +24,9 @@ class NativeCodec(Codec):
         tokens = [self._source.encode_word(word) for word in words if word != END]
         ids = tuple(chain(*tokens, (EOS,) * (words[-1] == END)))
         return Source(ids, tuple(accumulate(map(len, tokens), initial=0)))
+
+    def labels(self, translation: str) -> list[int]:
+        return [*self.target.encode(translation), EOS]
 
     def _spell(self, tokens: tuple[int, ...]) -> str:
         return self.target.decode_word(tokens)

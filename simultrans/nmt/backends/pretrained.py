@@ -31,7 +31,7 @@ def open_pretrained(
         )
     given = parse_pair(pair) if pair else None
     config = hub.pretrained(transformers.AutoConfig, name)
-    loader = _loader(name, config)
+    loader = loader_for(name, config)
     checkpoint = Checkpoint(name, config, hub.load_tokenizer(name), given, prompt)
     direction = direction_of(checkpoint)
     source, target = direction.pair or checkpoint.pair
@@ -62,7 +62,7 @@ def _label(language: str) -> str:
     return short_tag(language).lower().replace("-", "_")
 
 
-def _loader(name: str, config: Any) -> Any:
+def loader_for(name: str, config: Any) -> Any:
     kind, architectures = config.model_type, config.architectures or ["ForCausalLM"]
     if config.is_encoder_decoder:
         if kind in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:

@@ -11,8 +11,7 @@ from simultrans.data import units
 from simultrans.data.languages import is_unspaced
 from simultrans.errors import UserError
 from simultrans.nmt.backends.families import TEXT, Direction
-from simultrans.nmt.codec import SENTENCE_MARKS, Alphabet, Codec, Source
-from simultrans.nmt.model import END
+from simultrans.nmt.codec import END, SENTENCE_MARKS, Alphabet, Codec, Source
 
 _INCOMPLETE = "\ufffd"  # What the first bytes of a character decode to.
 
@@ -110,7 +109,7 @@ class PretrainedCodec(Codec):
 
     def _encode_source(self, words: tuple[str, ...]) -> Source:
         """These models have only ever seen whole sentences, so each prefix is given as one."""
-        if words[-1] == END:
+        if words[-1:] == (END,):
             return self.source(words[:-1])
         ids = self._encode(self._before + self._as_text(words) + self._after)
         ends = [len(ids) - self._closing]
@@ -120,7 +119,6 @@ class PretrainedCodec(Codec):
         return Source(tuple(ids), tuple(ends[:0:-1]))
 
     def labels(self, translation: str) -> list[int]:
-        """The tokens that the model would write for it, with the end token."""
         # A plain language model goes on from its prompt, as any text would.
         gap = " " * (self._one_line and self._adds_specials and not self._after[-1:].isspace())
         text = self._broken_up(gap + translation)

@@ -1,5 +1,6 @@
 """`tuning.json`: where a fine-tuned transformers folder came from, and what it was tuned to do."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -29,3 +30,20 @@ def as_tuned(name: str, pair: str | None, prompt: str | None) -> tuple[str | Non
         if pair and not same_pair(parse_pair(pair), parse_pair(fields["pair"])):
             return pair, prompt
         return fields["pair"], prompt or fields["prompt"]
+
+
+def _record(folder: Path) -> tuple[str, str]:
+    """The file, and its format, that describes a model that was trained or tuned here."""
+    return (RECORD, "tuning") if (folder / RECORD).is_file() else ("model.json", "model")
+
+
+def training_record(folder: Path) -> dict[str, Any]:
+    file, kind = _record(folder)
+    return read_versioned(folder / file, kind)["training"]
+
+
+def copy_model(folder: Path, to: Path, training: dict[str, Any]) -> None:
+    """With another account of its training."""
+    file, kind = _record(folder)
+    shutil.copytree(folder, to)
+    write_versioned(to / file, kind, read_versioned(folder / file, kind) | {"training": training})

@@ -2,33 +2,43 @@
 
 An iteration plays one game from each language. In a game the runners translate monolingual
 sentences K ways and reward each, the learner applies both gradients, and the weights go back.
-An env step is one monolingual sentence.
+An env step is one monolingual sentence. With `overlap`, a game's updates are made while the runners
+play the next.
 """
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import ray
-import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from simultrans.envs.round_trip import Trip
-from simultrans.nmt.folder import NativeModel
 from simultrans.trainers.algorithm import BaseAlgorithm, configure_common
-from simultrans.trainers.dual.gradients import backward_columns, forward_columns
-from simultrans.trainers.dual.inputs import DualInputs, reverse
+from simultrans.trainers.dual.gradients import (
+    Columns,
+    backward_columns,
+    forward_columns,
+    imitation_columns,
+)
+from simultrans.trainers.dual.inputs import DualInputs, Tunable
 from simultrans.trainers.dual.learner import FINITE, DualLearner, TranslatorModule
+from simultrans.trainers.dual.players import reverse
 from simultrans.trainers.dual.runner import SPACE, RoundTripRunner
 from simultrans.trainers.dual.sampler import GameSampler
 from simultrans.trainers.dual.settings import DualSettings, dual_settings
+from simultrans.trainers.translation.prefixes import Example
 from simultrans.trainers.translation.supervised import validation_bleu
+
+Batches = dict[str, Columns]  # By module.
 
 _WATCHED = ("fluency", "reconstruction", "log_perplexity", "length_ratio", "copy_rate")
 _TOKENS = "num_tokens_trained_lifetime"
@@ -66,7 +76,7 @@ class DualConfig(AlgorithmConfig):
 
 
 def dual_config(settings: DualSettings, inputs: DualInputs) -> Any:
-    inputs.check_lms()
+    inputs.check(settings)
     config = DualConfig()
     config.inputs, config.dual = inputs, settings.model_dump()
     config.environment(observation_space=SPACE, action_space=SPACE)
@@ -74,6 +84,7 @@ def dual_config(settings: DualSettings, inputs: DualInputs) -> Any:
     # There are no connectors whose state RLlib would have to merge.
     config.env_runners(
         env_runner_cls=RoundTripRunner,
+        num_gpus_per_env_runner=settings.runner_gpus,
         merge_env_runner_states=False,
         broadcast_env_runner_states=False,
     )
@@ -91,28 +102,42 @@ class DualLearning(BaseAlgorithm, Algorithm):
         super().setup(config)
         self.settings: DualSettings = self.config.settings
         inputs: DualInputs = self.config.inputs
-        self._models = models = {pair: inputs.model(pair) for pair in inputs.models}
+        self._codecs = {pair: self.env_runner.module[pair].codec for pair in inputs.models}
         self._samplers = {
-            pair: GameSampler(inputs, model, models[reverse(pair)], self.settings)
-            for pair, model in models.items()
+            pair: GameSampler(inputs, pair, self.env_runner.models[reverse(pair)], self.settings)
+            for pair in inputs.models
         }
+        count = self.settings.validation_sentences
+        self._validation = {pair: inputs.validation_for(pair, count) for pair in inputs.models}
         self._watched: dict[str, list[float]] = defaultdict(list)  # Since the last validation.
+        self._due: list[Batches] = []
+        self._kept: dict[str, deque[tuple[Columns, Columns]]] = {
+            pair: deque(maxlen=self.settings.reuse_window) for pair in inputs.models
+        }
 
     def training_step(self) -> None:
         played = self.sampled
+        overlap = self.settings.overlap and self.config.num_env_runners
         for side, (pair, sampler) in enumerate(self._samplers.items()):
             rng = np.random.default_rng([self.settings.seed, played, side])
             sentences, bilingual = sampler.sample(played, rng)
-            if not (games := self._play(pair, sentences, int(rng.integers(2**31)))):
+            play = self._game(pair, sentences, int(rng.integers(2**31)))
+            if overlap:
+                with ThreadPoolExecutor(1) as thread:
+                    playing = thread.submit(play)
+                    self._learn()
+                games = playing.result()
+            else:
+                games = play()
+            if not games:
                 return  # Every runner is being restarted.
-            backward = self._models[reverse(pair)]
-            batches = {backward.pair: backward_columns(games, bilingual, backward, self.settings)}
-            if self.settings.forward_rate:
-                batches[pair] = forward_columns(games, self._models[pair], self.settings)
             self._watch(pair, games)
-            self._update({module: columns for module, columns in batches.items() if columns})
+            self._due = self._updates(pair, games, bilingual, rng)
+            if not overlap:
+                self._learn()
 
-    def _play(self, pair: str, sentences: list[str], seed: int) -> list[list[Trip]]:
+    def _game(self, pair: str, sentences: list[str], seed: int) -> Callable[[], list[list[Trip]]]:
+        """A game under the weights as they are now."""
         runners = self.env_runner_group.healthy_worker_ids() or [0]
         weights = self.learner_group.get_weights()
         if self.config.num_env_runners:
@@ -124,7 +149,28 @@ class DualLearning(BaseAlgorithm, Algorithm):
             mine = sentences[share :: len(runners)]
             return runner.sample(pair=pair, sentences=mine, seed=seed + share)
 
-        return [game for games in self.on_runners(play) for game in games]
+        return lambda: [game for games in self.on_runners(play) for game in games]
+
+    def _updates(
+        self, pair: str, games: list[list[Trip]], bilingual: list[Example], rng: np.random.Generator
+    ) -> list[Batches]:
+        """This game's, and then those that reuse earlier games."""
+        settings, back, kept = self.settings, reverse(pair), self._kept[pair]
+        backward = backward_columns(games, bilingual, self._codecs[back], settings)
+        updates = [{back: backward}]
+        if settings.forward_rate:
+            updates[0][pair] = forward_columns(games, self._codecs[pair], settings)
+        if settings.reuse:
+            kept.append((backward, imitation_columns(games, self._codecs[pair], settings)))
+            for i in rng.integers(len(kept), size=settings.reuse):
+                backward, imitation = kept[i]
+                imitates = rng.random() < settings.imitation
+                updates.append({back: backward, pair: imitation if imitates else {}})
+        return [{module: rows for module, rows in update.items() if rows} for update in updates]
+
+    def _learn(self) -> None:
+        while self._due:
+            self._update(self._due.pop(0))
 
     def _watch(self, pair: str, games: list[list[Trip]]) -> None:
         trips = [trip for game in games for trip in game]
@@ -135,7 +181,7 @@ class DualLearning(BaseAlgorithm, Algorithm):
         for key in _WATCHED:
             self._watched[f"{pair} {key}"].append(fmean(getattr(trip, key) for trip in trips))
 
-    def _update(self, batches: dict[str, dict[str, np.ndarray]]) -> None:
+    def _update(self, batches: Batches) -> None:
         for result in self.learn(batches, None, self.sampled):
             if not all(
                 float(result[module][FINITE]) == 1 for module in batches if module in result
@@ -144,26 +190,27 @@ class DualLearning(BaseAlgorithm, Algorithm):
         tokens = sum(int((columns["labels"] >= 0).sum()) for columns in batches.values())
         self.metrics.log_value(_TOKENS, tokens, reduce="lifetime_sum")
 
-    def models(self) -> dict[str, NativeModel]:
+    def models(self) -> dict[str, Tunable]:
         """The two translators as they are now, by pair. `.save(folder, {})` exports one."""
-        for pair, weights in self.learner_group.get_weights().items():
-            state = {k.removeprefix("network."): torch.tensor(v) for k, v in weights.items()}
-            self._models[pair].network.eval().load_state_dict(state)
-        return self._models
+        self._learn()
+        self.env_runner.load(self.learner_group.get_weights())
+        return self.env_runner.models
 
     def validate(self) -> dict[str, float]:
         """Greedy BLEU in each direction and its mean, and the games' means since the last time."""
-        scores = {}
-        for pair, model in self.models().items():
-            sentences = self.config.inputs.validation_for(pair, self.settings.validation_sentences)
-            scores[f"{pair} BLEU"] = validation_bleu(model.translator(), sentences)
+        scores = {
+            f"{pair} BLEU": validation_bleu(
+                self.env_runner.translator(pair), self._validation[pair]
+            )
+            for pair in self.models()
+        }
         watched = {key: fmean(values) for key, values in self._watched.items()}
         self._watched.clear()
         tokens = int(self.metrics.peek(_TOKENS, default=0))
         return {"BLEU": fmean(scores.values()), **scores, **watched, "tokens": tokens}
 
     def describe(self, scores: dict[str, float]) -> str:
-        return "BLEU " + ", ".join(f"{scores[f'{p} BLEU']:.1f} {p}" for p in self._models)
+        return "BLEU " + ", ".join(f"{scores[f'{p} BLEU']:.1f} {p}" for p in self._codecs)
 
     def export(self, folder: Path) -> None:
         training = {"settings": self.settings.model_dump(), "steps": self.sampled}
@@ -171,5 +218,5 @@ class DualLearning(BaseAlgorithm, Algorithm):
             model.save(folder / pair, training)
 
     def sync_runners(self) -> None:
-        weights = self.learner_group.get_weights()
+        self._due, weights = [], self.learner_group.get_weights()
         self.env_runner_group.foreach_env_runner(lambda runner: runner.load(weights))

@@ -7,18 +7,19 @@ backward model:  (1 − α) ∇ log P(sentence | middle), and ∇ log P of the b
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from simultrans.data.tokenizers import BOS
 from simultrans.envs.round_trip import Trip
-from simultrans.models.base import Seq2Seq, Tokens, padded
+from simultrans.models.base import Seq2Seq, padded
 from simultrans.models.hardware import mixed_precision
 from simultrans.models.layers import without_dropout
 from simultrans.models.loss import cross_entropy
-from simultrans.nmt.folder import NativeModel
+from simultrans.nmt.codec import Codec
+from simultrans.nmt.forcing import forced_logits
 from simultrans.trainers.dual.settings import DualSettings
 from simultrans.trainers.translation.prefixes import Example
 
@@ -38,14 +39,14 @@ def advantages(trips: Sequence[Trip], baseline: bool) -> np.ndarray:
 
 
 def forward_columns(
-    games: Sequence[Sequence[Trip]], model: NativeModel, settings: DualSettings
+    games: Sequence[Sequence[Trip]], codec: Codec, settings: DualSettings
 ) -> Columns:
     examples, weights = [], []
     for trips in games:
         for trip, advantage in zip(trips, advantages(trips, settings.baseline), strict=True):
             if abs(advantage) < _NEGLIGIBLE:  # As when all of a sentence's samples coincide.
                 continue
-            examples.append(Example.whole(model.source.encode(trip.sentence), trip.tokens))
+            examples.append(Example.of(codec.sentence(trip.sentence), [*trip.tokens, codec.end]))
             weights.append(np.full(len(trip.tokens) + 1, advantage / len(trips) / len(games)))
             weights[-1][-1] *= not trip.capped  # A forced end was not the model's choice.
     return _columns(examples, weights, reinforce=True) if examples else {}
@@ -54,7 +55,7 @@ def forward_columns(
 def backward_columns(
     games: Sequence[Sequence[Trip]],
     bilingual: Sequence[Example],
-    model: NativeModel,
+    codec: Codec,
     settings: DualSettings,
 ) -> Columns:
     examples, shares = list(bilingual), [1.0] * len(bilingual)
@@ -63,14 +64,30 @@ def backward_columns(
             trips = [max(trips, key=lambda trip: trip.reward)]
         # Samples often coincide, and one pass then does for them all.
         for text, count in Counter(trip.text for trip in trips).items():
-            source, target = model.source.encode(text), model.target.encode(trips[0].sentence)
-            examples.append(Example.whole(source, target))
+            examples.append(Example.of(codec.sentence(text), codec.labels(trips[0].sentence)))
             shares.append((1 - settings.alpha) * count / len(trips))
     total, weights = len(games) + len(bilingual), []
     for (_, labels, _), share in zip(examples, shares, strict=True):
         tokens = len(labels) if settings.per_token else 1
         weights.append(np.full(len(labels), share / total / tokens))
     return _columns(examples, weights, reinforce=False)
+
+
+def imitation_columns(
+    games: Sequence[Sequence[Trip]], codec: Codec, settings: DualSettings
+) -> Columns:
+    """For the forward model: each sentence's best-paid translation, as if it were a reference."""
+    best = (max(trips, key=lambda trip: trip.reward) for trips in games)
+    examples = [
+        Example.of(codec.sentence(trip.sentence), [*trip.tokens, codec.end])
+        for trip in best
+        if not trip.capped
+    ]
+    weights = [
+        np.full(len(labels), (1 - settings.alpha) / len(games) / len(labels) ** settings.per_token)
+        for _, labels, _ in examples
+    ]
+    return _columns(examples, weights, reinforce=False) if examples else {}
 
 
 def _columns(examples: list[Example], weights: list[np.ndarray], reinforce: bool) -> Columns:
@@ -84,21 +101,23 @@ def _columns(examples: list[Example], weights: list[np.ndarray], reinforce: bool
     return {"source": sources, "labels": labels, "visible": visible, "weights": spread, ROLE: role}
 
 
-def teacher_forced(network: Seq2Seq, batch: Mapping[str, Tensor], settings: DualSettings) -> Tensor:
+def teacher_forced(
+    network: Any, start: Sequence[int], batch: Mapping[str, Tensor], settings: DualSettings
+) -> Tensor:
     """Logits [N, vocabulary] for a batch of either kind."""
-    source, labels = batch["source"].long(), batch["labels"].long()
-    inputs = labels.roll(1, dims=1).clamp(min=0)
-    inputs[:, 0] = BOS
-    sides = (
-        Tokens(source.clamp(min=0), (source >= 0).sum(dim=1)),
-        Tokens(inputs, (labels >= 0).sum(dim=1)),
+    sources, labels = (
+        [row[row >= 0] for row in batch[key].long().cpu().numpy()] for key in ("source", "labels")
     )
+    visible = batch["visible"].long()[:, : max(map(len, labels))]
     # REINFORCE needs the very policy that was sampled from, and that had no dropout.
+    reinforce = bool(batch[ROLE][0])
+    if not isinstance(network, Seq2Seq):
+        network.train(not reinforce)
     with (
-        without_dropout(network) if batch[ROLE][0] else nullcontext(),
+        without_dropout(network) if reinforce else nullcontext(),
         mixed_precision(network.device, settings.precision),
     ):
-        return network(*sides, batch["visible"].long())
+        return forced_logits(network, start, sources, labels, visible)
 
 
 def weighted_loss(

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from simultrans.data import units
 from simultrans.data.corpus import Corpus
@@ -14,25 +15,43 @@ from simultrans.data.monolingual import read_monolingual
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.files import Bundle
-from simultrans.nmt.folder import NativeModel, describe_model
-from simultrans.nmt.language_model import LanguageModel, describe_lm
+from simultrans.nmt.folder import NativeModel
+from simultrans.nmt.language_model import LanguageModel, Scorer
+from simultrans.nmt.loading import load_model
+from simultrans.nmt.model import ModelInfo, TranslationModel
+from simultrans.nmt.search import translate_whole
+from simultrans.trainers.dual.players import (
+    PretrainedLM,
+    PretrainedStart,
+    language_models,
+    reverse,
+    two_directions,
+)
+from simultrans.trainers.dual.settings import DualSettings, RivalSettings
+
+if TYPE_CHECKING:  # It takes seconds to import.
+    from simultrans.trainers.translation.tunable import PretrainedModel
+
+Tunable: TypeAlias = "NativeModel | PretrainedModel"
+Texts = dict[str, tuple[str, ...]]  # By language.
 
 MAX_SENTENCES = 2_000_000
+_HELD_OUT, _HELD_OUT_SHARE = 500, 5
 
-
-def reverse(pair: str) -> str:
-    return "-".join(parse_pair(pair)[::-1])
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class DualInputs:
-    """Models and text in memory, so that a config that holds them needs no shared disk."""
+    """The text and our own models are in memory, so a config that holds them needs no shared disk.
+    A Hugging Face model is too large for that, and each process opens it by its name."""
 
-    models: dict[str, Bundle]  # By pair.
-    lms: dict[str, Bundle]  # By language, as are the texts.
-    monolingual: dict[str, tuple[str, ...]] = field(repr=False)
-    parallel: dict[str, tuple[str, ...]] = field(repr=False)
-    validation: dict[str, tuple[str, ...]] = field(repr=False)
+    models: dict[str, Bundle | PretrainedStart]  # By pair.
+    lms: dict[str, Bundle | PretrainedLM]  # By language.
+    monolingual: Texts = field(repr=False)
+    parallel: Texts = field(repr=False)
+    validation: Texts = field(repr=False)
+    aligned: bool = True  # Whether the two validation texts translate each other.
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
@@ -41,58 +60,118 @@ class DualInputs:
     def read(
         cls,
         models: Sequence[str | Path],
-        corpus: str | Path,
+        corpus: str | Path | None,
         monolingual: Sequence[str | Path],
         lms: Sequence[str | Path] = (),
         max_sentences: int = MAX_SENTENCES,
+        *,
+        pair: str | None = None,
+        prompts: Sequence[str | None] = (),
+        valid: Sequence[str | Path] | Sentences = (),
     ) -> Self:
         """`monolingual` is a prepared corpus or a text file for each language, the first model's
-        source first. At most `max_sentences` are taken of each text."""
-        folders = _two_directions([Path(model) for model in models])
-        languages, prepared = parse_pair(next(iter(folders))), Corpus(Path(corpus))
-        prepared.sentences(languages, "valid", 1)
-        return cls(
-            {pair: Bundle.of(folder) for pair, folder in folders.items()},
-            _language_models([Path(lm) for lm in lms], languages),
-            read_monolingual([Path(p) for p in monolingual], languages, prepared, max_sentences),
-            {x: tuple(prepared.texts("train", x, max_sentences)) for x in languages},
-            {x: tuple(prepared.texts("valid", x)) for x in languages},
-        )
+        source first. At most `max_sentences` are taken of each text. `valid` is parallel text to
+        validate on, if there is no `corpus`."""
+        if corpus and valid:
+            raise UserError("A corpus has validation text of its own. Drop --valid or --corpus.")
+        prepared = Corpus(Path(corpus)) if corpus else None
+        starts = two_directions(list(map(str, models)), prompts, pair, prepared)
+        languages = parse_pair(next(iter(starts)))
+        judges = language_models(list(map(str, lms)), languages)
+        parallel: Texts = dict.fromkeys(languages, ())
+        validation = dict(parallel)
+        if prepared:
+            prepared.sentences(languages, "valid", 1)
+            parallel = {x: tuple(prepared.texts("train", x, max_sentences)) for x in languages}
+            validation = {x: tuple(prepared.texts("valid", x)) for x in languages}
+        elif valid:
+            if not isinstance(valid, Sentences):
+                valid = Sentences.parallel([Path(path) for path in valid], languages)
+            validation = dict(zip(languages, (valid.sources, valid.references or ()), strict=True))
+        paths = [Path(path) for path in monolingual]
+        texts = read_monolingual(paths, languages, prepared or validation, max_sentences)
+        if not (aligned := bool(prepared or valid)):
+            for language, path in zip(languages, paths, strict=True):
+                texts[language], validation[language] = _hold_out(texts[language], path)
+            log.warning(
+                "There is no parallel text, so validation is only the round trip, which can rise "
+                "while translations get worse. A few hundred pairs as --valid would show that."
+            )
+        return cls(starts, judges, texts, parallel, validation, aligned)
 
-    def model(self, pair: str, dropout: float | None = None) -> NativeModel:
-        with self.models[pair].unpacked() as folder:
+    @property
+    def pretrained(self) -> bool:
+        return any(isinstance(start, PretrainedStart) for start in self.models.values())
+
+    def model(
+        self, pair: str, dropout: float | None = None, lora_rank: int = 0, seed: int = 0
+    ) -> Tunable:
+        if isinstance(start := self.models[pair], PretrainedStart):
+            from simultrans.trainers.translation.tunable import PretrainedModel
+
+            return PretrainedModel(start.name, start.info, lora_rank, dropout, seed)
+        with start.unpacked() as folder:
             return NativeModel.load(folder, dropout)
 
-    def check_lms(self) -> None:
-        if not self.lms:
-            raise UserError(
-                "Dual learning needs a language model for each language. Give --lm twice."
-            )
+    def translator(self, pair: str) -> TranslationModel:
+        """A model as it is given, frozen, on the best device and in its quickest precision."""
+        if isinstance(start := self.models[pair], PretrainedStart):
+            return load_model(start.name, pair, prompt=start.info.prompt, precision="auto")
+        with start.unpacked() as folder:
+            return load_model(folder)
 
-    def lm(self, language: str) -> LanguageModel:
-        with self.lms[language].unpacked() as folder:
+    def info(self, pair: str) -> ModelInfo:
+        start = self.models[pair]
+        return start.info if isinstance(start, PretrainedStart) else self.translator(pair).info
+
+    def check(self, settings: DualSettings | RivalSettings) -> None:
+        if isinstance(settings, DualSettings) and not self.lms:
+            raise UserError(
+                "Dual learning needs a language model for each language. Give --lm twice, or "
+                "once for a pretrained model that knows both."
+            )
+        if isinstance(settings, RivalSettings) and not (
+            settings.rounds or any(self.parallel.values())
+        ):
+            raise UserError("With no back-translation, only real pairs can teach. Give --corpus.")
+        if settings.lora_rank and not self.pretrained:
+            raise UserError(
+                "These models were trained here, and are tuned in full. Drop lora_rank."
+            )
+        for pair in self.models:
+            self.short_sentences(pair, settings.max_length)
+
+    def lm(self, language: str) -> Scorer:
+        if isinstance(judge := self.lms[language], PretrainedLM):
+            from simultrans.nmt.backends.causal_lm import CausalLM
+
+            return CausalLM(judge.name)
+        with judge.unpacked() as folder:
             return LanguageModel.load(folder)
 
     def validation_for(self, pair: str, limit: int) -> Sentences:
+        """With no parallel text, the sources are the given reverse model's translations. That
+        model does not learn, so the two cannot gain by agreeing on a private code."""
         source, target = (self.validation[language][:limit] for language in parse_pair(pair))
+        if not self.aligned:
+            source = tuple(translate_whole(self.translator(reverse(pair)), target))
         return Sentences(source, target, "the validation set")
 
-    def short_sentences(self, model: NativeModel, max_length: int) -> list[str]:
-        """The monolingual sentences that `model` can be given."""
-        source = model.source
-        texts = self.monolingual[source.language]
-        if kept := [text for text in texts if len(units.split(text, source.unit)) <= max_length]:
+    def short_sentences(self, pair: str, max_length: int) -> list[str]:
+        """The monolingual sentences that the model for `pair` can be given."""
+        language, unit = parse_pair(pair)[0], self.info(pair).source_unit
+        texts = self.monolingual[language]
+        if kept := [text for text in texts if len(units.split(text, unit)) <= max_length]:
             return kept
         raise UserError(
-            f"Every monolingual '{source.language}' sentence is longer than "
+            f"Every monolingual '{language}' sentence is longer than "
             f"max_length={max_length}. Put one sentence on each line, or raise it."
         )
 
     def digests(self) -> dict[str, str]:
         """For the manifest."""
-        named = {f"model {pair}": b.files["model.json"] for pair, b in self.models.items()}
-        named |= {f"language model {x}": bundle.files["lm.json"] for x, bundle in self.lms.items()}
-        digests = {name: json.loads(content)["fingerprint"] for name, content in named.items()}
+        digests = {f"model {x}": _fingerprint(m, "model.json") for x, m in self.models.items()}
+        digests |= {f"language model {x}": _fingerprint(m, "lm.json") for x, m in self.lms.items()}
         for kind in ("monolingual", "parallel", "validation"):
             for language, lines in getattr(self, kind).items():
                 text = "\n".join(lines).encode()
@@ -100,23 +179,15 @@ class DualInputs:
         return digests
 
 
-def _two_directions(models: Sequence[Path]) -> dict[str, Path]:
-    if len(models) != 2:
-        raise UserError("Give --model twice: a translator and its reverse.")
-    first, second = (describe_model(folder)["pair"] for folder in models)
-    if second != reverse(first):
-        raise UserError(
-            f"{models[0]} translates {first} and {models[1]} translates {second}, so they are not "
-            f"each other's reverse. Give a {reverse(first)} model as the second."
-        )
-    return {first: models[0], second: models[1]}
+def _fingerprint(model: Bundle | PretrainedStart | PretrainedLM, record: str) -> str:
+    if isinstance(model, Bundle):
+        return json.loads(model.files[record])["fingerprint"]
+    return model.fingerprint
 
 
-def _language_models(folders: Sequence[Path], languages: Sequence[str]) -> dict[str, Bundle]:
-    found = {describe_lm(folder)["language"]: folder for folder in folders}
-    if folders and set(found) != set(languages):
-        raise UserError(
-            f"The language models are of {' and '.join(found)}. Give one --lm for each of "
-            f"{' and '.join(languages)}."
-        )
-    return {language: Bundle.of(folder) for language, folder in found.items()}
+def _hold_out(lines: tuple[str, ...], path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The lines to train on, and evenly spaced others to validate on."""
+    held = dict.fromkeys(lines[:: max(_HELD_OUT_SHARE, len(lines) // _HELD_OUT)])
+    if rest := tuple(line for line in lines if line not in held):
+        return rest, tuple(held)
+    raise UserError(f"{path} has too few sentences to validate on some of them. Give more.")

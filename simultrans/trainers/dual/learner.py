@@ -20,13 +20,23 @@ _LOGITS = "logits"
 
 class TranslatorModule(TorchRLModule):
     def setup(self) -> None:
-        self.settings: DualSettings = self.model_config["settings"]
-        model = self.model_config["inputs"].model(self.model_config["pair"], self.settings.dropout)
-        self.network, self.source, self.target = model
-        self.unwritable = self.target.unwritable()
+        self.settings = settings = self.model_config["settings"]
+        inputs, pair = self.model_config["inputs"], self.model_config["pair"]
+        self.model = inputs.model(pair, settings.dropout, settings.lora_rank, settings.seed)
+        self.network, self.codec = self.model.network, self.model.codec
+        trained = [name for name, values in self.named_parameters() if values.requires_grad]
+        self._sent = trained if inputs.pretrained else list(self.state_dict())
 
     def _forward(self, batch: TensorBatch, **kwargs: Any) -> TensorBatch:
-        return {_LOGITS: teacher_forced(self.network, batch, self.settings)}
+        return {_LOGITS: teacher_forced(self.network, self.codec.start, batch, self.settings)}
+
+    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Only what trains goes to runners and into checkpoints."""
+        state = self.state_dict()
+        return {name: state[name].cpu().numpy().copy() for name in self._sent}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.load_state_dict({name: torch.tensor(state[name]) for name in self._sent}, strict=False)
 
 
 class DualLearner(TorchLearner):
@@ -55,7 +65,7 @@ class DualLearner(TorchLearner):
     ) -> Tensor:
         module = self.module[module_id].unwrapped()
         self._roles[module_id] = role = "forward" if batch[ROLE][0] else "backward"
-        loss = weighted_loss(fwd_out[_LOGITS], batch, module.unwritable, module.settings)
+        loss = weighted_loss(fwd_out[_LOGITS], batch, module.codec.unwritable, module.settings)
         self.metrics.log_value((module_id, f"{role}_loss"), loss.item(), window=1)
         return loss
 

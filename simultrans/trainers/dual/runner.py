@@ -1,52 +1,74 @@
 """The env runner that plays round-trip games."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium
-from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
+import torch
 from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.checkpoints import Checkpointable
 
 from simultrans.data.languages import parse_pair
 from simultrans.envs.round_trip import RoundTripGame, Trip
+from simultrans.models.hardware import best_device
 from simultrans.models.layers import freeze
-from simultrans.nmt.backends.native import native_model
-from simultrans.trainers.dual.inputs import reverse
+from simultrans.nmt.folder import NativeModel
+from simultrans.nmt.language_model import Scorer
+from simultrans.nmt.model import TranslationModel
+from simultrans.trainers.dual.inputs import Tunable
+from simultrans.trainers.dual.players import reverse
 
 # RLlib wants spaces, though it passes no observation or action here.
 SPACE: gymnasium.Space = gymnasium.spaces.Discrete(1)
 
 
 class RoundTripRunner(EnvRunner, Checkpointable):
+    """The driver's own runner also validates and exports, so the driver needs no other copy."""
+
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
-        spec: MultiRLModuleSpec = config.get_multi_rl_module_spec(spaces=self.get_spaces())
-        self.module = spec.build()
-        inputs = config.inputs
-        modules = {pair: self.module[pair] for pair in inputs.models}
-        models = {pair: native_model(m.network, m.source, m.target) for pair, m in modules.items()}
-        self.games = {
-            pair: RoundTripGame(
-                model, models[reverse(pair)], inputs.lm(parse_pair(pair)[1]), config.settings
-            )
-            for pair, model in models.items()
-        }
-        self._freeze()
+        self.inputs, self.settings = config.inputs, config.settings
+        self.device = best_device() if self.settings.runner_gpus else torch.device("cpu")
+        self.module = config.get_multi_rl_module_spec(spaces=self.get_spaces()).build()
+        self.models: dict[str, Tunable] = {p: self.module[p].model for p in self.inputs.models}
+        for model in self.models.values():
+            model.network.to(self.device).eval()
+        self._translators: dict[str, TranslationModel] = {}
+
+    @cached_property
+    def lms(self) -> dict[str, Scorer]:
+        """By language. One that serves both is loaded once."""
+        given, (first, second) = self.inputs.lms, self.inputs.lms
+        lms = {first: self.inputs.lm(first)}
+        lms[second] = lms[first] if given[first] == given[second] else self.inputs.lm(second)
+        for lm in lms.values():
+            lm.network.to(self.device)
+        return lms
+
+    def translator(self, pair: str) -> TranslationModel:
+        if pair not in self._translators:
+            if isinstance(model := self.models[pair], NativeModel):
+                freeze(model.network)
+                self._translators[pair] = model.translator()
+            else:
+                exact = self.settings.precision == "float32"
+                self._translators[pair] = model.translator("float32" if exact else "auto")
+        return self._translators[pair]
 
     def sample(
         self, *, pair: str, sentences: Sequence[str], seed: int, **kwargs: Any
     ) -> list[list[Trip]]:
-        return self.games[pair].play(sentences, seed) if sentences else []
+        if not sentences:
+            return []
+        players = self.translator(pair), self.translator(reverse(pair))
+        game = RoundTripGame(*players, self.lms[parse_pair(pair)[1]], self.settings)
+        return game.play(sentences, seed)
 
     def load(self, weights: dict[str, Any]) -> None:
+        self._translators.clear()
         self.module.set_state(weights)
-        self._freeze()
-
-    def _freeze(self) -> None:
-        for game in self.games.values():
-            freeze(game.forward.network)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return {}  # The learner has the weights, and they come with every game.
@@ -61,4 +83,4 @@ class RoundTripRunner(EnvRunner, Checkpointable):
         return dict.fromkeys((INPUT_ENV_SPACES, *self.config.inputs.models), (SPACE, SPACE))
 
     def assert_healthy(self) -> None:
-        assert self.games
+        assert self.models

@@ -3,10 +3,11 @@
 import numpy as np
 
 from simultrans.data.batching import token_batches
+from simultrans.data.languages import parse_pair
 from simultrans.nmt.folder import NativeModel
-from simultrans.trainers.dual.inputs import DualInputs
+from simultrans.trainers.dual.inputs import DualInputs, Tunable
 from simultrans.trainers.dual.settings import DualSettings
-from simultrans.trainers.translation.prefixes import Example, PrefixBatcher
+from simultrans.trainers.translation.prefixes import Example, PrefixBatcher, cut_at_random
 
 _REACH = 0.1  # Bilingual pairs come from this far either side in the ranking by length.
 
@@ -18,32 +19,39 @@ class GameSampler:
     def __init__(
         self,
         inputs: DualInputs,
-        forward: NativeModel,
-        backward: NativeModel,
+        pair: str,
+        backward: Tunable,
         settings: DualSettings,
     ) -> None:
         self.backward, self.settings = backward, settings
-        self.sentences = inputs.short_sentences(forward, settings.max_length)
+        self.sentences = inputs.short_sentences(pair, settings.max_length)
         self.lengths = np.array([len(text) for text in self.sentences])
         self.ranks = self.lengths.argsort(kind="stable").argsort() / len(self.lengths)
-        sides = (inputs.parallel[side.language] for side in (backward.source, backward.target))
+        sides = (inputs.parallel[language] for language in parse_pair(backward.pair))
         self.pairs = sorted(zip(*sides, strict=True), key=lambda pair: len(pair[1]))
-        self.batcher = PrefixBatcher(*backward, settings.prefix_share, settings.max_wait)
+        self._paths = settings.prefix_share, settings.max_wait
+        if isinstance(backward, NativeModel):
+            self._batcher = PrefixBatcher(*backward, *self._paths)
         self._epoch, self._order = -1, np.arange(0)
 
     def sample(self, played: int, rng: np.random.Generator) -> tuple[list[str], list[Example]]:
         """`played` counts the sentences of both languages. The pairs are for the backward model."""
         size = self.settings.batch_size
         bilingual = min(round(size * self.settings.bilingual_share(played)), size - 1)
+        bilingual *= bool(self.pairs)
         drawn = [self._at(played // 2 + i) for i in range(size - bilingual)]
         ranks = self.ranks[rng.choice(drawn, bilingual)] + rng.uniform(-_REACH, _REACH, bilingual)
         ranks = 1 - np.abs(1 - np.abs(ranks))  # Reflected at both ends, so that no pair is rarer.
-        _, source, target = self.backward
         pairs = (
             self.pairs[min(int(rank * len(self.pairs)), len(self.pairs) - 1)] for rank in ranks
         )
-        examples = [self.batcher.example(source.encode(s), target.encode(t), rng) for s, t in pairs]
-        return [self.sentences[i] for i in drawn], examples
+        return [self.sentences[i] for i in drawn], [self._example(a, b, rng) for a, b in pairs]
+
+    def _example(self, source: str, target: str, rng: np.random.Generator) -> Example:
+        if isinstance(model := self.backward, NativeModel):
+            sides = model.source.encode(source), model.target.encode(target)
+            return self._batcher.example(*sides, rng)
+        return cut_at_random(model.codec, source, model.codec.labels(target), *self._paths, rng)
 
     def _at(self, position: int) -> int:
         epoch, offset = divmod(position, len(self.sentences))

@@ -13,6 +13,8 @@ from simultrans.models.hardware import Precision
 from simultrans.trainers.settings import RLSettings
 from simultrans.trainers.translation.settings import TuningSettings
 
+_LORA = "For Hugging Face models. With 0 all weights train, and otherwise LoRA of this rank"
+
 
 class DualSettings(Rules, RLSettings):
     steps: int = Field(65_000, ge=1, description="Monolingual sentences played, of both languages")
@@ -29,6 +31,17 @@ class DualSettings(Rules, RLSettings):
     )
     reconstruct_from: Literal["best", "all"] = Field(
         "best", description="The middle translations from which the backward model learns"
+    )
+    reuse: int = Field(
+        0, ge=0, le=100, description="Updates on earlier games' translations, after each game"
+    )
+    reuse_window: int = Field(200, ge=1, le=10_000, description="The games kept for that")
+    imitation: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="The share of those updates in which the forward model learns its own "
+        "best-paid translations",
     )
     bilingual_start: float = Field(
         0.5, ge=0, lt=1, description="The bilingual share of the first batch"
@@ -56,6 +69,11 @@ class DualSettings(Rules, RLSettings):
         0.6, ge=0, le=1, description="The share of real pairs that follow a random read/write path"
     )
     max_wait: int = Field(7, ge=1, le=400, description="The largest k of such a path")
+    lora_rank: int = Field(0, ge=0, le=1024, description=_LORA)
+    runner_gpus: float = Field(0.0, ge=0, le=1, description="Each env runner's share of a GPU")
+    overlap: bool = Field(
+        True, description="Env runners play the next game while the learner is on the last"
+    )
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -64,6 +82,10 @@ class DualSettings(Rules, RLSettings):
         if self.bilingual_floor > self.bilingual_start:
             raise ValueError("bilingual_floor cannot exceed bilingual_start.")
         return self
+
+    @property
+    def gpus_per_runner(self) -> float:
+        return self.runner_gpus
 
     def bilingual_share(self, played: int) -> float:
         landed = min(played / (self.landing * self.steps), 1)
@@ -75,6 +97,7 @@ DUAL_PRESETS: dict[str, dict[str, Any]] = {
     # Both gradients are unbiased estimates of the expected reward's.
     "sampled": {
         "search": "sample",
+        "overlap": False,
         "reconstruct_from": "all",
         "per_token": True,
         "alpha": 0.5,
@@ -87,6 +110,7 @@ DUAL_PRESETS: dict[str, dict[str, Any]] = {
     # The slides' pseudo-code, with their batch size and length limit.
     "paper": {
         "search": "beam",
+        "overlap": False,
         "samples": 2,
         "baseline": False,
         "reconstruct_from": "all",
@@ -121,6 +145,10 @@ class RivalSettings(TuningSettings):
     temperature: float = Field(
         0.0, ge=0, le=MAX_TEMPERATURE, description="Above 0, sample. It needs `beam=1`"
     )
+    round_sentences: int | None = Field(
+        None, ge=1, description="Of each language, in a round. By default all"
+    )
+    lora_rank: int = Field(0, ge=0, le=1024, description=_LORA)
     repeat_real: int = Field(1, ge=1, le=1000, description="Copies of the real pairs in an epoch")
     max_length: int = Field(
         50, ge=1, description="Longer monolingual sentences, in words, are left out"
@@ -141,8 +169,32 @@ _RIVALS: dict[str, dict[str, Any]] = {
 }
 
 
+# A pretrained model is large, needs small steps, and gets through little text.
+_PRETRAINED: dict[str, Any] = {
+    "lora_rank": 16,
+    "dropout": 0.0,
+    "weight_decay": 0.0,
+    "prefix_share": 0.0,
+    "validation_sentences": 200,
+}
+PRETRAINED_DUAL = _PRETRAINED | {
+    "steps": 4000,
+    "validate_every": 1000,
+    "batch_size": 32,
+    "forward_rate": 1e-4,
+    "backward_rate": 1e-3,
+}
+PRETRAINED_RIVAL = _PRETRAINED | {
+    "epochs": 1,
+    "beam": 1,
+    "batch_tokens": 600,
+    "learning_rate": 1e-3,
+    "checkpoint_steps": 100,
+}
+
+
 def system_settings(
-    name: str, values: Mapping[str, Any], prefix: str = ""
+    name: str, values: Mapping[str, Any], prefix: str = "", pretrained: bool = False
 ) -> DualSettings | RivalSettings:
     """A system's name starts with its method."""
     match = re.fullmatch(r"(dual|continued|pseudo|joint)[\w.-]*", name)
@@ -152,9 +204,14 @@ def system_settings(
             "go on with letters, digits, '.', '-' and '_'."
         )
     if match[1] == "dual":
-        return dual_settings(values, prefix)
-    return build(RivalSettings, merge(_RIVALS[match[1]], values), prefix)
+        return dual_settings(values, prefix, pretrained)
+    defaults = _RIVALS[match[1]] | (PRETRAINED_RIVAL if pretrained else {})
+    return build(RivalSettings, merge(defaults, values), prefix)
 
 
-def dual_settings(values: Mapping[str, Any], prefix: str = "") -> DualSettings:
-    return build(DualSettings, take_preset(values, DUAL_PRESETS), prefix)
+def dual_settings(
+    values: Mapping[str, Any], prefix: str = "", pretrained: bool = False
+) -> DualSettings:
+    """With `pretrained`, the defaults suit Hugging Face models."""
+    chosen = take_preset(values, DUAL_PRESETS)
+    return build(DualSettings, merge(PRETRAINED_DUAL if pretrained else {}, chosen), prefix)

@@ -1,7 +1,7 @@
 """Running dual learning, and exporting its two translators."""
 
 from simultrans.files import atomic
-from simultrans.nmt.folder import NativeModel, describe_model
+from simultrans.nmt.backends.tuned import copy_model, training_record
 from simultrans.runs import RunPaths
 from simultrans.trainers.dual.algorithm import dual_config
 from simultrans.trainers.dual.inputs import DualInputs
@@ -19,5 +19,5 @@ def train_dual(
     cost = {key: history[-1][key] / 2 for key in ("seconds", "tokens")}
     with atomic(paths.result) as scratch:
         for pair in inputs.models:
-            training = describe_model(best / pair)["training"] | cost | {"history": history}
-            NativeModel.load(best / pair).save(scratch / pair, training)
+            training = training_record(best / pair) | cost | {"history": history}
+            copy_model(best / pair, scratch / pair, training)

@@ -52,11 +52,16 @@ class FineTuning:
         train, validation, settings = self.train, self.validation, self.settings
         if not Path(folder, "model.json").is_file():
             from simultrans.trainers.translation.pretrained import PretrainedTrainer
+            from simultrans.trainers.translation.tunable import PretrainedModel
 
-            return PretrainedTrainer(
-                str(folder), self.start, train, validation, settings, paths, device
+            opened = PretrainedModel(
+                str(folder), self.start, settings.lora_rank, settings.dropout, settings.seed
             )
-        model = NativeModel.load(Path(folder))
+            opened.network.to(device)
+            tuner = PretrainedTrainer(opened, train, validation, settings, paths)
+            tuner.validation_wait = settings.validation_wait
+            return tuner
+        model = NativeModel.load(Path(folder), settings.dropout)
         model.network.to(device)
         sides = (model.source, train.sources), (model.target, train.references or ())
         sources, targets = (Ragged.of(map(side.encode, texts)) for side, texts in sides)

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from simultrans.data import units
 from simultrans.data.batching import random_path
 from simultrans.data.tokenizers import BOS, EOS, WORD_START, Tokenizer
 from simultrans.models.base import Seq2Seq, Tokens, padded
-
-Ids = Sequence[int] | np.ndarray
+from simultrans.nmt.codec import Codec
+from simultrans.nmt.forcing import Ids
 
 
 class PrefixBatch(NamedTuple):
@@ -27,9 +28,29 @@ class Example(NamedTuple):
     visible: np.ndarray  # How many source tokens each label sees.
 
     @classmethod
+    def of(cls, source: Ids, labels: Ids) -> "Example":
+        """Every label sees all of `source`."""
+        sides = np.asarray(source, np.int64), np.asarray(labels, np.int64)
+        return cls(*sides, np.full(len(labels), len(source)))
+
+    @classmethod
     def whole(cls, source: Ids, target: Ids) -> "Example":
-        ended = (np.append(side, EOS).astype(np.int64) for side in (source, target))
-        return cls(next(ended), next(ended), np.full(len(target) + 1, len(source) + 1))
+        """From the tokens of our own tokenisers, which have no end token yet."""
+        return cls.of(np.append(source, EOS), np.append(target, EOS))
+
+
+def cut_at_random(
+    codec: Codec, source: str, labels: Ids, share: float, max_wait: int, rng: np.random.Generator
+) -> Example:
+    """For a pretrained model. A `share` of pairs is cut at a point of a random read/write path.
+    Those have no end token, so the model learns to go on from a prefix and not to close it."""
+    words, labels = units.split(source, codec.source_unit), np.asarray(labels)
+    if rng.random() < share and len(labels) > 1:
+        opens = [True, *(codec.opens[token] for token in labels[1:-1])]
+        reads = random_path(len(words), sum(opens), max_wait, rng)[np.cumsum(opens) - 1]
+        if (cut := rng.choice(reads)) < len(words):
+            words, labels = words[:cut], labels[:-1][reads <= cut]
+    return Example.of(codec.source(tuple(words)).ids, labels)
 
 
 def collate(examples: Sequence[Example], device: torch.device) -> PrefixBatch:

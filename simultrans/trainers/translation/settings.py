@@ -70,6 +70,7 @@ class FineTuningSettings(TuningSettings):
     lora_rank: int = Field(
         0, ge=0, le=1024, description="With 0 all weights train, and otherwise LoRA of this rank"
     )
+    dropout: float | None = Field(None, ge=0, lt=1, description="By default the model's own")
     train_sentences: int = Field(1_000_000, ge=1, description="The first so many are used")
     validation_wait: int | None = Field(
         None, ge=1, description="Validate under wait-k. Without references it defaults to 3"

@@ -109,8 +109,8 @@ def test_a_language_model_learns_its_languages_order(dual_run, cli, tmp_path):
 
 
 def test_batches_start_half_bilingual_and_land_on_the_floor(dual_run):
-    models = [dual_run.inputs.model(pair) for pair in PAIRS]
-    sampler = GameSampler(dual_run.inputs, *models, dual_settings(toy.DUAL | {"prefix_share": 1.0}))
+    settings = dual_settings(toy.DUAL | {"prefix_share": 1.0})
+    sampler = GameSampler(dual_run.inputs, PAIRS[0], dual_run.inputs.model(PAIRS[1]), settings)
     dealt = [sampler.sample(played, np.random.default_rng(0)) for played in (0, 240, 3000)]
     assert [(len(mono), len(pairs)) for mono, pairs in dealt] == [(20, 20), (26, 14), (32, 8)]
     assert any(example.visible[0] < len(example.source) for example in dealt[0][1]), "Prefix paths."
@@ -168,9 +168,9 @@ def test_the_reinforce_term_alone_raises_the_reward_and_spares_the_rest(cluster,
     ).build_algo()
     returns = [algorithm.train()["env_runners"]["episode_return_mean"] for _ in range(10)]
     assert max(returns[:2]) + 0.2 < min(returns[-2:])
-    for pair, game in algorithm.env_runner.games.items():
-        frozen = dual_run.inputs.lm(pair.split("-")[1]).network.state_dict()
-        torch.testing.assert_close(game.lm.network.state_dict(), frozen, atol=0, rtol=0)
+    for language, lm in algorithm.env_runner.lms.items():
+        frozen = dual_run.inputs.lm(language).network.state_dict()
+        torch.testing.assert_close(lm.network.state_dict(), frozen, atol=0, rtol=0)
     algorithm.stop()
 
 
@@ -227,7 +227,9 @@ def test_a_plain_tuner_sweeps_alpha_and_its_checkpoint_restores_everywhere(
         saved = {pair: load_model(moved / "models" / pair) for pair in PAIRS}
         torch.testing.assert_close(weights(restored.models()), weights(saved))
         for held in restored.env_runner_group.foreach_env_runner(
-            lambda runner: {pair: runner.module[pair].network.state_dict() for pair in runner.games}
+            lambda runner: {
+                pair: runner.module[pair].network.state_dict() for pair in runner.models
+            }
         ):
             torch.testing.assert_close(held, weights(saved))
         restored.train()

@@ -98,14 +98,14 @@ def test_both_gradients_equal_exact_enumeration(architecture, values):
     (trips,) = game.judge([SENTENCE], [[Hypothesis(m, 0.0, len(m) == 2) for m in middles]])
     assert [trip.reward for trip in trips] == pytest.approx([r.item() for r in rewards], abs=1e-4)
     for model, columns_of in (
-        (forward, lambda pair: forward_columns([pair], forward, settings)),
-        (backward, lambda pair: backward_columns([pair], [], backward, settings)),
+        (forward, lambda pair: forward_columns([pair], forward.codec, settings)),
+        (backward, lambda pair: backward_columns([pair], [], backward.codec, settings)),
     ):
         # The trainer's loss, averaged over every pair of samples that it could draw.
         loss = 0
         for i, j in itertools.combinations_with_replacement(range(len(trips)), 2):
             if batch := {k: torch.tensor(v) for k, v in columns_of([trips[i], trips[j]]).items()}:
-                logits = teacher_forced(model.network, batch, settings)
+                logits = teacher_forced(model.network, [BOS], batch, settings)
                 chance = (chances[i] * chances[j]).item() * (1 + (i != j))
                 loss += chance * weighted_loss(logits, batch, model.target.unwritable(), settings)
         parameters = list(model.network.parameters())
@@ -133,16 +133,16 @@ def test_on_a_beam_the_better_middle_is_preferred_and_reconstructed_from(archite
         (
             forward,
             (better.reward - worse.reward) * (chances[0] - chances[1]) / 2,
-            forward_columns([trips], forward, settings),
+            forward_columns([trips], forward.codec, settings),
         ),
         (
             backward,
             (1 - settings.alpha) * recovery.sum(),
-            backward_columns([trips], [], backward, settings),
+            backward_columns([trips], [], backward.codec, settings),
         ),
     ):
         batch = {key: torch.tensor(column) for key, column in columns.items()}
-        logits = teacher_forced(model.network, batch, settings)
+        logits = teacher_forced(model.network, [BOS], batch, settings)
         loss = weighted_loss(logits, batch, model.target.unwritable(), settings)
         parameters = list(model.network.parameters())
         exact = torch.autograd.grad(objective, parameters)

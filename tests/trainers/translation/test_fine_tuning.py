@@ -82,7 +82,8 @@ def test_a_cut_pair_is_a_prefix_of_both_sides_with_no_end(tmp_path, tmp_path_fac
     trainer = tuning.trainer(folder, RunPaths(tmp_path, "nmt", "model"), torch.device("cpu"))
     rng, words, codec = np.random.default_rng(0), tuple(SOURCES[1].split()), trainer.codec
     whole, cuts = codec.labels(TARGETS[1]), set()
-    for source, labels in (trainer.example(1, rng) for _ in range(50)):
+    for example in (trainer.example(1, rng) for _ in range(50)):
+        source, labels = tuple(example.source), example.labels.tolist()
         (read,) = (n for n in range(1, len(words) + 1) if codec.source(words[:n]).ids == source)
         assert labels and labels == whole[: len(labels)]
         assert (codec.end in labels) == (read == len(words))
