@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -167,6 +168,7 @@ def _translate_live(
     from simultrans.cli import streaming, writers
     from simultrans.data.languages import language_code, parse_pair
     from simultrans.live.session import LiveTranslator
+    from simultrans.models.hardware import live_threads
     from simultrans.progress import say
 
     if path is not None and not path.exists():
@@ -201,7 +203,7 @@ def _translate_live(
         if isinstance(listener, streaming.Listener)
         else listener.arrivals(parse_pair(live.pair)[0], live.source_unit)
     )
-    with listener.gentle_interrupt():
+    with listener.gentle_interrupt(), nullcontext() if asr else live_threads(live.dim):
         streaming.translate_stream(live, source, writer)
     if listener.interrupted:
         raise typer.Exit(128 + listener.interrupted)

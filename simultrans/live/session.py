@@ -72,7 +72,7 @@ class LiveTranslator:
             )
         self._translator, info = model, model.info
         self.pair, self.precision, self.silence = info.pair, model.precision, silence
-        self.source_unit, self.target_unit = info.source_unit, info.target_unit
+        self.source_unit, self.target_unit, self.dim = info.source_unit, info.target_unit, info.dim
         if isinstance(chosen, LearnedPolicy):
             chosen.check_translator(info, spec)
         scale = CHARACTERS_PER_WORD if info.source_unit == "char" else 1

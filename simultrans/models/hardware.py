@@ -1,5 +1,8 @@
 """Choosing a device and a precision."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -10,6 +13,7 @@ Precision = Literal["auto", "float32", "bfloat16"]  # Of training.
 
 _CPU_BATCH_BYTES = 96 << 20  # A larger batch only falls out of the processor's caches.
 _GPU_BATCH_SHARE = 8  # A batch's state is copied a few times on its way through the layers.
+_WIDEST_ON_ONE_THREAD = 512
 
 
 def best_device() -> torch.device:
@@ -42,3 +46,16 @@ def has_bfloat16(device: torch.device) -> bool:
 def mixed_precision(device: torch.device, precision: Precision) -> torch.autocast:
     enabled = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
     return torch.autocast(device.type, torch.bfloat16, enabled)
+
+
+@contextmanager
+def live_threads(dim: int) -> Iterator[None]:
+    """A narrow model's live step is thousands of tiny operations, and waking a second thread for
+    each takes longer than doing it. So the caller works alone, unless the user has chosen."""
+    threads = torch.get_num_threads()
+    if dim <= _WIDEST_ON_ONE_THREAD and "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

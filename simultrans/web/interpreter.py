@@ -13,6 +13,7 @@ from simultrans.data import units
 from simultrans.errors import UserError
 from simultrans.live.session import LiveTranslator
 from simultrans.live.stream import Arrival, Delivery, Stream, Word
+from simultrans.models.hardware import live_threads
 
 log = logging.getLogger(__name__)
 
@@ -112,6 +113,10 @@ class Interpreter:
         self.thread.join()
 
     def _run(self) -> None:
+        with live_threads(max(live.dim for live in self.lives.values())):
+            self._work()
+
+    def _work(self) -> None:
         while True:
             with self._wake:
                 self._busy = {channel: None for channel in self._busy if channel.jobs}

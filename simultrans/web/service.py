@@ -68,7 +68,7 @@ class Service:
         gaps = {tag: " " * (live.target_unit == "word") for tag, live in self.lives.items()}
         self.rooms = Rooms(self.source, gaps, settings.max_rooms, out)
         self.interpreter = Interpreter(self.lives)
-        self._hearing = ThreadPoolExecutor(1, "hearing")
+        self._hearing = ThreadPoolExecutor(1, "hearing", _use_threads, (torch.get_num_threads(),))
         self._booths: dict[str, Booth] = {}
         self.listeners = 0
         self.metrics.rooms.set_function(lambda: len(self.rooms.open))
@@ -170,6 +170,12 @@ class Service:
             "audience": f"{base}/audience/{room.id}",
             "overlay": f"{base}/overlay/{room.id}",
         }
+
+
+def _use_threads(count: int) -> None:
+    """A new thread first takes the count that another set last, which may be the interpreter's."""
+    torch.get_num_threads()
+    torch.set_num_threads(count)
 
 
 def _named(tag: str) -> dict[str, str]:

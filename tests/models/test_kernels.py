@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from simultrans.models.hardware import live_threads
 from simultrans.models.layers import GRU, Linear, freeze
 from simultrans.models.loss import cross_entropy
 
@@ -49,3 +50,19 @@ def test_a_frozen_gru_agrees_with_torchs_on_every_real_token(lengths, afresh):
     wanted = gru(x, None if afresh else hidden[None])[0]
     freeze(gru)
     torch.testing.assert_close(gru.continue_from(x, hidden, lengths.numpy())[real], wanted[real])
+
+
+@pytest.mark.parametrize(
+    ("dim", "chosen", "threads"), [(512, None, 1), (512, "3", 3), (768, None, 3)]
+)
+def test_only_a_narrow_model_is_held_to_one_thread(monkeypatch, dim, chosen, threads):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    if chosen:
+        monkeypatch.setenv("OMP_NUM_THREADS", chosen)
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    with live_threads(dim):
+        within = torch.get_num_threads()
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert (within, after) == (threads, 3)

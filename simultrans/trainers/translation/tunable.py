@@ -1,6 +1,7 @@
 """A transformers translator as trainers need it: the counterpart of `NativeModel`."""
 
 import copy
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,11 @@ class PretrainedModel:
             self._lora = peft.LoraModel(self.network, config, "default")  # It changes `network`.
 
     def _merged(self) -> Any:
-        return copy.deepcopy(self._lora).merge_and_unload() if self._lora else self.network
+        if self._lora is None:
+            return self.network
+        with warnings.catch_warnings():  # flan-t5's never were, though its config says so.
+            warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")
+            return copy.deepcopy(self._lora).merge_and_unload()
 
     def translator(self, precision: str = "float32") -> TranslationModel:
         """For the weights as they are now. A family that has the fast back end runs on that."""
