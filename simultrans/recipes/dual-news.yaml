@@ -8,5 +8,5 @@ prepare: {vocabulary: 4000}
 lm: {dim: 160, epochs: 3}
 systems:
   pseudo: {round_sentences: 3000}
-  dual: {}
+  dual: {steps: 2000}
 evaluate: {lowercase: false, policies: []}
