@@ -1,9 +1,8 @@
 """A recipe for dual learning: warm starts, language models, dual learning and its rivals."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pydantic import Field
 
@@ -11,6 +10,7 @@ from simultrans.cluster.storage import local
 from simultrans.config import Settings, build
 from simultrans.data.catalog import monolingual_files
 from simultrans.data.corpus import Corpus
+from simultrans.data.held_out import HeldOut
 from simultrans.data.languages import parse_pair
 from simultrans.data.monolingual import divide, read_monolingual
 from simultrans.data.prepare import prepare
@@ -64,39 +64,6 @@ class DualRecipe(BaseRecipe):
     @property
     def pretrained(self) -> bool:
         return bool(self.models) and not Path(local(self.models[0]), "model.json").is_file()
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Stands in for the corpus, where there are pairs to score on and none to train on."""
-
-    splits: dict[str, Sentences]
-
-    @classmethod
-    def read(cls, recipe: DualRecipe) -> Self:
-        if not recipe.valid:
-            raise UserError(
-                "A recipe ends in scores, so it needs some parallel text. Give 'valid', or train "
-                "without it through 'train-dual'."
-            )
-        languages, count = parse_pair(recipe.pair), recipe.valid_pairs
-        valid = Sentences.parallel(recipe.valid, languages)
-        if recipe.test:
-            return cls({"valid": valid, "test": Sentences.parallel(recipe.test, languages)})
-        if len(valid) <= count:
-            raise UserError(
-                f"{valid.origin} has {len(valid):,} pairs, and valid_pairs={count} leaves none to "
-                "test on. Lower it, or give 'test'."
-            )
-        return cls(
-            {"valid": valid.select(range(count)), "test": valid.select(range(count, len(valid)))}
-        )
-
-    def sentences(self, pair: Sequence[str], split: str, limit: int | None = None) -> Sentences:
-        return self.splits[split].select(range(len(self.splits[split]))[:limit])
-
-    def side(self, split: str, number: int) -> tuple[str, ...]:
-        return (self.splits[split].sources, self.splits[split].references or ())[number]
 
 
 def plan_jobs(
@@ -167,7 +134,9 @@ def _texts(
     settings = recipe.prepare
     config = recipe.model_dump(include={"pair", "parallel_pairs", "max_sentences"})
     given = [path for path in (*files["train"], *paths) if path.is_file()]
-    scored = None if files["train"] else HeldOut.read(recipe)
+    scored = None
+    if not files["train"]:
+        scored = HeldOut.read(recipe.valid, recipe.test, languages, recipe.valid_pairs)
     with open_step(out, "text", config, {"text": sha256(*given)}):
         if scored:
             valid = {x: scored.side("valid", i) for i, x in enumerate(languages)}

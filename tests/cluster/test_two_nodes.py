@@ -111,6 +111,7 @@ def test_jobs_roll_out_on_the_other_node(cluster, toy_model, toy_corpus, dual_ru
     run = shutil.copytree(dual_run.run, tmp_path / "dual")
     brief = [f"systems.{name}=null" for name in ("continued", "pseudo", "joint")]
     brief += ["systems.dual.steps=120", "evaluate.sentences=5", "evaluate.policies=[]"]
+    brief += ["systems.dual.runner_gpus=0.5"]
     result = submit(cluster, tmp_path, "run", dual_run.recipe, "--out", run, *brief)
     assert result.returncode == 0, result.stdout + result.stderr
     assert (run / "models/dual/en-vf/model.json").exists() and (run / "report.html").exists()
@@ -138,6 +139,14 @@ def test_an_impossible_request_fails_at_once_with_the_arithmetic(
         "needs 4 CPUs (2 × 1 for env runners + 2 × 1 for learners)"
         in cli(*options, "env_runners=2", "learners=2").error
     )
+
+
+def test_dual_runners_ask_for_their_share_of_a_gpu(cluster, cli, dual_run, tmp_path):
+    run = shutil.copytree(dual_run.run, tmp_path / "dual")
+    wanted = [f"systems.{name}=null" for name in ("continued", "pseudo", "joint")]
+    wanted += ["systems.dual.env_runners=3", "systems.dual.runner_gpus=0.5"]
+    error = cli("run", dual_run.recipe, "--out", run, *wanted).error
+    assert "needs 1.5 GPUs (3 × 0.5 for env runners)" in error
 
 
 def test_a_wait_for_a_gpu_that_is_held_says_so_and_ends(

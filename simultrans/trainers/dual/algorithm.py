@@ -2,12 +2,12 @@
 
 An iteration plays one game from each language. In a game the runners translate monolingual
 sentences K ways and reward each, the learner applies both gradients, and the weights go back.
-An env step is one monolingual sentence. With `overlap`, a game's updates are made while the runners
+An env step is one monolingual sentence. With `overlap`, a game's update is made while the runners
 play the next.
 """
 
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -27,7 +27,6 @@ from simultrans.trainers.dual.gradients import (
     Columns,
     backward_columns,
     forward_columns,
-    imitation_columns,
 )
 from simultrans.trainers.dual.inputs import DualInputs, Tunable
 from simultrans.trainers.dual.learner import FINITE, DualLearner, TranslatorModule
@@ -110,10 +109,7 @@ class DualLearning(BaseAlgorithm, Algorithm):
         count = self.settings.validation_sentences
         self._validation = {pair: inputs.validation_for(pair, count) for pair in inputs.models}
         self._watched: dict[str, list[float]] = defaultdict(list)  # Since the last validation.
-        self._due: list[Batches] = []
-        self._kept: dict[str, deque[tuple[Columns, Columns]]] = {
-            pair: deque(maxlen=self.settings.reuse_window) for pair in inputs.models
-        }
+        self._due: Batches = {}  # The last game's, until they are learnt from.
 
     def training_step(self) -> None:
         played = self.sampled
@@ -132,7 +128,7 @@ class DualLearning(BaseAlgorithm, Algorithm):
             if not games:
                 return  # Every runner is being restarted.
             self._watch(pair, games)
-            self._due = self._updates(pair, games, bilingual, rng)
+            self._due = self._batches(pair, games, bilingual)
             if not overlap:
                 self._learn()
 
@@ -151,26 +147,12 @@ class DualLearning(BaseAlgorithm, Algorithm):
 
         return lambda: [game for games in self.on_runners(play) for game in games]
 
-    def _updates(
-        self, pair: str, games: list[list[Trip]], bilingual: list[Example], rng: np.random.Generator
-    ) -> list[Batches]:
-        """This game's, and then those that reuse earlier games."""
-        settings, back, kept = self.settings, reverse(pair), self._kept[pair]
-        backward = backward_columns(games, bilingual, self._codecs[back], settings)
-        updates = [{back: backward}]
+    def _batches(self, pair: str, games: list[list[Trip]], bilingual: list[Example]) -> Batches:
+        settings, back = self.settings, reverse(pair)
+        batches = {back: backward_columns(games, bilingual, self._codecs[back], settings)}
         if settings.forward_rate:
-            updates[0][pair] = forward_columns(games, self._codecs[pair], settings)
-        if settings.reuse:
-            kept.append((backward, imitation_columns(games, self._codecs[pair], settings)))
-            for i in rng.integers(len(kept), size=settings.reuse):
-                backward, imitation = kept[i]
-                imitates = rng.random() < settings.imitation
-                updates.append({back: backward, pair: imitation if imitates else {}})
-        return [{module: rows for module, rows in update.items() if rows} for update in updates]
-
-    def _learn(self) -> None:
-        while self._due:
-            self._update(self._due.pop(0))
+            batches[pair] = forward_columns(games, self._codecs[pair], settings)
+        return {module: columns for module, columns in batches.items() if columns}
 
     def _watch(self, pair: str, games: list[list[Trip]]) -> None:
         trips = [trip for game in games for trip in game]
@@ -181,7 +163,10 @@ class DualLearning(BaseAlgorithm, Algorithm):
         for key in _WATCHED:
             self._watched[f"{pair} {key}"].append(fmean(getattr(trip, key) for trip in trips))
 
-    def _update(self, batches: Batches) -> None:
+    def _learn(self) -> None:
+        batches, self._due = self._due, {}
+        if not batches:
+            return
         for result in self.learn(batches, None, self.sampled):
             if not all(
                 float(result[module][FINITE]) == 1 for module in batches if module in result
@@ -218,5 +203,5 @@ class DualLearning(BaseAlgorithm, Algorithm):
             model.save(folder / pair, training)
 
     def sync_runners(self) -> None:
-        self._due, weights = [], self.learner_group.get_weights()
+        self._due, weights = {}, self.learner_group.get_weights()
         self.env_runner_group.foreach_env_runner(lambda runner: runner.load(weights))

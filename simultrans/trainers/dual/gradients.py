@@ -73,23 +73,6 @@ def backward_columns(
     return _columns(examples, weights, reinforce=False)
 
 
-def imitation_columns(
-    games: Sequence[Sequence[Trip]], codec: Codec, settings: DualSettings
-) -> Columns:
-    """For the forward model: each sentence's best-paid translation, as if it were a reference."""
-    best = (max(trips, key=lambda trip: trip.reward) for trips in games)
-    examples = [
-        Example.of(codec.sentence(trip.sentence), [*trip.tokens, codec.end])
-        for trip in best
-        if not trip.capped
-    ]
-    weights = [
-        np.full(len(labels), (1 - settings.alpha) / len(games) / len(labels) ** settings.per_token)
-        for _, labels, _ in examples
-    ]
-    return _columns(examples, weights, reinforce=False) if examples else {}
-
-
 def _columns(examples: list[Example], weights: list[np.ndarray], reinforce: bool) -> Columns:
     """A row for each example, so that RLlib can share them out among learners."""
     sources, labels, visible = (

@@ -32,17 +32,6 @@ class DualSettings(Rules, RLSettings):
     reconstruct_from: Literal["best", "all"] = Field(
         "best", description="The middle translations from which the backward model learns"
     )
-    reuse: int = Field(
-        0, ge=0, le=100, description="Updates on earlier games' translations, after each game"
-    )
-    reuse_window: int = Field(200, ge=1, le=10_000, description="The games kept for that")
-    imitation: float = Field(
-        0.0,
-        ge=0,
-        le=1,
-        description="The share of those updates in which the forward model learns its own "
-        "best-paid translations",
-    )
     bilingual_start: float = Field(
         0.5, ge=0, lt=1, description="The bilingual share of the first batch"
     )

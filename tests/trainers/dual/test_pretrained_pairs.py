@@ -51,7 +51,7 @@ def test_one_direction_teaches_the_other(train, cli, texts):
 @pytest.mark.slow
 def test_with_no_pairs_at_all_the_round_trip_improves_and_only_lora_travels(train, texts):
     brief = ["steps=48", "validate_every=16", "batch_size=2", "max_tokens=20", "lora_rank=1"]
-    result = train("t5_prompted", *brief, "backward_rate=0.02", "reuse=2")
+    result = train("t5_prompted", *brief, "backward_rate=0.03")
     assert result.ok and "only the round trip" in result.err, result.error
     last = checkpoints(texts / "run/checkpoints/dual")[-1]
     history = json.loads((last / "progress.json").read_text())["history"]
