@@ -219,5 +219,6 @@ def test_a_bad_log_is_named(cli, tmp_path, line, message):
 @pytest.mark.parametrize("name", built_in_recipes())
 def test_built_in_recipes_are_valid_up_to_their_data(cli, tmp_path, name):
     error = cli("run", name, "--out", tmp_path / "run", "--data-dir", tmp_path).error
-    assert "drop --data-dir" in error
+    assert f"{tmp_path}/" in error and "does not exist" in error
+    assert ("drop --data-dir" in error) == (name != "dual-news")  # Which downloads no text.
     assert "'nmt.epoch'" in cli("run", name, "--out", tmp_path / "run", "nmt.epoch=1").error

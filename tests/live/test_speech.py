@@ -19,6 +19,7 @@ from simultrans.live.speech.whisper import Whisper
 
 SPEECH = Path(__file__).parents[1] / "speech.opus"
 SAID = "good morning and welcome to the museum the water in this fountain is not safe to drink"
+BETWEEN_SENTENCES = 4.0  # In seconds.
 OPTIONS = ["translate", "--stream", "--model", "google-t5/t5-small", "--pair", "en-de"]
 OPTIONS += ["--asr", "openai/whisper-base"]
 
@@ -59,11 +60,19 @@ def test_silence_noise_and_music_yield_no_words_and_speech_goes_on_after_them(sa
         assert word_error_rate(finals, SAID) < 12 and "not safe" in finals
 
 
-def test_a_file_gives_words_timed_to_the_recording(cli, samples):
-    words = [json.loads(row) for row in cli(*OPTIONS, "--format=jsonl", SPEECH).out.splitlines()]
-    text, times = " ".join(word["word"] for word in words), [word["time"] for word in words]
-    assert "Museum" in text and "nicht" in text and {word["line"] for word in words} == {0, 1}
-    assert times == sorted(times) and 0 < times[0] < times[-1] - 2 < len(samples) / RATE - 1.9
+def test_a_file_gives_words_timed_to_the_recording_and_a_pause_ends_a_sentence(
+    cli, samples, tmp_path
+):
+    """Whether Whisper writes a full stop in a short pause depends on the CPU's rounding."""
+    between = int(BETWEEN_SENTENCES * RATE)
+    paused = np.insert(samples, between, np.zeros(3 * RATE))
+    (tmp_path / "a.wav").write_bytes(wav(paused))
+    rows = cli(*OPTIONS, "--format=jsonl", tmp_path / "a.wav").out.splitlines()
+    words = {word["word"].strip(".,"): word for word in map(json.loads, rows)}
+    assert words["Museum"]["line"] < words["nicht"]["line"]
+    assert 0 < words["Museum"]["time"] < BETWEEN_SENTENCES + 3 < words["nicht"]["time"]
+    times = [json.loads(row)["time"] for row in rows]
+    assert times == sorted(times) and times[-1] < len(paused) / RATE + 0.1
 
 
 def test_piped_audio_gives_captions(cli, samples):
