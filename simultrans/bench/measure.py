@@ -60,7 +60,7 @@ def run_probe(checkout: Path | None, **job: Any) -> dict[str, Any]:
     """Run `probe.py` on this release, or on another's checkout."""
     script = Path(__file__).with_name("probe.py")
     root = (checkout or script.parents[2]).resolve()  # Ray's workers look in the working folder.
-    if Path(job["model"]).exists():
+    if "model" in job and Path(job["model"]).exists():
         job["model"] = str(Path(job["model"]).resolve())
     done = subprocess.run(
         [sys.executable, "-P", script],

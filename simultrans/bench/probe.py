@@ -77,12 +77,34 @@ def dqn(model: str, pair: str, settings: dict[str, Any], **texts: Any) -> dict[s
     return result
 
 
+def dual(steps: int, **files: Any) -> dict[str, Any]:
+    from simultrans.bench.measure import Stopwatch
+    from simultrans.cluster.session import ray_session
+
+    with ray_session("local", cpus=2):
+        from simultrans.trainers.dual.algorithm import dual_config
+        from simultrans.trainers.dual.inputs import DualInputs
+        from simultrans.trainers.dual.settings import dual_settings
+
+        # The last iteration would validate, so it is never reached.
+        settings = dual_settings({"steps": 2 * steps, "validate_every": 10**12})
+        algorithm = dual_config(settings, DualInputs.read(**files)).build_algo()
+        algorithm.train()  # To warm up.
+        before, watch = algorithm.sampled, Stopwatch()
+        while algorithm.sampled - before < steps:
+            algorithm.train()
+        result = {"seconds": watch.cpu(), "sentences": algorithm.sampled - before}
+        algorithm.stop()
+    return result
+
+
 if __name__ == "__main__":
     from simultrans.process import tune_memory
 
     tune_memory()
     job = json.load(sys.stdin)
-    found = {"live": live, "dqn": dqn}[job.pop("kind")](**job)  # type: ignore[operator]
+    kinds: dict[str, Callable[..., dict[str, Any]]] = {"live": live, "dqn": dqn, "dual": dual}
+    found = kinds[job.pop("kind")](**job)
     # Linux's figure for this program alone: getrusage would count its parent's peak too.
     if (status := Path("/proc/self/status")).exists():
         found["peak_mb"] = int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1024

@@ -30,10 +30,11 @@ class Part(StrEnum):
     ENDLESS = "endless"
     SERVE = "serve"
     SPEECH = "speech"
+    DUAL = "dual"
 
 
 _ON_RAY = (Part.SAMPLING, Part.DQN, Part.RECOVERY, Part.MEMORY, Part.SCALING)
-_ONLY_IF_NAMED = (Part.SERVE, Part.SPEECH)
+_ONLY_IF_NAMED = (Part.SERVE, Part.SPEECH, Part.DUAL)
 
 
 def bench(
@@ -51,7 +52,7 @@ def bench(
         Path | None, options.file_option("A checkout of another release, to measure as well.")
     ] = None,
     only: Annotated[
-        list[Part] | None, typer.Option(help="Repeatable. Default: all but serve and speech.")
+        list[Part] | None, typer.Option(help="Repeatable. Default: all but serve, speech, dual.")
     ] = None,
     steps: Annotated[int, typer.Option(min=200, help="Env steps for each case on Ray.")] = 24_000,
     sentences: Annotated[int, typer.Option(min=1, help="Sentences for the live parts.")] = 256,
@@ -63,6 +64,12 @@ def bench(
     audio: Annotated[
         Path | None,
         options.file_option("A recording, for 'speech'. --source may give what it says."),
+    ] = None,
+    reverse: Annotated[
+        Path | None, options.file_option("The model for the other direction, for 'dual'.")
+    ] = None,
+    lm: Annotated[
+        list[Path] | None, options.file_option("For 'dual': twice, a language model for each side.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     overrides: options.Overrides = None,
@@ -83,6 +90,8 @@ def bench(
         raise UserError(f"{baseline} is not a checkout of simultrans. Make one with git worktree.")
     if Part.SPEECH in (only or ()) and not (asr and audio):
         raise UserError("The speech benchmark needs --asr and --audio.")
+    if Part.DUAL in (only or ()) and not (reverse and corpus and lm):
+        raise UserError("The benchmark of dual learning needs --reverse, --corpus and --lm twice.")
     opened = open_model(model, pair, prompt)
     usual = [
         p for p in Part if p not in _ONLY_IF_NAMED and (opened.pretrained or p != Part.GENERAL)
@@ -90,6 +99,8 @@ def bench(
     info, parts = opened.info, only or usual
     if Part.GENERAL in parts and not opened.pretrained:
         raise UserError("The general back ends run Hugging Face models. Give one as --model.")
+    if Part.DUAL in parts and opened.pretrained:
+        raise UserError("The benchmark of dual learning is over models from train-nmt. Give two.")
     del opened
     train = test = Sentences.read(SAMPLE_SENTENCES, None)
     valid = None
@@ -149,6 +160,10 @@ def bench(
 
         session = LiveTranslator(model, options.local_name(policy), pair, prompt=prompt)
         keep(speech(session, asr, audio, source))
+    if Part.DUAL in parts and reverse and corpus and lm:
+        from simultrans.bench.dual import dual
+
+        keep(dual([Path(model), reverse], lm, corpus, parse_pair(info.pair), steps, baseline))
     if as_json:
         print(json.dumps(rows, indent=2, ensure_ascii=False))
     else:

@@ -28,6 +28,19 @@ def test_bench_reports_its_ratios_as_json(cli, toy_model, toy_corpus):
     assert values["largest lag"] == 5 and values["bare words, unsegmented"] > 50
 
 
+@pytest.mark.slow
+def test_dual_learning_is_timed_over_the_sentences_asked_for(cli, dual_run):
+    run = dual_run.run
+    forward, backward = sorted((run / "models/nmt").iterdir())
+    lms = [f"--lm={run / 'lm' / language}" for language in forward.name.split("-")]
+    options = ["--model", forward, "--corpus", run / "corpus", "--only=dual", "--steps=400"]
+    assert "needs --reverse" in cli("bench", *options, *lms).error
+    result = cli("bench", *options, *lms, "--reverse", backward, "--json")
+    assert result.ok, result.error
+    values = {row["measure"]: row["value"] for row in json.loads(result.out)}
+    assert 400 <= values["dual learning, ours: played"] < 400 + 2 * 96
+
+
 def test_the_rival_engine_does_the_same_work():
     model, sources = "google-t5/t5-small", [["The", "old", "man", "sells", "fresh", "fish."]]
     codec = open_model(model, "en-de").codec
