@@ -44,7 +44,8 @@ def _program() -> str:
     if script.name != "simultrans":
         return shlex.join([sys.executable, "-m", "simultrans"])
     found = shutil.which("simultrans")
-    return "simultrans" if found and script.samefile(found) else shlex.quote(sys.argv[0])
+    on_path = found and Path(found).resolve() == script.resolve()
+    return "simultrans" if on_path else shlex.quote(sys.argv[0])
 
 
 def quickstart(

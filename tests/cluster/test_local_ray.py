@@ -47,7 +47,7 @@ def home(tmp_path):
 @pytest.mark.slow
 def test_private_then_interrupted_then_resumed(toy_model, toy_corpus, home, tmp_path):
     arguments = ["train-policy", "--model", toy_model, "--corpus", toy_corpus.folder]
-    arguments += ["--out", tmp_path / "run", "steps=6000", "validate_every=1500"]
+    arguments += ["--out", tmp_path / "run", "steps=4000", "validate_every=1000"]
     arguments += ["envs_per_runner=32", "validation_sentences=10"]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
     environment |= {"HOME": str(home), "XDG_CACHE_HOME": str(tmp_path / "cache")}

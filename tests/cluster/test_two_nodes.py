@@ -32,6 +32,8 @@ from simultrans.trainers.policy.config import algorithm_config
 from simultrans.trainers.policy.runner import SampleRequest
 from simultrans.trainers.policy.settings import policy_settings
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 TRAIN = Sentences.of(*zip(*toy.pairs(100, 10), strict=True))
 BRIEF = {"envs_per_runner": 16, "learning_starts": 100, "batch_size": 64, "steps": 600}
@@ -100,7 +102,6 @@ def submit(cluster, tmp_path, *arguments):
     )
 
 
-@pytest.mark.slow
 def test_jobs_roll_out_on_the_other_node(cluster, toy_model, toy_corpus, dual_run, tmp_path):
     policy = ["train-policy", "--model", toy_model, "--corpus", toy_corpus.folder]
     policy += [*toy.assignments(BRIEF), "validation_sentences=5", "--out"]
@@ -179,7 +180,6 @@ def train_until(algorithm, condition):
     pytest.fail("Training did not recover.")
 
 
-@pytest.mark.slow
 def test_training_outlives_a_server_a_runner_and_a_node(cluster, toy_model):
     settings = policy_settings(BRIEF | {"env_runners": 2, "steps": 10**6})
     with serve(toy_model, servers=2) as name:
@@ -279,7 +279,6 @@ def test_a_server_that_cannot_start_times_out(cluster, toy_model):
         ),
     ],
 )
-@pytest.mark.slow
 def test_remote_learners_stay_in_step(cluster, toy_model, gpus):
     learners = 1 if gpus else 2  # NCCL cannot put two on one GPU.
     values = BRIEF | {"env_runners": 0, "learners": learners, "learner_gpus": gpus}

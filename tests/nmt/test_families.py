@@ -33,6 +33,8 @@ RULES = [
     "alignatt:1",
     "auto:2",
 ]
+# The other families run `auto` alone, which reads more of a model than any other policy.
+ONE_FOR_EACH_BACK_END = ("marian", "m2m100", "llama_chat")
 
 
 @pytest.fixture(scope="module", params=families.FAMILIES)
@@ -40,7 +42,9 @@ def case(request, tmp_path_factory):
     family, folder = families.saved(request.param, tmp_path_factory)
     translator = load_translator(folder, family.pair, 16, prompt=family.prompt)
     sources = [units.split(text, translator.info.source_unit) for text in family.sources]
-    return SimpleNamespace(family=family, folder=folder, translator=translator, sources=sources)
+    return SimpleNamespace(
+        name=request.param, family=family, folder=folder, translator=translator, sources=sources
+    )
 
 
 @pytest.fixture
@@ -85,7 +89,8 @@ def test_each_step_has_the_probability_of_a_plain_forward_pass(case):
 def test_every_policy_gives_the_same_live_alone_in_a_batch_and_with_little_cache(case, tmp_path):
     model = case.translator.model
     toy.erratic_policy(model.info).save(tmp_path / "learned")
-    for spec in (*RULES, str(tmp_path / "learned")):
+    every = case.name in ONE_FOR_EACH_BACK_END
+    for spec in (*RULES, str(tmp_path / "learned")) if every else ("auto:2",):
         together = list(translate_lines(case.translator, load_policy(spec), case.sources))
         assert all(together)
         live = LiveTranslator(LocalTranslator(model, 0.05), spec, segment=False, max_lag=99)

@@ -151,6 +151,7 @@ def hub_of(folder):
     return ThreadingHTTPServer(("127.0.0.1", 0), Handler)
 
 
+@pytest.mark.slow
 def test_a_named_model_is_fetched_whole_into_an_empty_cache(tmp_path):
     torch.manual_seed(0)
     line = SAMPLE[2]

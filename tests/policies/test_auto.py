@@ -10,6 +10,7 @@ from simultrans.nmt.loading import load_translator
 from simultrans.policies.specs import load_policy
 
 
+@pytest.mark.slow
 def test_it_beats_wait_k_and_more_lag_buys_quality():
     translator = load_translator("google-t5/t5-small", "en-de", precision="auto")
     sample = Sentences.read(SAMPLE_SENTENCES, None)

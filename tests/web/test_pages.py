@@ -129,8 +129,8 @@ def test_a_microphone_gives_captions_in_two_languages(tmp_path):
             expect(translations(phone).last).to_contain_text(re.compile("[Ll].eau.*pas"))
             phone.get_by_label("Language").select_option("de")
             # What Whisper hears first depends on the machine's speed, and so does the word order.
-                for word in ("Springbrunnen", "nicht"):
-                    expect(phone.locator("#captions")).to_contain_text(word)
+            for word in ("Springbrunnen", "nicht"):
+                expect(phone.locator("#captions")).to_contain_text(word)
 
             speaker.locator("#recording").set_input_files(SPEECH)
             expect(translations(phone).filter(has_text="Wasser")).to_have_count(2)

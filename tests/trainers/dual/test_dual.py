@@ -116,6 +116,7 @@ def test_batches_start_half_bilingual_and_land_on_the_floor(dual_run):
     assert any(example.visible[0] < len(example.source) for example in dealt[0][1]), "Prefix paths."
 
 
+@pytest.mark.slow
 def test_the_recipe_learns_from_monolingual_text_and_reports(cluster, dual_run, cli, tmp_path):
     run = shutil.copytree(dual_run.run, tmp_path / "run")
     result = cli("run", dual_run.recipe, "--out", run)

@@ -131,6 +131,7 @@ def test_a_run_that_ends_behind_wait_k_says_so(server, tmp_path, capsys):
     assert capsys.readouterr().err.count("behind wait-k") == sum(gain < 0 for gain in gains) > 0
 
 
+@pytest.mark.slow
 def test_a_users_features_and_reward_train_on_a_remote_runner(server, translator, tmp_path):
     examples = Path(__file__).parents[3] / "examples"
     values = {"features": f"{examples}/my_features.py:Few", "env_runners": 1}
@@ -191,6 +192,7 @@ def test_the_thesis_preset_is_table_6_3_and_learns(server, translator, tmp_path)
     assert behaviour(translator, train(server, tmp_path, steps=10_000, **values)).right >= 0.8
 
 
+@pytest.mark.slow
 def test_checkpoints_restore_everywhere_and_need_no_unpickling_to_use(
     server, translator, tmp_path, monkeypatch
 ):

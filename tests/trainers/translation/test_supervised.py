@@ -36,7 +36,7 @@ def test_the_gru_learns_the_language(toy_model):
     "options",
     [
         {"bidirectional": True, "decoder_layers": 1, "epochs": 8},
-        {"architecture": "transformer", "precision": "bfloat16", **SMALL_TRANSFORMER},
+        {"architecture": "transformer", "precision": "auto", **SMALL_TRANSFORMER},
     ],
 )
 @pytest.mark.slow
@@ -61,6 +61,7 @@ def test_prefix_batches_hide_unread_words_but_not_from_the_end_token(toy_corpus,
     assert torch.equal(given, whole if network.causal else visible)
 
 
+@pytest.mark.slow
 def test_killed_training_resumes_to_the_same_weights(toy_corpus, tmp_path, cli):
     values = toy.NMT | {"epochs": 3, "dropout": 0.1, "checkpoint_steps": 3}
     arguments = ["train-nmt", "--corpus", toy_corpus.folder, *toy.assignments(values), "--out"]
@@ -113,6 +114,7 @@ def test_a_model_folder_moves_and_refuses_damage(toy_model, tmp_path):
         load_model(moved)
 
 
+@pytest.mark.slow
 def test_unspaced_japanese_in_both_directions(tmp_path, cli):
     kanji = dict(zip(toy.WORDS, "一二三四五六七八九十山川田木水火金土日月年人口目手", strict=True))
     rows = [("".join(kanji[word] for word in vf.split()), en) for vf, en in toy.pairs(1500, 0)]
