@@ -182,6 +182,7 @@ def train_until(algorithm, condition):
 
 def test_training_outlives_a_server_a_runner_and_a_node(cluster, toy_model):
     settings = policy_settings(BRIEF | {"env_runners": 2, "steps": 10**6})
+    eventually(lambda: ray.available_resources().get("GPU") == 1)  # Ray frees it a little late.
     with serve(toy_model, servers=2) as name:
         servers = RemoteTranslator(name).actors
         # The GPU is only declared, but Ray shares it out as it would a real one.

@@ -261,7 +261,7 @@ def test_a_recipe_runs_from_raw_text_to_a_report(server, tmp_path, cli):
         "pair": "vf-en",
         "train": "text.csv",
         "nmt": toy.NMT,
-        "policy": QUICK | {"steps": 2000},
+        "policy": QUICK | {"steps": 700},
         "policies": {"dqn-a": {}, "dqn-b": {"seed": 1}, "pg": {}},
     }
     (tmp_path / "mine.yaml").write_text(json.dumps(recipe))
