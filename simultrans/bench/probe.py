@@ -86,7 +86,7 @@ def dual(steps: int, **files: Any) -> dict[str, Any]:
         from simultrans.trainers.dual.inputs import DualInputs
         from simultrans.trainers.dual.settings import dual_settings
 
-        # The last iteration would validate, so it is never reached.
+        # The schedules span more than the timed steps, to leave room for the warm-up.
         settings = dual_settings({"steps": 2 * steps, "validate_every": 10**12})
         algorithm = dual_config(settings, DualInputs.read(**files)).build_algo()
         algorithm.train()  # To warm up.
