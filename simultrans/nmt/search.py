@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -83,6 +84,7 @@ class _NetworkBeam(_Beam):
         self.network = model.network
         self.memory = self.network.memory(Tokens.of(sources, self.device))
         self.past: list[Tensor] = []
+        self.owners = torch.arange(len(sources), device=self.device)
 
     def _logits(self) -> Tensor:
         ones, written = torch.ones_like(self.visible), self.tokens.shape[1] - 1
@@ -96,8 +98,9 @@ class _NetworkBeam(_Beam):
 
     def _keep(self, rows: Tensor) -> None:
         self.past = [part[rows] for part in self.past]
-        if not torch.equal(rows, torch.arange(len(self.visible), device=rows.device)):
-            self.memory = [part[rows] for part in self.memory]
+        # Rows that only change places within their sentence's beam have the same memory.
+        if not torch.equal(owners := self.owners[rows], self.owners):
+            self.memory, self.owners = [part.index_select(0, rows) for part in self.memory], owners
 
 
 class _DecoderBeam(_Beam):
@@ -168,28 +171,25 @@ def beam_search(
     """Up to `width` translations per source, best first by log-probability per token."""
     decoder = _begin(model, sources, max_tokens)
     finished: list[list[Hypothesis]] = [[] for _ in sources]
-    live = [(owner, 0.0) for owner in range(len(sources))]
-    while live:
+    owners, totals = np.arange(len(sources)), np.zeros(len(sources))
+    room = np.full(len(sources), width)  # Each finished translation narrows its beam by one.
+    while len(owners):
         scores = decoder.step()
-        best, tokens = (x.tolist() for x in scores.topk(min(width, scores.shape[1]), dim=1))
-        options: dict[int, list[tuple[float, int, int]]] = {}
-        for row, (owner, total) in enumerate(live):
-            options.setdefault(owner, []).extend(
-                (total + score, row, token)
-                for score, token in zip(best[row], tokens[row], strict=True)
-                if score > -torch.inf
-            )
-        live, chosen = [], []
-        for owner, ranked in options.items():
-            # Each finished translation narrows its sentence's beam by one.
-            for total, row, token in sorted(ranked, reverse=True)[: width - len(finished[owner])]:
-                if token == model.codec.end:
-                    finished[owner].append(decoder.ended(row, total))
-                else:
-                    live.append((owner, total))
-                    chosen.append((row, token))
-        if chosen:
-            decoder.extend(*torch.tensor(chosen, device=scores.device).T)
+        best, tokens = (x.cpu().numpy() for x in scores.topk(min(width, scores.shape[1]), dim=1))
+        rows, columns = np.nonzero(best > -np.inf)
+        owners, totals = owners[rows], totals[rows] + best[rows, columns]
+        order = np.lexsort((-totals, owners))
+        ranks = np.arange(len(order)) - owners.searchsorted(owners[order])
+        kept = order[ranks < room[owners[order]]]
+        ended = tokens[rows, columns][kept] == model.codec.end
+        for i in kept[ended]:
+            finished[owners[i]].append(decoder.ended(int(rows[i]), float(totals[i])))
+            room[owners[i]] -= 1
+        live = kept[~ended]
+        owners, totals = owners[live], totals[live]
+        if len(live):
+            chosen = np.stack([rows[live], tokens[rows, columns][live]])
+            decoder.extend(*torch.from_numpy(chosen).to(scores.device))
     return [sorted(found, key=lambda h: h.score, reverse=True) for found in finished]
 
 

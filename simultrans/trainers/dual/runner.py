@@ -44,7 +44,7 @@ class RoundTripRunner(EnvRunner, Checkpointable):
         lms = {first: self.inputs.lm(first)}
         lms[second] = lms[first] if given[first] == given[second] else self.inputs.lm(second)
         for lm in lms.values():
-            lm.network.to(self.device)
+            freeze(lm.network.to(self.device))
         return lms
 
     def translator(self, pair: str) -> TranslationModel:
