@@ -61,6 +61,6 @@ def log_probabilities(
         wanted = [labels[row] for row in rows]
         logits = forced_logits(network, start, [sources[row] for row in rows], wanted).float()
         flat = torch.from_numpy(np.concatenate(wanted)).to(logits.device)
-        each = (logits.gather(1, flat[:, None])[:, 0] - logits.logsumexp(dim=1)).cpu().numpy()
+        each = logits.log_softmax(dim=1).gather(1, flat[:, None])[:, 0].cpu().numpy()
         totals[rows] = np.add.reduceat(each, sizes[rows].cumsum() - sizes[rows])
     return totals

@@ -53,7 +53,7 @@ class DualConfig(AlgorithmConfig):
 
     @property
     def settings(self) -> DualSettings:
-        return dual_settings(self.dual)
+        return dual_settings({"forward_share": 1.0} | self.dual)  # Version 1 had no such key.
 
     def get_default_learner_class(self) -> type:
         return DualLearner
@@ -128,7 +128,7 @@ class DualLearning(BaseAlgorithm, Algorithm):
             if not games:
                 return  # Every runner is being restarted.
             self._watch(pair, games)
-            self._due = self._batches(pair, games, bilingual)
+            self._due = self._batches(pair, games, bilingual, rng)
             if not overlap:
                 self._learn()
 
@@ -147,11 +147,13 @@ class DualLearning(BaseAlgorithm, Algorithm):
 
         return lambda: [game for games in self.on_runners(play) for game in games]
 
-    def _batches(self, pair: str, games: list[list[Trip]], bilingual: list[Example]) -> Batches:
+    def _batches(
+        self, pair: str, games: list[list[Trip]], bilingual: list[Example], rng: np.random.Generator
+    ) -> Batches:
         settings, back = self.settings, reverse(pair)
         batches = {back: backward_columns(games, bilingual, self._codecs[back], settings)}
         if settings.forward_rate:
-            batches[pair] = forward_columns(games, self._codecs[pair], settings)
+            batches[pair] = forward_columns(games, self._codecs[pair], settings, rng)
         return {module: columns for module, columns in batches.items() if columns}
 
     def _watch(self, pair: str, games: list[list[Trip]]) -> None:

@@ -39,17 +39,31 @@ def advantages(trips: Sequence[Trip], baseline: bool) -> np.ndarray:
 
 
 def forward_columns(
-    games: Sequence[Sequence[Trip]], codec: Codec, settings: DualSettings
+    games: Sequence[Sequence[Trip]],
+    codec: Codec,
+    settings: DualSettings,
+    rng: np.random.Generator,
 ) -> Columns:
+    each = [advantages(trips, settings.baseline) for trips in games]
+    chances = _chances(np.array([np.abs(values).sum() for values in each]), settings.forward_share)
     examples, weights = [], []
-    for trips in games:
-        for trip, advantage in zip(trips, advantages(trips, settings.baseline), strict=True):
+    for i in np.flatnonzero(rng.random(len(games)) < chances):
+        trips, source = games[i], codec.sentence(games[i][0].sentence)
+        for trip, advantage in zip(trips, each[i] / chances[i], strict=True):
             if abs(advantage) < _NEGLIGIBLE:  # As when all of a sentence's samples coincide.
                 continue
-            examples.append(Example.of(codec.sentence(trip.sentence), [*trip.tokens, codec.end]))
+            examples.append(Example.of(source, [*trip.tokens, codec.end]))
             weights.append(np.full(len(trip.tokens) + 1, advantage / len(trips) / len(games)))
             weights[-1][-1] *= not trip.capped  # A forced end was not the model's choice.
     return _columns(examples, weights, reinforce=True) if examples else {}
+
+
+def _chances(sizes: np.ndarray, share: float) -> np.ndarray:
+    """Each sentence's, of being learnt from. Most of the gradient lies in the few whose rewards
+    differ widely, and dividing by the chance leaves its expectation as it was."""
+    if share == 1 or not sizes.any():
+        return np.ones(len(sizes))
+    return np.minimum(share * sizes / sizes.mean(), 1)
 
 
 def backward_columns(

@@ -32,6 +32,13 @@ class DualSettings(Rules, RLSettings):
     reconstruct_from: Literal["best", "all"] = Field(
         "best", description="The middle translations from which the backward model learns"
     )
+    forward_share: float = Field(
+        0.25,
+        gt=0,
+        le=1,
+        description="REINFORCE takes about this share of a game's sentences, drawn by the size of "
+        "their advantages and weighted to stay unbiased",
+    )
     bilingual_start: float = Field(
         0.5, ge=0, lt=1, description="The bilingual share of the first batch"
     )
@@ -86,6 +93,7 @@ DUAL_PRESETS: dict[str, dict[str, Any]] = {
     # Both gradients are unbiased estimates of the expected reward's.
     "sampled": {
         "search": "sample",
+        "forward_share": 1.0,
         "overlap": False,
         "reconstruct_from": "all",
         "per_token": True,
@@ -99,6 +107,7 @@ DUAL_PRESETS: dict[str, dict[str, Any]] = {
     # The slides' pseudo-code, with their batch size and length limit.
     "paper": {
         "search": "beam",
+        "forward_share": 1.0,
         "overlap": False,
         "samples": 2,
         "baseline": False,

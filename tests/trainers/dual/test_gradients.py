@@ -27,6 +27,7 @@ from simultrans.trainers.translation.supervised import new_network
 SENTENCE = "b a b"
 PLAIN = {"max_tokens": 2, "label_smoothing": 0.0, "precision": "float32", "alpha": 0.3}
 EXACT = PLAIN | {"preset": "sampled"}
+RNG = np.random.default_rng(0)
 
 
 def words(language, text):
@@ -98,7 +99,7 @@ def test_both_gradients_equal_exact_enumeration(architecture, values):
     (trips,) = game.judge([SENTENCE], [[Hypothesis(m, 0.0, len(m) == 2) for m in middles]])
     assert [trip.reward for trip in trips] == pytest.approx([r.item() for r in rewards], abs=1e-4)
     for model, columns_of in (
-        (forward, lambda pair: forward_columns([pair], forward.codec, settings)),
+        (forward, lambda pair: forward_columns([pair], forward.codec, settings, RNG)),
         (backward, lambda pair: backward_columns([pair], [], backward.codec, settings)),
     ):
         # The trainer's loss, averaged over every pair of samples that it could draw.
@@ -118,7 +119,7 @@ def test_both_gradients_equal_exact_enumeration(architecture, values):
 
 @pytest.mark.parametrize("architecture", ["gru", "transformer"])
 def test_on_a_beam_the_better_middle_is_preferred_and_reconstructed_from(architecture):
-    settings = dual_settings(PLAIN)
+    settings = dual_settings(PLAIN | {"forward_share": 1.0})
     forward, backward, _, game = new_game(architecture, settings)
     beam = [Hypothesis(forward.target.encode(text), 0.0, text == "x x") for text in ("x", "x x")]
     (trips,) = game.judge([SENTENCE], [beam])
@@ -133,7 +134,7 @@ def test_on_a_beam_the_better_middle_is_preferred_and_reconstructed_from(archite
         (
             forward,
             (better.reward - worse.reward) * (chances[0] - chances[1]) / 2,
-            forward_columns([trips], forward.codec, settings),
+            forward_columns([trips], forward.codec, settings, RNG),
         ),
         (
             backward,
@@ -150,6 +151,30 @@ def test_on_a_beam_the_better_middle_is_preferred_and_reconstructed_from(archite
         torch.testing.assert_close(
             torch.autograd.grad(-loss, parameters), exact, atol=1e-5, rtol=1e-3
         )
+
+
+def test_a_share_of_the_sentences_gives_the_whole_games_gradient_on_average():
+    settings = dual_settings(PLAIN)
+    forward, _, _, game = new_game("gru", settings)
+    beam = [Hypothesis(forward.target.encode(text), 0.0, False) for text in ("x", "x x")]
+    gaps = {"a": 0.0, "b": 1.0, "a a": 2.0, "a b": -3.0, "b a": 2.0, "b b": 40.0}
+    games = [
+        [first._replace(reward=gaps[first.sentence]), second._replace(reward=0.0)]
+        for first, second in game.judge(list(gaps), [beam] * len(gaps))
+    ]
+
+    def weights(settings, rng):
+        columns = forward_columns(games, forward.codec, settings, rng)
+        rows = zip(columns["source"], columns["labels"], columns["weights"], strict=True)
+        return {(tuple(a[a >= 0]), tuple(b[b >= 0])): w.sum() for a, b, w in rows}
+
+    whole = weights(dual_settings(PLAIN | {"forward_share": 1.0}), RNG)
+    rng, mean, rows = np.random.default_rng(1), Counter(), 0
+    for _ in range(4000):
+        drawn = weights(settings, rng)
+        mean.update({key: weight / 4000 for key, weight in drawn.items()})
+        rows += len(drawn) / 4000
+    assert dict(mean) == pytest.approx(whole, rel=0.25) and rows < len(whole) / 3
 
 
 def test_the_game_samples_middles_as_often_as_the_gradient_assumes():
