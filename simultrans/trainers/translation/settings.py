@@ -70,7 +70,7 @@ class FineTuningSettings(TuningSettings):
     lora_rank: int = Field(
         0, ge=0, le=1024, description="With 0 all weights train, and otherwise LoRA of this rank"
     )
-    dropout: float | None = Field(None, ge=0, lt=1, description="By default the model's own")
+    dropout: float | None = Field(0.0, ge=0, lt=1, description="`null` keeps the model's own")
     train_sentences: int = Field(1_000_000, ge=1, description="The first so many are used")
     validation_wait: int | None = Field(
         None, ge=1, description="Validate under wait-k. Without references it defaults to 3"
@@ -78,7 +78,7 @@ class FineTuningSettings(TuningSettings):
     workers: int = Field(1, ge=1, le=1024, description="Ray Train workers, which split each batch")
     epochs: int = Field(1, ge=1)
     batch_tokens: int = Field(600, ge=1, le=1_000_000)
-    learning_rate: float = Field(3e-4, gt=0)
+    learning_rate: float = Field(5e-4, gt=0)
     weight_decay: float = Field(0.0, ge=0)
     prefix_share: float = Field(0.3, ge=0, le=1)
     validation_sentences: int = Field(200, ge=1)
