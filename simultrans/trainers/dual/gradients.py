@@ -47,7 +47,7 @@ def forward_columns(
     each = [advantages(trips, settings.baseline) for trips in games]
     chances = _chances(np.array([np.abs(values).sum() for values in each]), settings.forward_share)
     examples, weights = [], []
-    for i in np.flatnonzero(rng.random(len(games)) < chances):
+    for i in np.flatnonzero(rng.random(len(games)) < chances).tolist():
         trips, source = games[i], codec.sentence(games[i][0].sentence)
         for trip, advantage in zip(trips, each[i] / chances[i], strict=True):
             if abs(advantage) < _NEGLIGIBLE:  # As when all of a sentence's samples coincide.
