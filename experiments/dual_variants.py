@@ -116,14 +116,14 @@ class Direction:
             middle = middles[np.argmax(scores + self.rng.gumbel(size=len(scores)))]
             source = back.learner.target.decode(middle.tokens)
             sides = self.learner.source.encode(source), self.learner.target.encode(sentence)
-            groups.append([(whole(*sides), 1.0)])
+            groups.append([(Example.whole(*sides), 1.0)])
         return groups
 
     def own_translations(self) -> list[Group]:
         groups = []
         for sentence, middles, scores in self.games[-1] if self.games else ():
             source, gap = self.learner.source.encode(sentence), scores.max() - scores[0]
-            best, first = (whole(source, middles[i].tokens) for i in (scores.argmax(), 0))
+            best, first = (Example.whole(source, middles[i].tokens) for i in (scores.argmax(), 0))
             if self.variant.imitate:
                 groups.append([(best, 1.0)])
             if self.variant.contrast and gap > 1:
@@ -154,10 +154,6 @@ class Direction:
             for mean, newest in pairs:
                 mean.lerp_(newest.detach(), 1 / max(1, variant.average * len(batches)))
         freeze(self.player.network)
-
-
-def whole(source: list[int], target: list[int]) -> Example:
-    return Example.whole(np.array(source, np.int64), np.array(target, np.int64))
 
 
 def main(run: Path, variant: Variant) -> None:
