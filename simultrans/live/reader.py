@@ -202,6 +202,8 @@ class Reader:
             self._capitalise or self._shouting or (segmenter and segmenter.capitalised)
         ):
             word = word[0].upper() + word[1:]
+        elif opening and alphabet.expects_capitals and self._unit == "word":
+            word = spoken.as_first_word(word, self._language, alphabet.lacks)
         piece.words.append(word)
         piece.heard.append(self.heard)
 

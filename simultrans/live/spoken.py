@@ -40,6 +40,15 @@ def usual_case(word: str, count_tokens: Callable[[str], int], capitals: bool) ->
     return before + min(forms, key=count_tokens) + after if core else word
 
 
+def as_first_word(word: str, language: str, lacks: Callable[[str], bool]) -> str:
+    """With a capital, unless it has one of its own, as `iPhone` does."""
+    before, core, after = edges(word)
+    dotted = core[:1] == "i" and language in ("tr", "az")
+    capital = "İ" if dotted else core[:1].title()
+    usable = core.islower() and len(capital) == 1 and not lacks(capital)
+    return before + capital + core[1:] + after if usable else word
+
+
 @lru_cache(1 << 14)
 def _is_number(core: str, language: str) -> bool:
     return core.replace("-", "").isalpha() and alpha2digit(core, language, 0) != core

@@ -22,6 +22,7 @@ class Alphabet:
     """What a model can read. It holds no weights, and can be sent to a server's clients."""
 
     knows_digits = False  # Whether it has seen more numbers in digits than spelt out.
+    expects_capitals = False  # Whether a sentence that starts in lower case is strange to it.
 
     def lacks(self, char: str) -> bool:
         return False

@@ -11,6 +11,7 @@ from simultrans.live.inputs import PARSERS, input_format
 from simultrans.live.lines import joined, translate_lines
 from simultrans.live.reader import Piece, Reading
 from simultrans.live.restorer import Restorer
+from simultrans.live.spoken import as_first_word
 from simultrans.metrics.fidelity import repeats
 from simultrans.nmt.loading import load_translator
 from simultrans.nmt.loops import before_inner_loop
@@ -88,12 +89,26 @@ def test_several_sentences_of_a_file_stay_on_their_line(t5):
         ("It cost three point five million dollars.", "It cost 3.5 million dollars."),
         ("One hundred and five came, and one left.", "105 came, and one left."),
         ("WE MEET IN LONDON ON MONDAY.", "We meet in London on Monday."),
+        ("but the water is not safe.", "But the water is not safe."),
+        ('We met. "so we did not stay."', 'We met. "So we did not stay."'),
         ("Um, the bus is uh late.", "The bus is late."),
         ("The \x1b[31mbus\x07 is late.", "The bus is late."),
     ],
 )
 def test_a_spoken_form_translates_as_its_written_one(t5, spoken, written):
     assert line_of(t5, spoken) == line_of(t5, written)
+
+
+def test_a_first_word_gets_no_capital_that_would_change_it(t5):
+    for word in ("iPhone", "ökonomisch", "3rd", "გამარჯობა", "ßx"):
+        assert as_first_word(word, "en", t5.alphabet.lacks) == word
+    assert as_first_word("iyi", "tr", lambda _: False) == "İyi"
+
+
+@pytest.mark.parametrize("policy", ["auto:4", "auto:6", "wait-k:3"])
+def test_a_sentence_that_starts_in_lower_case_keeps_its_meaning(t5, policy):
+    assert re.search("(?i)willkommen.*Museum", line_of(t5, "and welcome to the museum.", policy))
+    assert re.search("(?i)wir.*niemand", line_of(t5, "so we did not lay anybody off.", policy))
 
 
 def test_symbols_and_addresses_pass_through(t5):

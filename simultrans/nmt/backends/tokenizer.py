@@ -17,7 +17,7 @@ _INCOMPLETE = "\ufffd"  # What the first bytes of a character decode to.
 
 
 class TokenizerAlphabet(Alphabet):
-    knows_digits = True
+    knows_digits = expects_capitals = True
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
