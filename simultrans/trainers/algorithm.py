@@ -60,6 +60,11 @@ class BaseAlgorithm:
     def validate(self) -> dict[str, float]:
         raise NotImplementedError
 
+    @property
+    def kept_apart(self) -> dict[str, str]:
+        """The export's folders whose best is chosen separately, each with its score's name."""
+        return {"": self.criterion}
+
     def describe(self, scores: dict[str, float]) -> str:
         raise NotImplementedError
 

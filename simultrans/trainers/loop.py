@@ -68,16 +68,17 @@ class _Loop:
             say(f"{paths.name}: resuming from step {algorithm.sampled:,}.")
         self.started = time.monotonic() - (self.history[-1]["seconds"] if self.history else 0)
 
-    @property
-    def since_best(self) -> int:
+    def since_best(self, criterion: str) -> int:
         """Validations since the best one. Of equals, the latest counts."""
-        scores = [entry[self.algorithm.criterion] for entry in reversed(self.history)]
+        scores = [entry[criterion] for entry in reversed(self.history)]
         return scores.index(max(scores)) if scores else 0
 
     def run(self) -> None:
         algorithm, steps, patience = self.algorithm, self.settings.steps, self.settings.patience
         with progress_bar(f"Training {self.paths.name}", steps) as show:
-            while algorithm.sampled < steps and not (patience and self.since_best >= patience):
+            while algorithm.sampled < steps:
+                if patience and self.since_best(algorithm.criterion) >= patience:
+                    break
                 result = algorithm.train()
                 episode_return = self._log(result)
                 note = "" if episode_return is None else f"episode return {episode_return:.3f}"
@@ -93,8 +94,10 @@ class _Loop:
         earlier = checkpoints(self.paths.checkpoints)
         with new_checkpoint(self.paths.checkpoints, step) as folder:
             algorithm.save_to_path(folder)
-            best = earlier[-1] / "best" if self.since_best else folder / algorithm.exported
-            Bundle.of(best).write(folder / "best")
+            for part, criterion in algorithm.kept_apart.items():
+                is_best = not self.since_best(criterion)
+                best = folder / algorithm.exported if is_best else earlier[-1] / "best"
+                Bundle.of(best / part).write(folder / "best" / part)
             write_versioned(folder / "progress.json", "checkpoint", {"history": self.history})
         self.board.flush()
         self.paths.saved()

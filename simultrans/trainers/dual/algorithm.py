@@ -151,8 +151,10 @@ class DualLearning(BaseAlgorithm, Algorithm):
         self, pair: str, games: list[list[Trip]], bilingual: list[Example], rng: np.random.Generator
     ) -> Batches:
         settings, back = self.settings, reverse(pair)
-        batches = {back: backward_columns(games, bilingual, self._codecs[back], settings)}
-        if settings.forward_rate:
+        batches: Batches = {}
+        if back != settings.teacher:
+            batches[back] = backward_columns(games, bilingual, self._codecs[back], settings)
+        if settings.forward_rate and pair != settings.teacher:
             batches[pair] = forward_columns(games, self._codecs[pair], settings, rng)
         return {module: columns for module, columns in batches.items() if columns}
 
@@ -195,6 +197,10 @@ class DualLearning(BaseAlgorithm, Algorithm):
         self._watched.clear()
         tokens = int(self.metrics.peek(_TOKENS, default=0))
         return {"BLEU": fmean(scores.values()), **scores, **watched, "tokens": tokens}
+
+    @property
+    def kept_apart(self) -> dict[str, str]:
+        return {pair: f"{pair} BLEU" for pair in self._codecs}
 
     def describe(self, scores: dict[str, float]) -> str:
         return "BLEU " + ", ".join(f"{scores[f'{p} BLEU']:.1f} {p}" for p in self._codecs)

@@ -130,6 +130,10 @@ class DualInputs:
                 "Dual learning needs a language model for each language. Give --lm twice, or "
                 "once for a pretrained model that knows both."
             )
+        if isinstance(settings, DualSettings) and settings.teacher not in (None, *self.models):
+            raise UserError(
+                f"teacher={settings.teacher} is neither model. Give {' or '.join(self.models)}."
+            )
         if isinstance(settings, RivalSettings) and not (
             settings.rounds or any(self.parallel.values())
         ):

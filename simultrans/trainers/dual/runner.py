@@ -67,7 +67,8 @@ class RoundTripRunner(EnvRunner, Checkpointable):
         return game.play(sentences, seed)
 
     def load(self, weights: dict[str, Any]) -> None:
-        self._translators.clear()
+        for pair in set(self._translators) - {self.settings.teacher}:
+            del self._translators[pair]
         self.module.set_state(weights)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:

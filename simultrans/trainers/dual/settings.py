@@ -39,6 +39,11 @@ class DualSettings(Rules, RLSettings):
         description="REINFORCE takes about this share of a game's sentences, drawn by the size of "
         "their advantages and weighted to stay unbiased",
     )
+    teacher: str | None = Field(
+        None,
+        description="A direction, such as `en-de`, whose model plays but does not learn. For a "
+        "model that is far better than its partner",
+    )
     bilingual_start: float = Field(
         0.5, ge=0, lt=1, description="The bilingual share of the first batch"
     )

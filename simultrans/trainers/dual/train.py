@@ -12,7 +12,7 @@ from simultrans.trainers.loop import Report, train_to_end
 def train_dual(
     settings: DualSettings, inputs: DualInputs, paths: RunPaths, report: Report | None = None
 ) -> None:
-    """Export the pair of models with the best mean validation BLEU."""
+    """Export each direction as it was at its best validation BLEU."""
     config = dual_config(settings, inputs)
     best, history = train_to_end(config, settings, paths, report, from_zero=True)
     # The two are trained together, so each is charged half.

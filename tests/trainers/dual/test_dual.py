@@ -15,11 +15,12 @@ from simultrans.cluster.session import ray_session
 from simultrans.data.corpus import Corpus
 from simultrans.data.prepare import PrepareSettings, prepare
 from simultrans.errors import UserError
+from simultrans.nmt.backends.tuned import training_record
 from simultrans.nmt.language_model import LanguageModel
 from simultrans.nmt.loading import load_model
 from simultrans.recipes.steps import train_translator
 from simultrans.runs import RunPaths
-from simultrans.trainers.dual.algorithm import dual_config
+from simultrans.trainers.dual.algorithm import DualLearning, dual_config
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.sampler import GameSampler
 from simultrans.trainers.dual.settings import dual_settings
@@ -173,6 +174,32 @@ def test_the_reinforce_term_alone_raises_the_reward_and_spares_the_rest(cluster,
         frozen = dual_run.inputs.lm(language).network.state_dict()
         torch.testing.assert_close(lm.network.state_dict(), frozen, atol=0, rtol=0)
     algorithm.stop()
+
+
+def test_a_teacher_stays_as_it_was_while_its_partner_learns(cluster, dual_run, tmp_path):
+    paths, (teacher, pupil) = RunPaths(tmp_path, "dual", "models/dual"), PAIRS
+    with pytest.raises(UserError, match="neither model. Give vf-en or en-vf"):
+        train_dual(dual_settings(BRIEF | {"teacher": "en-de"}), dual_run.inputs, paths)
+    train_dual(dual_settings(BRIEF | {"teacher": teacher}), dual_run.inputs, paths)
+    last = checkpoints(paths.checkpoints)[-1] / "models"
+    before = weights({pair: dual_run.inputs.model(pair) for pair in PAIRS})
+    after = weights({pair: load_model(last / pair) for pair in PAIRS})
+    torch.testing.assert_close(after[teacher], before[teacher], atol=0, rtol=0)
+    assert not torch.equal(after[pupil]["head.weight"], before[pupil]["head.weight"])
+
+
+def test_each_direction_is_exported_at_its_own_best(cluster, dual_run, tmp_path, monkeypatch):
+    scores = iter([(9, 1), (5, 2), (4, 7), (3, 3), (2, 2)])
+
+    def scripted(algorithm):
+        found = {f"{pair} BLEU": score for pair, score in zip(PAIRS, next(scores), strict=True)}
+        return found | {"BLEU": sum(found.values()) / 2, "tokens": 0}
+
+    monkeypatch.setattr(DualLearning, "validate", scripted)
+    paths = RunPaths(tmp_path, "dual", "models/dual")
+    train_dual(dual_settings(BRIEF), dual_run.inputs, paths)
+    first, second = (training_record(paths.result / pair) for pair in PAIRS)
+    assert (first["steps"], second["steps"]) == (0, second["history"][2]["steps"])
 
 
 def test_the_paper_preset_on_a_transformer_with_other_vocabularies(
