@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.nmt.model import ModelInfo
-from simultrans.runs import RunPaths
+from simultrans.runs import RunPaths, earlier_release_config
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings
 from simultrans.trainers.policy.settings import PolicySettings
@@ -102,7 +102,11 @@ class DualJob:
         if isinstance(self.settings, DualSettings):
             from simultrans.trainers.dual.train import train_dual
 
-            train_dual(self.settings, self.inputs, paths, report)
+            settings = self.settings
+            began = earlier_release_config(paths.run, self.folder)
+            if began and "forward_share" not in began:  # Release 1 learnt from every sentence.
+                settings = settings.model_copy(update={"forward_share": 1.0})
+            train_dual(settings, self.inputs, paths, report)
         else:
             from simultrans.trainers.dual.rivals import train_rival
 

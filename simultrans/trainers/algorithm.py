@@ -83,6 +83,18 @@ class BaseAlgorithm:
     def validates(self) -> bool:
         return True
 
+    def setup(self, config: Any) -> None:
+        try:
+            super().setup(config)  # type: ignore[misc]
+        except IndexError:  # RLlib logs why no runner started, and then takes the first of them.
+            group = self.env_runner_group
+            if group is None or not self.config.num_env_runners or group.healthy_worker_ids():
+                raise
+            raise UserError(
+                "No env runner could start. Ray's error above says why. Mend that, or set "
+                "env_runners=0, and run the command again to resume."
+            ) from None
+
     def _setup_logdir(self) -> None:
         if self._storage:
             super()._setup_logdir()  # type: ignore[misc]

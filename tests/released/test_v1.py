@@ -123,6 +123,8 @@ def test_killed_training_resumes(cluster, stored, cli, folder, command):
     assert result.ok, result.error
     assert f"esuming from step {step:,}" in result.err
     assert int(checkpoints(Path(folder))[-1].name[5:]) > step > 0
+    for record in checkpoints(Path(folder))[-1].glob("models/*/model.json"):
+        assert json.loads(record.read_text())["training"]["settings"]["forward_share"] == 1
 
 
 @pytest.mark.parametrize("folder", ["gru/checkpoints/dqn", "gru/checkpoints/pg"])

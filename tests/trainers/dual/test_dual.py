@@ -22,6 +22,7 @@ from simultrans.recipes.steps import train_translator
 from simultrans.runs import RunPaths
 from simultrans.trainers.dual.algorithm import DualLearning, dual_config
 from simultrans.trainers.dual.inputs import DualInputs
+from simultrans.trainers.dual.runner import RoundTripRunner
 from simultrans.trainers.dual.sampler import GameSampler
 from simultrans.trainers.dual.settings import dual_settings
 from simultrans.trainers.dual.train import train_dual
@@ -200,6 +201,18 @@ def test_each_direction_is_exported_at_its_own_best(cluster, dual_run, tmp_path,
     train_dual(dual_settings(BRIEF), dual_run.inputs, paths)
     first, second = (training_record(paths.result / pair) for pair in PAIRS)
     assert (first["steps"], second["steps"]) == (0, second["history"][2]["steps"])
+
+
+@pytest.mark.slow
+def test_runners_that_cannot_start_are_reported(cluster, dual_run):
+    class Broken(RoundTripRunner):
+        def __init__(self, **arguments):
+            super().__init__(**arguments)
+            assert not self.worker_index, "This node lacks something."
+
+    config = dual_config(dual_settings(BRIEF | {"env_runners": 1}), dual_run.inputs)
+    with pytest.raises(UserError, match="No env runner could start"):
+        config.env_runners(env_runner_cls=Broken).build_algo()
 
 
 def test_the_paper_preset_on_a_transformer_with_other_vocabularies(
