@@ -41,9 +41,15 @@ def accented_letters(language: str) -> str:
 def missing_letter(before: str, after: str, letters: str, language: str) -> str | None:
     """Which of `letters` makes the longest known word, or start of a compound, in the gap."""
     ranks, found = _accented(language), []
-    for letter in letters:
+    if not before and after[:1].isupper() and after[1:2].islower():
+        return None
+    stands_alone = _has_list(language) and wordfreq.word_frequency(
+        before + after, language, "small"
+    )
+    for letter in letters if before else letters.replace("ß", ""):
         word = (before + letter + after).casefold()
-        sizes = range(len(word), max(len(before.casefold()), 1), -1)
+        shortest = len(word) if stands_alone else len(before.casefold()) + 1
+        sizes = range(len(word), max(shortest, 2) - 1, -1)
         if size := next((size for size in sizes if word[:size] in ranks), 0):
             found.append((-size, ranks[word[:size]], letter))
     return min(found)[2] if found else None

@@ -18,6 +18,7 @@ from simultrans.printing import printable
 _LATE_MARK = re.compile(r"[,;:]|[.!?…)\]]+$")
 _SPACED_IN_FRENCH = (";", ":", "!", "?")
 _FINAL_MARKS = re.compile(r"[.!?。！？]+$")
+_QUOTE = re.compile(r"[\"“”„«»‘‚]|^'")
 _SAME_NAME = 0.8
 
 log = logging.getLogger("simultrans")
@@ -36,7 +37,7 @@ class Restorer:
         self._alphabet, self._unit = reading.alphabet, reading.info.target_unit
         self._language = reading.info.languages[1]
         self._restored: Counter[str] = Counter()
-        self._taken, self._previous = 0, ""
+        self._taken, self._previous, self._quotes = 0, "", False
         self._run = ""  # In a target without spaces: letters that may be part of a stand-in.
 
     def take(
@@ -50,6 +51,8 @@ class Restorer:
             if not _LATE_MARK.match(word):
                 found += [(text, read) for text in self._missing(due)]
             self._taken += 1
+            heard = (w for w, at in zip(piece.words, piece.heard, strict=True) if at <= read)
+            self._quotes = MISSING in word and any(map(_QUOTE.search, heard))
             if self._unit == "char" and any(stand_in.text for stand_in in known):
                 word = self._gather(units.spell(word))
             found.append((self._restore(units.spell(word), known), read))
@@ -126,7 +129,8 @@ class Restorer:
         return word
 
     def _mended(self, word: str) -> str:
-        """With each letter that the model could not write, if the language's words tell which."""
+        """With each letter that the model could not write, if the language's words tell which.
+        Failing that, a gap at a word's edge is a quotation mark, if the source has any."""
         lower = lexicon.accented_letters(self._language)
 
         def letter(gap: re.Match[str]) -> str:
@@ -138,7 +142,8 @@ class Restorer:
             found = (
                 lexicon.missing_letter(before, after, x, self._language) for x in (lacking, letters)
             )
-            return next(filter(None, found), MISSING)
+            is_quote = self._quotes and not (before and after)
+            return next(filter(None, found), '"' if is_quote else MISSING)
 
         return re.sub(MISSING, letter, word)
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 _MARKS = ".,;:!?…\"'„“”‘’«»()[]"
 _LONGEST_PHRASE = 12
 _SCATTERED = 3  # A phrase this long may not come a third time, even with other words between.
-_INNER_LOOP = re.compile(r"\b(\w+(?:-\w+)??)(?:-\1\b){2}")
+# A syllable may come three times: erschienenen.
+_INNER_LOOP = re.compile(r"\b(\w+(?:-\w+)??)(?:-\1\b){2}|([^\W\d][^\d\s-]{1,5}?)\2{3}")
 
 
 def _plain(words: Sequence[str]) -> list[str]:
@@ -52,6 +53,8 @@ def closes_loop(translation: Sequence[str], source: Sequence[str]) -> bool:
 
 
 def before_inner_loop(word: str, source: Sequence[str]) -> str | None:
-    """Of a compound such as "sechs-Punkte-Punkte-Punkte", the part up to its first repeat."""
-    found = "-" in word and _INNER_LOOP.search(word)
-    return word[: found.end(1)] if found and not any(map(_INNER_LOOP.search, source)) else None
+    """Of a word such as "sechs-Punkte-Punkte-Punkte" or "dadadada", the part up to its repeat."""
+    found = _INNER_LOOP.search(word)
+    if not found or any(map(_INNER_LOOP.search, source)):
+        return None
+    return word[: found.end(found.lastindex or 0)]

@@ -43,7 +43,7 @@ class WordAssembler:
             word, prefix, step = yield from self._word(prefix, first, written)
             if said is not None and (kept := before_inner_loop(word.text, source)):
                 word, prefix, step = yield from self._cut_short(before, word, kept)
-            if said is not None and word.text and closes_loop((*said, *word.text.split()), source):
+            if said is not None and word.text and self._derails(word.text, said, source):
                 looped, other = True, (yield from self._escape(before, first, said))
                 if other is None and (ended or words):
                     break
@@ -75,6 +75,11 @@ class WordAssembler:
             return self._describe(words, request, *described)
         return Answer(words)
 
+    def _derails(self, text: str, said: tuple[str, ...], source: tuple[str, ...]) -> bool:
+        """Whether it closes a loop, or is only the unknown token, after which noise follows."""
+        unknown = self.codec.target_unit == "word" and not text.strip("\ufffd")
+        return unknown or closes_loop((*said, *text.split()), source)
+
     def _cut_short(
         self, prefix: Prefix, word: Candidate, kept: str
     ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step]]:
@@ -90,7 +95,7 @@ class WordAssembler:
     def _escape(
         self, prefix: Prefix, step: Step, said: tuple[str, ...]
     ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step] | None]:
-        """The likeliest word that closes no loop. None if the model would rather end."""
+        """The likeliest word that does not derail it. None if the model would rather end."""
         codec, source = self.codec, prefix[0]
         rivals = [token for token in self._rivals(prefix) if token != step.word_start]
         for token in rivals:
@@ -99,7 +104,7 @@ class WordAssembler:
             if codec.opens[token] and token not in codec.stops:
                 forced = step._replace(word_start=token, probability=step.probability - step.margin)
                 found = yield from self._word(prefix, forced, True)
-                if found[0].text and not closes_loop((*said, *found[0].text.split()), source):
+                if found[0].text and not self._derails(found[0].text, said, source):
                     return found
         return None
 

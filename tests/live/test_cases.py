@@ -126,6 +126,22 @@ def test_what_cannot_be_kept_is_reported(t5, caplog):
     assert "cannot write a character of 'große Xq\ufffdz'" in caplog.text
 
 
+@pytest.mark.parametrize(("source", "mark"), [('"culture"', '"'), ("culture", "\ufffd")])
+def test_an_unknown_quotation_mark_is_not_taken_for_a_letter(t5, source, mark):
+    words = ["#Tradition#,", "#lang#", "#Land", "#exotisch#.", "#l", "gro#"]
+    found = Restorer(Reading(t5.info, t5.alphabet)).take(
+        Piece([source], [1], closed_at=1), [w.replace("#", "\ufffd") for w in words], [1] * 6, True
+    )
+    expected = "#Tradition#, #lang# #Land #exotisch#. Öl groß".replace("#", mark)
+    assert " ".join(word.text for word in found) == expected
+
+
+def test_an_unknown_token_does_not_lead_into_noise(t5):
+    source = "So here the sentences are still coming from a, relevant data sets but it's new."
+    found = line_of(t5, source, "wait-k:1")
+    assert "Daten" in found and "\ufffd" not in found and not repeats(found), found
+
+
 def test_a_late_mark_joins_its_word_alike_in_text_json_captions_and_logs(cli, tmp_path):
     (tmp_path / "source").write_text("I think that she knows that we are late.")
     options = ["--model", "google-t5/t5-small", "--pair", "en-de", "--policy", "wait-k:1"]
@@ -174,4 +190,6 @@ def test_a_loop_inside_a_compound_is_cut_and_the_sentence_goes_on(t5, policy):
 
 def test_a_speaker_may_repeat_inside_a_word():
     assert before_inner_loop("Start-Alt-Alt-Alt-Al", ["cold", "start"]) == "Start-Alt"
+    assert before_inner_loop("Sadadadada", ["said"]) == "Sad"
+    assert before_inner_loop("10000000000", []) is before_inner_loop("erschienenen", []) is None
     assert before_inner_loop("ha-ha-ha", ["ha-ha-ha"]) is before_inner_loop("Win-Win", []) is None
