@@ -21,7 +21,8 @@ from simultrans.trainers.policy.runner import ArrayEnvRunner
 from simultrans.trainers.policy.settings import PolicySettings
 
 _FINAL_RATE = 0.05  # An annealed learning rate ends at this share of its start.
-_TYPICAL_WORDS = 10
+# What the rule's whole margin is worth in reward. Set too high, DQN learns to cancel the rule.
+_MARGIN_WORTH = 0.02
 _STEEPNESS = 20.0
 
 
@@ -86,7 +87,7 @@ def algorithm_config(
 
 def _rule_weight(settings: PolicySettings) -> float:
     """A Q-value is in units of reward, and a logit must be steep enough to follow the rule."""
-    return settings.reward_scale / _TYPICAL_WORDS if settings.learner == "dqn" else _STEEPNESS
+    return settings.reward_scale * _MARGIN_WORTH if settings.learner == "dqn" else _STEEPNESS
 
 
 def _dqn(settings: PolicySettings) -> Any:
