@@ -105,6 +105,7 @@ class DualLearning(BaseAlgorithm, Algorithm):
         self._samplers = {
             pair: GameSampler(inputs, pair, self.env_runner.models[reverse(pair)], self.settings)
             for pair in inputs.models
+            if self.settings.sides == 2 or pair == self.settings.teacher
         }
         count = self.settings.validation_sentences
         self._validation = {pair: inputs.validation_for(pair, count) for pair in inputs.models}

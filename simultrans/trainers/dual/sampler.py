@@ -39,7 +39,7 @@ class GameSampler:
         size = self.settings.batch_size
         bilingual = min(round(size * self.settings.bilingual_share(played)), size - 1)
         bilingual *= bool(self.pairs)
-        drawn = [self._at(played // 2 + i) for i in range(size - bilingual)]
+        drawn = [self._at(played // self.settings.sides + i) for i in range(size - bilingual)]
         ranks = self.ranks[rng.choice(drawn, bilingual)] + rng.uniform(-_REACH, _REACH, bilingual)
         ranks = 1 - np.abs(1 - np.abs(ranks))  # Reflected at both ends, so that no pair is rarer.
         pairs = (

@@ -88,6 +88,11 @@ class DualSettings(Rules, RLSettings):
     def gpus_per_runner(self) -> float:
         return self.runner_gpus
 
+    @property
+    def sides(self) -> int:
+        """The languages from which games start. With no REINFORCE, a teacher's alone."""
+        return 1 if self.teacher and not self.forward_rate else 2
+
     def bilingual_share(self, played: int) -> float:
         landed = min(played / (self.landing * self.steps), 1)
         return self.bilingual_start + landed * (self.bilingual_floor - self.bilingual_start)

@@ -177,11 +177,14 @@ def test_the_reinforce_term_alone_raises_the_reward_and_spares_the_rest(cluster,
     algorithm.stop()
 
 
-def test_a_teacher_stays_as_it_was_while_its_partner_learns(cluster, dual_run, tmp_path):
+@pytest.mark.parametrize("rate", [0, 0.001])
+def test_a_teacher_stays_as_it_was_while_its_partner_learns(cluster, dual_run, tmp_path, rate):
     paths, (teacher, pupil) = RunPaths(tmp_path, "dual", "models/dual"), PAIRS
-    with pytest.raises(UserError, match="neither model. Give vf-en or en-vf"):
+    with pytest.raises(UserError, match="Give vf-en or en-vf"):
         train_dual(dual_settings(BRIEF | {"teacher": "en-de"}), dual_run.inputs, paths)
-    train_dual(dual_settings(BRIEF | {"teacher": teacher}), dual_run.inputs, paths)
+    train_dual(
+        dual_settings(BRIEF | {"teacher": teacher, "forward_rate": rate}), dual_run.inputs, paths
+    )
     last = checkpoints(paths.checkpoints)[-1] / "models"
     before = weights({pair: dual_run.inputs.model(pair) for pair in PAIRS})
     after = weights({pair: load_model(last / pair) for pair in PAIRS})
