@@ -10,6 +10,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+_LEVELS = 127  # Steps either side of zero.
+
 
 @cache
 def has_int8() -> bool:
@@ -23,10 +25,11 @@ class Int8Weight:
     outliers cannot coarsen another's values, and a result does not depend on its batch."""
 
     def __init__(self, weight: Tensor) -> None:
-        # Steps either side of zero. Without VNNI, sums overflow unless inputs have seven bits.
-        self._levels = 127 if getattr(torch.cpu, "_is_vnni_supported", bool)() else 63
+        # Without VNNI, sums overflow unless one factor has seven bits. The inputs have outliers and
+        # need all eight: with seven, t5-small strays three times as far from float32.
+        levels = _LEVELS if getattr(torch.cpu, "_is_vnni_supported", bool)() else _LEVELS // 2
         weight = weight.detach().float()
-        scales = weight.abs().amax(dim=1).clamp(min=1e-12).double() / 127
+        scales = weight.abs().amax(dim=1).clamp(min=1e-12).double() / levels
         zeros = torch.zeros(len(scales), dtype=torch.long)
         with warnings.catch_warnings(action="ignore"):  # That quantised tensors are deprecated.
             rounded = torch.quantize_per_channel(weight, scales, zeros, 0, torch.qint8)
@@ -42,14 +45,14 @@ class Int8Weight:
     def unscaled(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """[N, inputs] to [N, outputs], and the [N, 1] that it has yet to be multiplied by."""
         largest = x.abs().amax(1, True).clamp_min_(1e-12)
-        return self._kernel(x / largest, 1 / self._levels, self._levels + 1), largest
+        return self._kernel(x / largest, 1 / _LEVELS, _LEVELS + 1), largest
 
     def after_relu(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """As `unscaled(relu(x))`, and spoils `x`. No level is needed below zero,
         so the values that pass have twice the levels."""
         largest = x.amax(1, True).clamp_min_(1e-12)
         x = x.div_(largest).clamp_min_(0)
-        return self._kernel(x, 1 / (2 * self._levels + 1), 0), largest
+        return self._kernel(x, 1 / (2 * _LEVELS + 1), 0), largest
 
     def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
         output, scale = self.unscaled(x)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 from simultrans import LiveTranslator
 from simultrans.live.inputs import PARSERS, input_format
@@ -109,6 +110,12 @@ def test_a_first_word_gets_no_capital_that_would_change_it(t5):
 def test_a_sentence_that_starts_in_lower_case_keeps_its_meaning(t5, policy):
     assert re.search("(?i)willkommen.*Museum", line_of(t5, "and welcome to the museum.", policy))
     assert re.search("(?i)wir.*niemand", line_of(t5, "so we did not lay anybody off.", policy))
+
+
+def test_a_cpu_without_vnni_says_the_same(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
+    older = load_translator("google-t5/t5-small", "en-de", precision="auto")
+    assert "willkommen" in line_of(older, "And welcome to the museum.", "auto:6").lower()
 
 
 def test_symbols_and_addresses_pass_through(t5):
