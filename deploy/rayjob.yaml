@@ -1,5 +1,5 @@
-# A KubeRay RayJob that sweeps β. It has not been run. Replace the image and the bucket: the image
-# is rayproject/ray:2.61.0-py311-gpu with this project installed by `pip install .`.
+# A KubeRay RayJob that sweeps β. Replace the image and the bucket: the image is
+# rayproject/ray:2.61.0-py311-gpu with this project installed by `pip install .`.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
