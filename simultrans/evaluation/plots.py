@@ -1,11 +1,15 @@
 """The report's figures."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 from matplotlib.ticker import EngFormatter
+from matplotlib.transforms import Bbox
 
 from simultrans.evaluation.comparison import RIVALS, Comparison, System
 from simultrans.metrics.significance import frontier
@@ -27,6 +31,7 @@ _STYLES = {
     "oracle": ("#000000", "*"),
 }
 _PLUG_IN_STYLE = ("#333333", "X")
+_SPOTS = [(x, y) for y in (-9, 6, -18, 15, -27, 24) for x in (4, -4)]  # Points, nearest first.
 AXES = {"LAAL": "LAAL (source words)", "DAL": "DAL (source words)", "waits": "WAITs per sentence"}
 
 
@@ -39,6 +44,26 @@ def tidy(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def spread_labels(axes: Axes) -> None:
+    """Move each annotation to the spot by its point where it covers the fewest points and earlier
+    labels. Call it last, once the layout is settled."""
+    labels = [text for text in axes.texts if isinstance(text, Annotation)]
+    for label in labels:
+        label.set_in_layout(False)
+    cast(Figure, axes.figure).draw_without_rendering()
+    points = axes.transData.transform(np.reshape([label.xy for label in labels], (-1, 2)))
+    taken = [Bbox([point, point]).padded(4) for point in points]
+
+    def covered(label: Annotation, spot: tuple[float, float]) -> int:
+        label.set(position=spot, ha="left" if spot[0] > 0 else "right")
+        box = label.get_window_extent()
+        return box.count_overlaps(taken) + (axes.bbox.count_contains(box.corners()) < 4)
+
+    for label in labels:
+        covered(label, min((label.xyann, *_SPOTS), key=partial(covered, label)))
+        taken.append(label.get_window_extent())
 
 
 def quality_latency(comparison: Comparison, metric: str) -> Figure:
@@ -73,6 +98,7 @@ def quality_latency(comparison: Comparison, metric: str) -> Figure:
     tidy(axes, AXES[metric], comparison.quality)
     if drawn:
         figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    spread_labels(axes)
     return figure
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from simultrans.evaluation.longform import LATENCIES
 from simultrans.evaluation.pages import write_page
-from simultrans.evaluation.plots import literal, tidy
+from simultrans.evaluation.plots import literal, spread_labels, tidy
 from simultrans.files import read_json, read_versioned
 
 _COLUMNS = ("BLEU", "chrF", *LATENCIES, "median-CA")
@@ -36,6 +36,7 @@ def _curves(scores: list[dict[str, Any]], latency: str) -> Figure:
     for points in families.values():
         axes.plot(*zip(*sorted(points), strict=True), marker="o")
     tidy(axes, f"{latency} (seconds)", "BLEU")
+    spread_labels(axes)
     return figure
 
 
