@@ -130,7 +130,8 @@ def _run(
 ) -> tuple[np.ndarray, float, float]:
     """Each candidate's log-probability, the seconds for a request, and device syncs per step."""
     placed = place(replace(model, network=copy.deepcopy(model.network)), device, precision)
-    LocalTranslator(placed, 64).answer(rounds[0])  # Kernels are compiled on first use.
+    with warnings.catch_warnings(action="ignore"):  # cuDNN's, on a GRU in bfloat16.
+        LocalTranslator(placed, 64).answer(rounds[0])  # Kernels are compiled on first use.
     translator = LocalTranslator(placed, 256)
     with warnings.catch_warnings(record=True, action="always") as caught:
         if device.type == "cuda":

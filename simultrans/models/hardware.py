@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Literal
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from simultrans.errors import UserError
 
@@ -14,6 +15,7 @@ Precision = Literal["auto", "float32", "bfloat16"]  # Of training.
 _CPU_BATCH_BYTES = 96 << 20  # A larger batch only falls out of the processor's caches.
 _GPU_BATCH_SHARE = 8  # A batch's state is copied a few times on its way through the layers.
 _WIDEST_ON_ONE_THREAD = 512
+_ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def best_device() -> torch.device:
@@ -46,6 +48,12 @@ def has_bfloat16(device: torch.device) -> bool:
 def mixed_precision(device: torch.device, precision: Precision) -> torch.autocast:
     enabled = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
     return torch.autocast(device.type, torch.bfloat16, enabled)
+
+
+def attention_kernels(device: torch.device) -> AbstractContextManager[Any]:
+    """All but cuDNN's, which torch prefers in half precision on recent GPUs. That one builds a plan
+    for each new shape, and nearly every step here has a new shape."""
+    return sdpa_kernel(_ANY_SHAPE) if device.type == "cuda" else nullcontext()
 
 
 @contextmanager

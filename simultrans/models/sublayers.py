@@ -8,6 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from simultrans.config import Settings
 from simultrans.models.base import Packing, Tail, Tokens
+from simultrans.models.hardware import attention_kernels
 from simultrans.models.int8 import Int8Weight
 from simultrans.models.layers import Dropout, Kernel, Linear, RMSNorm, freeze_layers
 
@@ -91,7 +92,8 @@ class Attention(Sublayer):
             weights = torch.add(mask, query @ key.mT, alpha=self.scale).softmax(dim=-1)
             mixed, weights = weights @ value, weights.mean(dim=1)
         else:
-            mixed = scaled_dot_product_attention(query, key, value, mask, scale=self.scale)
+            with attention_kernels(query.device):
+                mixed = scaled_dot_product_attention(query, key, value, mask, scale=self.scale)
         return mixed.transpose(1, 2).reshape(rows, length, -1), weights
 
 

@@ -38,6 +38,16 @@ def test_a_step_reads_nothing_back_until_its_end(name, readout):
     assert not strays
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="Needs a GPU.")
+@pytest.mark.parametrize("name", ["native Transformer", "converted T5"])
+def test_attention_builds_no_cudnn_plan_for_each_shape(name):
+    translator = LocalTranslator(place(device.random_model(name), None, "bfloat16"), 8)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        translator.answer(device.requests(3)[0])
+    kernels = {event.name for event in profile.events() if "_scaled_dot_product" in event.name}
+    assert kernels and not any("cudnn" in kernel for kernel in kernels)
+
+
 def test_a_gru_whose_weights_share_one_buffer_is_saved_and_restored(tmp_path):
     """As cuDNN leaves them."""
     shape = toy.untrained_model("gru").network.shape

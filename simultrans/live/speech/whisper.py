@@ -13,7 +13,7 @@ from torch.nn.functional import gelu
 from simultrans.data.languages import closest_language, language_code, language_name
 from simultrans.errors import UserError
 from simultrans.live.speech.audio import RATE
-from simultrans.models.hardware import best_device, has_bfloat16
+from simultrans.models.hardware import attention_kernels, best_device, has_bfloat16
 from simultrans.models.int8 import has_int8
 from simultrans.nmt.backends import hub
 from simultrans.nmt.backends.general import freeze_general
@@ -86,8 +86,9 @@ class Whisper:
         hidden = mel.input_features.to(encoder.conv1.weight)
         hidden = gelu(encoder.conv2(gelu(encoder.conv1(hidden)))).transpose(1, 2)
         hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]
-        for layer in encoder.layers:
-            hidden = layer(hidden, None)
+        with attention_kernels(hidden.device):
+            for layer in encoder.layers:
+                hidden = layer(hidden, None)
         return encoder.layer_norm(hidden).to(self._decoder.dtype)
 
     @torch.inference_mode()
@@ -99,7 +100,8 @@ class Whisper:
         def scores(tokens: Sequence[int], first: int) -> Tensor:
             nonlocal cache
             given = torch.tensor([tokens], device=memory.device)
-            output = self._decoder(given, encoder_hidden_states=memory, cache=cache)
+            with attention_kernels(memory.device):
+                output = self._decoder(given, encoder_hidden_states=memory, cache=cache)
             cache = output.past_key_values
             return self.network.proj_out(output.last_hidden_state[0, first:]).float()
 
