@@ -8,5 +8,5 @@ prepare: {vocabulary: 4000}
 lm: {dim: 160, epochs: 3}
 systems:
   pseudo: {round_sentences: 3000}
-  dual: {steps: 2000}
+  dual: {teacher: en-de, forward_rate: 0, steps: 3000, batch_size: 24, env_runners: 0}
 evaluate: {lowercase: false, policies: []}
