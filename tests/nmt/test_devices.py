@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from simultrans.bench import device
 from simultrans.models.gru import GRUTranslator
+from simultrans.models.hardware import attention_kernels
 from simultrans.nmt.folder import load_weights, save_weights
 from simultrans.nmt.interface import Readout
 from simultrans.nmt.loading import place
@@ -38,14 +39,12 @@ def test_a_step_reads_nothing_back_until_its_end(name, readout):
     assert not strays
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="Needs a GPU.")
-@pytest.mark.parametrize("name", ["native Transformer", "converted T5"])
-def test_attention_builds_no_cudnn_plan_for_each_shape(name):
-    translator = LocalTranslator(place(device.random_model(name), None, "bfloat16"), 8)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        translator.answer(device.requests(3)[0])
-    kernels = {event.name for event in profile.events() if "_scaled_dot_product" in event.name}
-    assert kernels and not any("cudnn" in kernel for kernel in kernels)
+def test_attention_on_a_gpu_leaves_out_cudnn_and_restores_the_users_choice():
+    flags = torch.backends.cuda
+    with attention_kernels(torch.device("cuda")):
+        assert not flags.cudnn_sdp_enabled()
+        assert flags.mem_efficient_sdp_enabled() and flags.math_sdp_enabled()
+    assert flags.cudnn_sdp_enabled()
 
 
 def test_a_gru_whose_weights_share_one_buffer_is_saved_and_restored(tmp_path):
