@@ -209,13 +209,14 @@ def train_dual(
     system: Annotated[
         str, typer.Option(help="dual, or a rival: pseudo, joint, continued. A suffix may follow.")
     ] = "dual",
-    preset: Annotated[str | None, typer.Option(help="For dual: default, sampled or paper.")] = None,
+    preset: Annotated[str | None, typer.Option(help="For dual: refine, sampled or paper.")] = None,
     config: options.Config = None,
     address: options.Address = None,
     overrides: options.Overrides = None,
 ) -> None:
     """Let two translators improve each other from monolingual text."""
     from simultrans.recipes.jobs import DualJob
+    from simultrans.recipes.starts import after_their_starts
     from simultrans.recipes.training import train_jobs
     from simultrans.trainers.dual.inputs import DualInputs
     from simultrans.trainers.dual.settings import system_settings
@@ -226,5 +227,6 @@ def train_dual(
     inputs = DualInputs.read(
         model, corpus, monolingual, lm or (), pair=pair, prompts=prompt or (), valid=valid or ()
     )
-    (folder,) = train_jobs([DualJob.plan(system, settings, inputs)], out, address)
+    jobs = after_their_starts([DualJob.plan(system, settings, inputs)], {}, out)
+    (folder,) = train_jobs(jobs, out, address)
     _print(*(folder / pair for pair in inputs.models))

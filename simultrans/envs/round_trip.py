@@ -29,6 +29,14 @@ class Rules(Settings):
         description="Rewards are means over tokens, and not sums. That pays for repeating a "
         "fluent phrase",
     )
+    against_greedy: bool = Field(
+        False,
+        description="The greedy translation is played too, and the forward model learns only to "
+        "prefer the best-paid one to it",
+    )
+    prior: float = Field(
+        0.0, ge=0, description="This share of the forward model's log-probability joins the reward"
+    )
     max_tokens: int = Field(150, ge=1, description="A middle translation is cut at this length")
 
 
@@ -55,18 +63,25 @@ class RoundTripGame:
         self.forward, self.backward, self.lm, self.rules = forward, backward, lm, rules
 
     def play(self, sentences: Sequence[str], seed: int) -> list[list[Trip]]:
-        """Up to K trips for each sentence."""
+        """Up to K trips for each sentence, after the greedy one if the rules play that."""
         rules, count = self.rules, self.rules.samples
         sources = [self.forward.encode(text) for text in sentences]
+        generator = torch.Generator(self.forward.network.device).manual_seed(seed)
         if rules.search == "beam":
             beams = beam_search(self.forward, sources, count, rules.max_tokens)
             # A diverged model finds nothing. Its next reward or gradient then stops the run.
-            nothing = [Hypothesis([], np.nan, False)]
-            return self.judge(sentences, [beam or nothing for beam in beams])
-        generator = torch.Generator(self.forward.network.device).manual_seed(seed)
-        repeated = [source for source in sources for _ in range(count)]
-        drawn = sample(self.forward, repeated, rules.temperature, generator, rules.max_tokens)
-        return self.judge(sentences, [drawn[i : i + count] for i in range(0, len(drawn), count)])
+            middles = [beam or [Hypothesis([], np.nan, False)] for beam in beams]
+        else:
+            repeated = [source for source in sources for _ in range(count)]
+            drawn = sample(self.forward, repeated, rules.temperature, generator, rules.max_tokens)
+            middles = [drawn[i : i + count] for i in range(0, len(drawn), count)]
+        if rules.against_greedy:
+            greedy = sample(self.forward, sources, 0.0, generator, rules.max_tokens)
+            middles = [
+                [first, *(h for h in others if h.tokens != first.tokens)]
+                for first, others in zip(greedy, middles, strict=True)
+            ]
+        return self.judge(sentences, middles)
 
     def judge(
         self, sentences: Sequence[str], middles: Sequence[Sequence[Hypothesis]]
@@ -79,6 +94,9 @@ class RoundTripGame:
         if self.rules.per_token:
             fluency, recovery = -surprise, recovery / lengths
         rewards = self.rules.alpha * fluency + (1 - self.rules.alpha) * recovery
+        if self.rules.prior:
+            own = [h.score if self.rules.per_token else h.log_probability for _, h in flat]
+            rewards += self.rules.prior * np.array(own)
         scores = np.stack([fluency, recovery, rewards, surprise], axis=1).tolist()
         trips = (
             Trip._make(

@@ -65,7 +65,12 @@ def evaluate_systems(
             rows.append(row | {"BLEU": fmean(row["BLEU by pair"].values())})
     first, *others = systems
     contests = [(name, first) for name in others]
-    contests += [("dual", name) for name in others if "dual" in others and name != "dual"]
+    contests += [
+        (name, rival)
+        for name in others
+        for rival in others
+        if name in ("dual", "dual-refined") and rival not in (name, "dual-refined")
+    ]
     gains = [
         {"system": name, "over": rival, "direction": direction}
         | significance.paired_gain(resampled[name, direction], resampled[rival, direction])

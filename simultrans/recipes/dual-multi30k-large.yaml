@@ -8,6 +8,7 @@ systems:
   continued: {epochs: 2}
   pseudo: {epochs: 2, learning_rate: 0.0015}
   joint: {epochs: 1, learning_rate: 0.0015}
+  dual-refined: null
   dual:
     steps: 29000
     validate_every: 5800

@@ -11,3 +11,4 @@ systems:
   pseudo: {}
   joint: {}
   dual: {}
+  dual-refined: {preset: refine}

@@ -26,6 +26,7 @@ from simultrans.progress import say
 from simultrans.recipes import steps
 from simultrans.recipes.jobs import DualJob
 from simultrans.recipes.reading import BaseRecipe
+from simultrans.recipes.starts import after_their_starts, start_settings
 from simultrans.recipes.training import train_jobs
 from simultrans.runs import RunPaths, check_step, open_step
 from simultrans.trainers.dual.inputs import MAX_SENTENCES, DualInputs
@@ -78,6 +79,7 @@ def plan_jobs(
     nmt, lm = recipe.nmt_settings(), build(LMSettings, recipe.lm, "lm.")
     for name, settings in systems.items():
         check_step(out, f"models/{name}", settings.model_dump(), {})
+        start_settings(settings, recipe.systems, recipe.pretrained)
     for spec in recipe.evaluate.policies:
         load_policy(spec)
     models: list[str | Path] = list(map(local, recipe.models))
@@ -106,7 +108,8 @@ def plan_jobs(
     )
     if recipe.models:
         _keep_warm_starts(inputs, out)
-    return corpus, [DualJob.plan(name, settings, inputs) for name, settings in systems.items()]
+    jobs = [DualJob.plan(name, settings, inputs) for name, settings in systems.items()]
+    return corpus, after_their_starts(jobs, recipe.systems, out)
 
 
 def _keep_warm_starts(inputs: DualInputs, out: Path) -> None:

@@ -1,6 +1,7 @@
 """The units of training that a command, a recipe or a sweep asks for."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,6 +82,8 @@ class DualJob:
     name: str
     settings: DualSettings | RivalSettings
     inputs: DualInputs
+    # By pair, the seconds and tokens of the system that it goes on from.
+    spent: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     @classmethod
     def plan(
@@ -106,7 +109,7 @@ class DualJob:
             began = earlier_release_config(paths.run, self.folder)
             if began and "forward_share" not in began:  # Release 1 learnt from every sentence.
                 settings = settings.model_copy(update={"forward_share": 1.0})
-            train_dual(settings, self.inputs, paths, report)
+            train_dual(settings, self.inputs, paths, report, self.spent)
         else:
             from simultrans.trainers.dual.rivals import train_rival
 

@@ -27,6 +27,7 @@ Columns = dict[str, np.ndarray]
 
 ROLE = "reinforce"  # The column that is true in the forward model's batch.
 _NEGLIGIBLE = 1e-6
+_LEAST_GAP, _FULL_GAP = 1.0, 4.0  # Of two rewards, in nats.
 _NEVER = -1e4  # A logit whose probability is zero, and which leaves sums finite.
 
 
@@ -38,13 +39,27 @@ def advantages(trips: Sequence[Trip], baseline: bool) -> np.ndarray:
     return (rewards - rewards.mean()) * len(trips) / max(len(trips) - 1, 1)
 
 
+def contrast(trips: Sequence[Trip]) -> np.ndarray:
+    """Advantages for the best-paid trip and against the first, which is the greedy one. They are
+    bounded, so that a loop, whose reward is far below any other, does not fill the batch."""
+    rewards = np.array([trip.reward for trip in trips])
+    values, gap = np.zeros(len(trips)), rewards.max() - rewards[0]
+    if gap > _LEAST_GAP:
+        size = len(trips) * min(gap / _FULL_GAP, 1)
+        values[rewards.argmax()], values[0] = size, -size
+    return values
+
+
 def forward_columns(
     games: Sequence[Sequence[Trip]],
     codec: Codec,
     settings: DualSettings,
     rng: np.random.Generator,
 ) -> Columns:
-    each = [advantages(trips, settings.baseline) for trips in games]
+    each = [
+        contrast(trips) if settings.against_greedy else advantages(trips, settings.baseline)
+        for trips in games
+    ]
     chances = _chances(np.array([np.abs(values).sum() for values in each]), settings.forward_share)
     examples, weights = [], []
     for i in np.flatnonzero(rng.random(len(games)) < chances).tolist():

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -102,6 +102,16 @@ class DualInputs:
     @property
     def pretrained(self) -> bool:
         return any(isinstance(start, PretrainedStart) for start in self.models.values())
+
+    def with_model(self, pair: str, folder: Path) -> Self:
+        """With what training made of one of the models, in its place."""
+        given = self.models[pair]
+        tuned = (
+            given._replace(name=str(folder))
+            if isinstance(given, PretrainedStart)
+            else Bundle.of(folder)
+        )
+        return replace(self, models=self.models | {pair: tuned})
 
     def model(
         self, pair: str, dropout: float | None = None, lora_rank: int = 0, seed: int = 0

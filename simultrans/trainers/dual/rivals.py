@@ -6,7 +6,6 @@ joint      Rounds of that, with each of a beam's translations weighted by its pr
 """
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from simultrans.data.corpus import Ragged
 from simultrans.data.languages import parse_pair
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
-from simultrans.files import Bundle, atomic
+from simultrans.files import atomic
 from simultrans.models.hardware import best_device
 from simultrans.nmt.backends.tuned import copy_model, training_record
 from simultrans.nmt.folder import NativeModel
@@ -24,7 +23,7 @@ from simultrans.nmt.search import search
 from simultrans.progress import say
 from simultrans.runs import RunPaths
 from simultrans.trainers.dual.inputs import DualInputs
-from simultrans.trainers.dual.players import PretrainedStart, reverse
+from simultrans.trainers.dual.players import reverse
 from simultrans.trainers.dual.settings import RivalSettings
 from simultrans.trainers.translation.epochs import EpochTrainer
 from simultrans.trainers.translation.supervised import Examples, SupervisedTrainer, validation_bleu
@@ -38,7 +37,7 @@ def train_rival(inputs: DualInputs, settings: RivalSettings, paths: RunPaths) ->
     validation = {pair: inputs.validation_for(pair, count) for pair in inputs.models}
     rounds: dict[str, list[Path]] = {pair: [] for pair in inputs.models}
     for number in range(1, max(settings.rounds, 1) + 1):
-        for pair, start in given.models.items():
+        for pair in given.models:
             name = f"{paths.name}/round-{number}/{pair}"
             here = RunPaths(paths.run, name, f"checkpoints/{name}/model")
             if not here.result.exists():
@@ -46,12 +45,7 @@ def train_rival(inputs: DualInputs, settings: RivalSettings, paths: RunPaths) ->
             rounds[pair].append(here.result)
             # The other direction learns from this model at once, not a round later.
             if settings.rounds > 1:
-                newest = (
-                    start._replace(name=str(here.result))
-                    if isinstance(start, PretrainedStart)
-                    else Bundle.of(here.result)
-                )
-                inputs = replace(inputs, models=inputs.models | {pair: newest})
+                inputs = inputs.with_model(pair, here.result)
     with atomic(paths.result) as scratch:
         for pair, folders in rounds.items():
             records = list(map(training_record, folders))

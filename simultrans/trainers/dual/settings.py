@@ -44,6 +44,11 @@ class DualSettings(Rules, RLSettings):
         description="A direction, such as `en-de`, whose model plays but does not learn. For a "
         "model that is far better than its partner",
     )
+    start: str | None = Field(
+        None,
+        description="A rival, such as `joint`, that is trained first and whose models it goes on "
+        "from. Its compute is counted",
+    )
     bilingual_start: float = Field(
         0.5, ge=0, lt=1, description="The bilingual share of the first batch"
     )
@@ -113,6 +118,20 @@ DUAL_PRESETS: dict[str, dict[str, Any]] = {
         "bilingual_floor": 0.1,
         "forward_rate": 2e-4,
         "backward_rate": 2e-3,
+    },
+    # For translators that back-translation can take no further.
+    "refine": {
+        "start": "joint",
+        "against_greedy": True,
+        "prior": 0.5,
+        "forward_share": 1.0,
+        "steps": 6000,
+        "validate_every": 3000,
+        "batch_size": 128,
+        "bilingual_start": 0.1,
+        "bilingual_floor": 0.1,
+        "forward_rate": 1.5e-4,
+        "backward_rate": 1.5e-4,
     },
     # The slides' pseudo-code, with their batch size and length limit.
     "paper": {

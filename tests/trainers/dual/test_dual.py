@@ -156,6 +156,40 @@ def test_the_recipe_learns_from_monolingual_text_and_reports(cluster, dual_run, 
     assert cli("train-policy", "--model", model, *policy).ok
 
 
+@pytest.mark.slow
+def test_refining_goes_on_from_a_rival_and_is_charged_for_it(cluster, dual_run, cli, tmp_path):
+    run = shutil.copytree(dual_run.run, tmp_path / "run")
+    alone = [f"systems.{name}=null" for name in ("continued", "pseudo")] + ["evaluate.policies=[]"]
+    alone += [f"systems.dual.{key}" for key in ("preset=refine", "steps=80", "env_runners=0")]
+    wrong = cli("run", dual_run.recipe, "--out", run, *alone, "systems.dual.start=dual")
+    assert "start=dual is not a rival" in wrong.error
+    assert cli("run", dual_run.recipe, "--out", run, *alone).ok
+    for pair in PAIRS:
+        joint, dual = (training_record(run / "models" / name / pair) for name in ("joint", "dual"))
+        best = max(epoch["BLEU"] for epoch in joint["history"])
+        assert dual["history"][0][f"{pair} BLEU"] == pytest.approx(best)
+        assert dual["tokens"] == joint["tokens"] + dual["history"][-1]["tokens"] / 2
+
+
+def test_preferring_the_best_paid_to_the_greedy_raises_its_reward(cluster, dual_run):
+    values = {"preset": "refine", "alpha": 1.0, "prior": 0.0, "samples": 4, "anneal": False}
+    values |= {"forward_rate": 0.005, "bilingual_start": 0.0, "bilingual_floor": 0.0}
+    settings = dual_settings(BRIEF | values | {"validate_every": 10**6, "weight_decay": 0.0})
+    algorithm = dual_config(settings, dual_run.inputs).build_algo()
+    sentences = dual_run.inputs.validation["vf"]
+
+    def greedy_reward():
+        algorithm.models()
+        games = algorithm.env_runner.sample(pair=PAIRS[0], sentences=sentences, seed=0)
+        return sum(trips[0].reward for trips in games) / len(games)
+
+    before = greedy_reward()
+    for _ in range(8):
+        algorithm.train()
+    assert greedy_reward() > before + 1
+    algorithm.stop()
+
+
 def test_the_reinforce_term_alone_raises_the_reward_and_spares_the_rest(cluster, dual_run):
     values = {
         "preset": "sampled",

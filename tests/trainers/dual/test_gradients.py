@@ -13,7 +13,7 @@ from simultrans.models.base import Tokens
 from simultrans.models.language import LMNetwork, LMShape
 from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.language_model import LanguageModel
-from simultrans.nmt.search import Hypothesis
+from simultrans.nmt.search import Hypothesis, sample
 from simultrans.trainers.dual.gradients import (
     backward_columns,
     forward_columns,
@@ -186,3 +186,36 @@ def test_the_game_samples_middles_as_often_as_the_gradient_assumes():
     shares = np.array([drawn[tuple(middle)] for middle in middles]) / len(trips)
     assert shares == pytest.approx(chances.detach().numpy(), abs=0.025)
     assert all(trip.capped == (len(trip.tokens) == 2) for trip in trips)
+
+
+def test_against_greedy_the_greedy_translation_leads_and_no_other_repeats_it():
+    settings = dual_settings(PLAIN | {"preset": "refine", "samples": 3})
+    forward, _, _, game = new_game("gru", settings)
+    (trips,) = game.play([SENTENCE], 0)
+    model = forward.translator()
+    (greedy,) = sample(model, [model.encode(SENTENCE)], 0.0, torch.Generator(), 2)
+    assert trips[0].tokens == greedy.tokens
+    assert len({tuple(trip.tokens) for trip in trips}) == len(trips) > 1
+    judged = 0.3 * trips[0].fluency + 0.7 * trips[0].reconstruction
+    assert trips[0].reward == pytest.approx(judged + 0.5 * greedy.log_probability)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "weights"),
+    [
+        ([-5, -9, -6], []),  # Greedy is the best.
+        ([-5, -4.5, -9], []),  # Too close to call.
+        ([-5, -4, -3], [-0.5, 0.5]),
+        ([-500, -9, -3], [-1, 1]),  # A loop counts no more than any clear loss.
+    ],
+)
+def test_against_greedy_only_a_clearly_better_translation_teaches(rewards, weights):
+    settings = dual_settings(PLAIN | {"preset": "refine"})
+    forward, _, _, game = new_game("gru", settings)
+    beam = [Hypothesis(forward.target.encode("x " * n), 0.0, False) for n in (1, 2, 3)]
+    (trips,) = game.judge([SENTENCE], [beam])
+    trips = [trip._replace(reward=reward) for trip, reward in zip(trips, rewards, strict=True)]
+    columns = forward_columns([trips], forward.codec, settings, RNG)
+    assert (columns["weights"][:, 0].tolist() if columns else []) == weights
+    if columns:
+        assert (columns["labels"] >= 0).sum(1).tolist() == [len(beam[i].tokens) + 1 for i in (0, 2)]
