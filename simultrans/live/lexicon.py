@@ -43,9 +43,9 @@ def missing_letter(before: str, after: str, letters: str, language: str) -> str 
     ranks, found = _accented(language), []
     if not before and after[:1].isupper() and after[1:2].islower():
         return None
-    stands_alone = _has_list(language) and wordfreq.word_frequency(
-        before + after, language, "small"
-    )
+    # Not `word_frequency`, which needs further packages to tokenise Chinese, Japanese or Korean.
+    known = wordfreq.get_frequency_dict(language, "small") if _has_list(language) else {}
+    stands_alone = (before + after).casefold() in known
     for letter in letters if before else letters.replace("ß", ""):
         word = (before + letter + after).casefold()
         shortest = len(word) if stands_alone else len(before.casefold()) + 1

@@ -9,6 +9,7 @@ import torch
 
 from simultrans import LiveTranslator
 from simultrans.live.inputs import PARSERS, input_format
+from simultrans.live.lexicon import accented_letters, missing_letter
 from simultrans.live.lines import joined, translate_lines
 from simultrans.live.reader import Piece, Reading
 from simultrans.live.restorer import Restorer
@@ -98,6 +99,19 @@ def test_several_sentences_of_a_file_stay_on_their_line(t5):
 )
 def test_a_spoken_form_translates_as_its_written_one(t5, spoken, written):
     assert line_of(t5, spoken) == line_of(t5, written)
+
+
+@pytest.mark.parametrize(
+    ("language", "before", "after", "letter"),
+    [
+        ("de", "gr", "n", "ü"),
+        ("zh", "我", "们", None),
+        ("ja", "で", "す", None),
+        ("ko", "한", "국", None),
+    ],
+)
+def test_a_gap_is_mended_only_in_an_alphabet(language, before, after, letter):
+    assert missing_letter(before, after, accented_letters(language), language) == letter
 
 
 def test_a_first_word_gets_no_capital_that_would_change_it(t5):
