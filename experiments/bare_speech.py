@@ -7,11 +7,12 @@ TALKS holds talks.en, talks.de and talks.yaml. The first four talks are for vali
 """
 
 import sys
-from itertools import groupby
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
-import yaml
-
+from simultrans.data.text import read_lines
+from simultrans.evaluation.talks import read_talks
 from simultrans.live.segmenter import bare
 from simultrans.live.session import LiveTranslator
 from simultrans.metrics.quality import corpus_bleu
@@ -24,16 +25,16 @@ class TrueEnds:
 
     capitalised, mark, mark_is_word = True, ".", False
 
-    def ends_before(self, word, sentence):
+    def ends_before(self, word: str, sentence: Sequence[str]) -> bool:
         return False
 
 
 class Told(LiveTranslator):
-    def _segmenter(self, policy, sentences):
+    def _segmenter(self, *_: object) -> Any:
         return TrueEnds()
 
 
-def interpret(live, sentences):
+def interpret(live: LiveTranslator, sentences: Iterable[str]) -> str:
     stream, words = live.stream(), []
     for sentence in sentences:
         for word in filter(None, map(bare, sentence.split())):
@@ -43,17 +44,14 @@ def interpret(live, sentences):
     return live.join(words + stream.flush())
 
 
-def main(folder, split, policy, max_words=None):
-    english, german, segments = (
-        Path(folder, f"talks.{ending}").read_text() for ending in ("en", "de", "yaml")
-    )
-    rows = zip(yaml.safe_load(segments), english.splitlines(), german.splitlines(), strict=True)
-    talks = [list(talk) for _, talk in groupby(rows, lambda row: row[0]["wav"])]
+def main(folder: str, split: str, policy: str, max_words: str | None = None) -> None:
+    english = list(read_lines(Path(folder, "talks.en")))
+    talks = read_talks(Path(folder, "talks.yaml"), Path(folder, "talks.de"))
     talks = {"valid": talks[:4], "test": talks[4:]}[split]
-    references = [" ".join(row[2] for row in talk) for talk in talks]
+    references = [" ".join(talk.references) for talk in talks]
     for name, kind, most in (("found", LiveTranslator, max_words), ("true", Told, 200)):
         live = kind(MODEL, policy, "en-de", max_words=most and int(most))
-        written = [interpret(live, [row[1] for row in talk]) for talk in talks]
+        written = [interpret(live, (english[i] for i in talk.lines)) for talk in talks]
         print(f"{name} ends: {corpus_bleu(written, references, True)[0]:.1f} BLEU", flush=True)
 
 
