@@ -209,7 +209,9 @@ def train_dual(
     system: Annotated[
         str, typer.Option(help="dual, or a rival: pseudo, joint, continued. A suffix may follow.")
     ] = "dual",
-    preset: Annotated[str | None, typer.Option(help="For dual: refine, sampled or paper.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="For dual: default, refine, sampled or paper.")
+    ] = None,
     config: options.Config = None,
     address: options.Address = None,
     overrides: options.Overrides = None,
