@@ -13,7 +13,7 @@ from typing import Any
 
 from simultrans.data.text import read_lines
 from simultrans.evaluation.talks import read_talks
-from simultrans.live.segmenter import bare
+from simultrans.live.segmentation.linear import bare
 from simultrans.live.session import LiveTranslator
 from simultrans.metrics.quality import corpus_bleu
 

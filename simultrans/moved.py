@@ -12,9 +12,9 @@ from types import ModuleType
 # Under `simultrans.`: the released module, and where its names are now.
 MOVED = {
     "streaming": "live",
-    "streaming.arrivals": "live.inputs",
-    "streaming.boundaries": "live.sentence_ends",
-    "streaming.captions": "live.captions",
+    "streaming.arrivals": "live.formats.parsers",
+    "streaming.boundaries": "live.segmentation.punctuation",
+    "streaming.captions": "live.formats.captions",
     "streaming.dial": "policies.dial",
     "streaming.driver": "policies.driver",
     "streaming.features": "policies.features",
@@ -22,7 +22,7 @@ MOVED = {
     "streaming.live": "live.session",
     "streaming.machine": "policies.machine",
     "streaming.policies": "policies.rules",
-    "streaming.segmenter": "live.segmenter",
+    "streaming.segmenter": "live.segmentation.linear",
     "streaming.simuleval_agent": "live.simuleval_agent",
     "streaming.specs": "policies.specs",
     "trainers.configure": "trainers.policy.config",

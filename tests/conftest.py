@@ -12,7 +12,7 @@ import toy
 from simultrans.cli.main import main
 from simultrans.config import build
 from simultrans.data.prepare import PrepareSettings, prepare
-from simultrans.live.segmenter import learn_segmenter
+from simultrans.live.segmentation.linear import learn_segmenter
 from simultrans.nmt.loading import load_translator
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.process import tune_memory

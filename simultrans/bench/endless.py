@@ -9,7 +9,7 @@ import psutil
 from simultrans.bench.measure import Measurement
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
-from simultrans.live.segmenter import bare
+from simultrans.live.segmentation.linear import bare
 from simultrans.live.session import LiveTranslator
 from simultrans.metrics.quality import corpus_bleu
 from simultrans.progress import say

@@ -12,12 +12,12 @@ import transformers
 from simultrans.bench.measure import Measurement
 from simultrans.data.languages import language_code, parse_pair
 from simultrans.data.text import read_lines
-from simultrans.live.segmenter import bare
+from simultrans.live.segmentation.linear import bare
 from simultrans.live.session import LiveTranslator
 from simultrans.live.speech.audio import RATE, read_audio
 from simultrans.live.speech.transcriber import Transcriber
 from simultrans.live.speech.whisper import Whisper
-from simultrans.live.stream import Arrival
+from simultrans.live.stream import Input
 from simultrans.nmt.backends import hub
 from simultrans.progress import say
 
@@ -65,7 +65,7 @@ def speech(
     say("Speech: streaming the recording.")
     finals, marks = [], [(0.0, time.process_time(), 0)]
 
-    def arrivals() -> Iterator[Arrival]:
+    def arrivals() -> Iterator[Input]:
         for block in read_audio(audio):
             yield from transcriber.feed(block)
         yield from transcriber.finish()

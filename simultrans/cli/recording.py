@@ -14,7 +14,7 @@ from simultrans.errors import UserError
 from simultrans.live.speech.audio import RATE, read_audio
 from simultrans.live.speech.transcriber import Transcriber
 from simultrans.live.speech.whisper import Whisper
-from simultrans.live.stream import Arrival
+from simultrans.live.stream import Input
 
 _BACKLOG = 4096  # Blocks read ahead. Past that the writer upstream waits.
 _MOST_AT_ONCE = 3 * RATE
@@ -27,7 +27,7 @@ class Recording(Interruptible):
             raise UserError("--asr needs audio. Name a recording, or pipe one in.")
         self._path, self._recogniser = path, recogniser
 
-    def arrivals(self, language: str, unit: Unit) -> Iterator[Arrival]:
+    def arrivals(self, language: str, unit: Unit) -> Iterator[Input]:
         """A file gives the same words on every run. From a pipe, a machine that has fallen behind
         takes more audio at once."""
         transcriber = Transcriber(Whisper(self._recogniser, language), unit)

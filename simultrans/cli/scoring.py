@@ -54,7 +54,7 @@ def evaluate(
     from simultrans.cluster.storage import shown
     from simultrans.evaluation import evaluate as evaluation
     from simultrans.evaluation.report import write_report
-    from simultrans.live.glossary import Glossary
+    from simultrans.live.text.glossary import Glossary
     from simultrans.nmt.loading import Translators
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say

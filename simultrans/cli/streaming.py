@@ -13,9 +13,9 @@ from simultrans.cli.writers import Writer
 from simultrans.data import units
 from simultrans.data.text import name_of, read_pieces
 from simultrans.errors import UserError
-from simultrans.live.inputs import PARSERS, input_format
+from simultrans.live.formats.parsers import PARSERS, input_format
 from simultrans.live.session import LiveTranslator
-from simultrans.live.stream import Arrival, Word
+from simultrans.live.stream import Input, Word
 
 _BACKLOG = 16  # Pieces read ahead. Past that the writer upstream waits, and memory stays bounded.
 _POLL_SECONDS = 0.05
@@ -81,7 +81,7 @@ class Listener(Interruptible):
             yield piece
 
 
-def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Arrival | float]:
+def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Input | float]:
     """Each with a time: its own, or else the time when it came. While nothing comes, the time
     alone."""
     pieces, opening = iter(listener), []
@@ -94,7 +94,7 @@ def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Arriva
     parser = PARSERS[kind](listener.name, unit)
     offset = came = 0.0  # The input's own time less ours, and when its last piece came.
 
-    def timed(found: Iterable[Arrival], now: float) -> Iterator[Arrival]:
+    def timed(found: Iterable[Input], now: float) -> Iterator[Input]:
         nonlocal offset
         for arrival in found:
             if arrival.time is not None:
@@ -111,7 +111,7 @@ def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Arriva
             elif not paused and 0 < listener.silence <= now - came:
                 paused = True
                 yield from timed(parser.pause(), came)
-                yield Arrival("", now + offset, end=True)
+                yield Input("", now + offset, end=True)
             else:
                 yield now + offset
     except UserError:
@@ -121,9 +121,7 @@ def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Arriva
     yield from timed(rest, came)
 
 
-def translate_stream(
-    live: LiveTranslator, source: Iterable[Arrival | float], writer: Writer
-) -> None:
+def translate_stream(live: LiveTranslator, source: Iterable[Input | float], writer: Writer) -> None:
     """On bad input, what came before it is still translated and written."""
     stream, line = live.stream(), 0
 
@@ -141,7 +139,7 @@ def translate_stream(
 
     try:
         for event in source:
-            if not isinstance(event, Arrival):
+            if not isinstance(event, Input):
                 writer.tick(event)
             else:
                 text, time, end, final, start = event

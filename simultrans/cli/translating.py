@@ -230,9 +230,9 @@ def _translate_lines(
 
     from simultrans.cli.writers import record
     from simultrans.data.languages import parse_pair
-    from simultrans.live.glossary import Glossary
     from simultrans.live.lines import joined, through, translate_lines
-    from simultrans.live.reader import Reading
+    from simultrans.live.text.glossary import Glossary
+    from simultrans.live.text.prepare import Preparation
     from simultrans.nmt.loading import load_translator
     from simultrans.nmt.search import translate_whole
     from simultrans.policies.driver import BATCH
@@ -264,7 +264,7 @@ def _translate_lines(
             yield words, [len(source)] * len(words)
 
     if searches:
-        results = through(search, Reading(info, translator.alphabet, False, terms), sources)
+        results = through(search, Preparation(info, translator.alphabet, False, terms), sources)
     else:
         results = translate_lines(
             translator, chosen, sources, glossary=terms, batch=1 if typed else BATCH

@@ -8,7 +8,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from simultrans.live.captions import Captions
+from simultrans.live.formats.captions import Captions
 from simultrans.live.session import Word
 
 

@@ -17,7 +17,7 @@ from simultrans.evaluation.logs import Trace, read_log, write_log
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.files import write_json, write_versioned
-from simultrans.live.glossary import Glossary
+from simultrans.live.text.glossary import Glossary
 from simultrans.metrics.fidelity import Sentence, fidelity
 from simultrans.nmt.interface import RunPrecision, with_int8
 from simultrans.nmt.loading import Translators

@@ -16,9 +16,9 @@ from simultrans.evaluation.comparison import RIVALS
 from simultrans.evaluation.evaluate import EvaluationSettings, digests, log_folder
 from simultrans.evaluation.talks import MAX_TALK_UNITS, Heard, Talk, hear
 from simultrans.files import parse_json, write_json, write_text, write_versioned
-from simultrans.live.glossary import Glossary
 from simultrans.live.session import LiveTranslator
-from simultrans.live.stream import Arrival, Word
+from simultrans.live.stream import Input, Word
+from simultrans.live.text.glossary import Glossary
 from simultrans.metrics import significance
 from simultrans.metrics.longform import resegment, word_lags
 from simultrans.metrics.quality import bleu_statistics, corpus_bleu, corpus_chrf
@@ -41,7 +41,7 @@ def interpret(live: LiveTranslator, heard: Iterable[Heard]) -> Iterator[Commit]:
     """One worker recognises and translates, so input that comes while it is busy has to wait."""
     stream, now, free = live.stream(), 0.0, 0.0
 
-    def push(arrival: Arrival, cost: float = 0.0) -> Iterator[Commit]:
+    def push(arrival: Input, cost: float = 0.0) -> Iterator[Commit]:
         nonlocal now, free
         text, at, end, final, start = arrival
         started, now = time.perf_counter(), max(now, at or 0.0)
@@ -52,9 +52,9 @@ def interpret(live: LiveTranslator, heard: Iterable[Heard]) -> Iterator[Commit]:
     for arrival, cost in heard:
         # A silence is noticed while it lasts, and not when the next word comes.
         if 0 < live.silence < (arrival.start or arrival.time or 0) - now:
-            yield from push(Arrival("", now + live.silence + 1e-6))
+            yield from push(Input("", now + live.silence + 1e-6))
         yield from push(arrival, cost)
-    yield from push(Arrival("", end=True))
+    yield from push(Input("", end=True))
 
 
 def _log_line(talk: Talk, commits: Iterable[Commit], unit: Unit) -> str:
@@ -132,6 +132,7 @@ def evaluate(
     data, terms = digests(info, policies, glossary), dict(glossary.pairs) if glossary else None
     heard, timing = hear(talks, source, info, asr)
     given = repr([talks, [[each.arrival for each in talk] for talk in heard]])
+    given = given.replace("Input(text=", "Arrival(text=")  # As release 2 digested it.
     data["text"] = hashlib.sha256(given.encode()).hexdigest()
     config = settings.model_dump() | {"policies": [name for name, _ in policies]}
     scores, resampled = [], []

@@ -13,9 +13,9 @@ from simultrans.config import load_yaml
 from simultrans.data.sentences import Sentences
 from simultrans.data.text import raw_lines, read_lines, read_pieces
 from simultrans.errors import UserError
-from simultrans.live.inputs import PARSERS, input_format
-from simultrans.live.recognisers import spread
-from simultrans.live.stream import Arrival
+from simultrans.live.formats.parsers import PARSERS, input_format
+from simultrans.live.formats.recognisers import spread
+from simultrans.live.stream import Input
 from simultrans.nmt.model import ModelInfo
 
 _LONGEST_SECONDS = 1e6
@@ -44,7 +44,7 @@ class Talk:
 
 
 class Heard(NamedTuple):
-    arrival: Arrival
+    arrival: Input
     cost: float = 0.0  # Seconds that recognising it took.
 
 
@@ -103,7 +103,7 @@ def hear(
 
     whisper = Whisper(asr, info.languages[0])
 
-    def recognise(file: Path) -> Iterator[Arrival]:
+    def recognise(file: Path) -> Iterator[Input]:
         transcriber = Transcriber(whisper, info.source_unit)
         for audio in read_audio(file):
             yield from transcriber.feed(audio)
@@ -112,14 +112,14 @@ def hear(
     return [list(costed(recognise(file))) for file in files], f"the audio, as {asr} hears it"
 
 
-def costed(arrivals: Iterable[Arrival]) -> Iterator[Heard]:
+def costed(arrivals: Iterable[Input]) -> Iterator[Heard]:
     started = time.perf_counter()
     for arrival in arrivals:
         yield Heard(arrival, time.perf_counter() - started)
         started = time.perf_counter()
 
 
-def _spread(talk: Talk, texts: list[str], info: ModelInfo) -> Iterator[Arrival]:
+def _spread(talk: Talk, texts: list[str], info: ModelInfo) -> Iterator[Input]:
     for line, segment in zip(talk.lines, talk.segments, strict=True):
         end = segment.offset + segment.duration
         yield from spread(texts[line], segment.offset, end, info.source_unit)
@@ -143,7 +143,7 @@ def _format(file: Path) -> str:
     return input_format(file.name, next(filter(str.strip, read_pieces(file)), ""))
 
 
-def _timed(file: Path, info: ModelInfo) -> list[Arrival]:
+def _timed(file: Path, info: ModelInfo) -> list[Input]:
     parser = PARSERS[_format(file)](str(file), info.source_unit)
     arrivals = [arrival for text in read_pieces(file) for arrival in parser.feed(text, 0)]
     arrivals += parser.finish(0)

@@ -7,8 +7,8 @@ from typing import Self
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.evaluation.logs import Trace
-from simultrans.live.glossary import Glossary
 from simultrans.live.lines import joined, translate_lines
+from simultrans.live.text.glossary import Glossary
 from simultrans.nmt.interface import Translator
 from simultrans.nmt.model import ModelInfo
 from simultrans.policies.machine import Pacing

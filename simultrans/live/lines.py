@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from simultrans.live.glossary import Glossary
-from simultrans.live.reader import Piece, Reader, Reading
-from simultrans.live.restorer import Restorer, Written
+from simultrans.live.text.glossary import Glossary
+from simultrans.live.text.prepare import Chunk, Preparation, Reader
+from simultrans.live.text.restore import Restorer, Written
 from simultrans.nmt.interface import Translator
 from simultrans.policies.driver import BATCH, drive
 from simultrans.policies.machine import Machine, Pacing
@@ -30,12 +30,12 @@ def translate_lines(
         machines: Iterable[Machine] = drive(translator, policy, words, pacing, batch, lines, True)
         return ((machine.words, machine.delays) for machine in machines)
 
-    reading = Reading(translator.info, translator.alphabet, policy.simultaneous, glossary)
+    reading = Preparation(translator.info, translator.alphabet, policy.simultaneous, glossary)
     return through(engine, reading, sources, batch)
 
 
 def through(
-    engine: Engine, reading: Reading, sources: Iterable[Sequence[str]], batch: int = BATCH
+    engine: Engine, reading: Preparation, sources: Iterable[Sequence[str]], batch: int = BATCH
 ) -> Iterator[list[Written]]:
     lines = enumerate(sources)
     while group := [(line, _pieces(reading, words)) for line, words in islice(lines, batch)]:
@@ -50,7 +50,7 @@ def through(
             yield written
 
 
-def _pieces(reading: Reading, words: Sequence[str]) -> list[Piece]:
+def _pieces(reading: Preparation, words: Sequence[str]) -> list[Chunk]:
     reader = Reader(reading)
     return [
         piece for i, word in enumerate(words, 1) for piece in reader.push(word, i == len(words))

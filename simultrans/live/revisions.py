@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from simultrans.live.segmenter import bare
+from simultrans.live.segmentation.linear import bare
 
 _NEGATIONS = frozenset({"no", "not", "never", "nicht", "kein", "keine", "nie", "ne", "pas"})
 _COMPARED = 24  # Of what is already out, only the end tells where a new guess goes on.

@@ -11,11 +11,11 @@ from simultrans.data.languages import parse_pair
 from simultrans.data.text import read_lines
 from simultrans.data.units import CHARACTERS_PER_WORD
 from simultrans.errors import UserError
-from simultrans.live.glossary import Glossary, Terms
-from simultrans.live.reader import Reading
-from simultrans.live.segmenter import Segmenter, learn_segmenter
-from simultrans.live.shipped_segmenter import RecurrentSegmenter
-from simultrans.live.stream import Arrival, Delivery, Stream, Word
+from simultrans.live.segmentation.linear import Segmenter, learn_segmenter
+from simultrans.live.segmentation.recurrent import RecurrentSegmenter
+from simultrans.live.stream import Delivery, Input, Stream, Word
+from simultrans.live.text.glossary import Glossary, Terms
+from simultrans.live.text.prepare import Preparation
 from simultrans.nmt.interface import PlacedTranslator, with_int8
 from simultrans.nmt.loading import load_translator
 from simultrans.policies.dial import policy_for_lag, spec_for_lag
@@ -82,7 +82,7 @@ class LiveTranslator:
         self.lag = chosen.lag
         terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
         segmenter = self._segmenter(chosen, sentences) if segment else None
-        self._reading = Reading(
+        self._reading = Preparation(
             info, model.alphabet, chosen.simultaneous, terms, segment, segmenter, max_words
         )
         self._lock = threading.Lock()
@@ -112,7 +112,7 @@ class LiveTranslator:
         self, texts: Mapping[Stream, str], end: bool = False, *, time: float | None = None
     ) -> dict[Stream, list[Word]]:
         """`push` to several streams at once, so that they share each pass of the model."""
-        return self._deliver({stream: Arrival(text, time, end) for stream, text in texts.items()})
+        return self._deliver({stream: Input(text, time, end) for stream, text in texts.items()})
 
     def join(self, words: Iterable[str]) -> str:
         """Words as text: with spaces, unless the target language has none or a mark takes none."""
@@ -126,11 +126,11 @@ class LiveTranslator:
         """Take each one step on, in one batch. Then `resume` them."""
         advance(self._translator, self._policy, [d.machine for d in deliveries if d.machine])
 
-    def _deliver(self, arrivals: Mapping[Stream, Arrival]) -> dict[Stream, list[Word]]:
+    def _deliver(self, arrivals: Mapping[Stream, Input]) -> dict[Stream, list[Word]]:
         for stream, arrival in arrivals.items():  # Before any stream has changed.
             if stream.deliver != self._deliver:
                 raise UserError("A stream belongs to the translator whose stream() made it.")
-            check_arrival(arrival, self.source_unit)
+            check_input(arrival, self.source_unit)
         with self._lock:
             deliveries = {stream: Delivery(stream, arrival) for stream, arrival in arrivals.items()}
             while moving := [delivery for delivery in deliveries.values() if delivery.machine]:
@@ -140,7 +140,7 @@ class LiveTranslator:
         return {stream: delivery.words for stream, delivery in deliveries.items()}
 
 
-def check_arrival(arrival: Arrival, unit: units.Unit) -> None:
+def check_input(arrival: Input, unit: units.Unit) -> None:
     for time in (arrival.time, arrival.start):
         if time is not None and not (math.isfinite(time) and time >= 0):
             raise UserError(f"The time {time} is not a number of seconds into the stream.")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from simultrans.data import units
 from simultrans.live.clock import Clock
-from simultrans.live.glossary import Glossary
-from simultrans.live.reader import Piece, Reader, Reading
-from simultrans.live.restorer import Restorer
 from simultrans.live.revisions import Utterance, covered
+from simultrans.live.text.glossary import Glossary
+from simultrans.live.text.prepare import Chunk, Preparation, Reader
+from simultrans.live.text.restore import Restorer
 from simultrans.policies.machine import Action, Machine, Pacing, stretch_of
 from simultrans.printing import printable
 
@@ -25,7 +25,7 @@ class Word(str):
     source: tuple[str, ...] = ()  # The words of its sentence that had arrived.
 
 
-class Arrival(NamedTuple):
+class Input(NamedTuple):
     text: str
     time: float | None = None  # When it ended, in seconds into the stream.
     end: bool = False  # The sentence is over.
@@ -42,10 +42,10 @@ class Stream:
 
     def __init__(
         self,
-        reading: Reading,
+        reading: Preparation,
         pacing: Pacing,
         silence: float,
-        deliver: Callable[[Mapping["Stream", Arrival]], dict["Stream", list[Word]]],
+        deliver: Callable[[Mapping["Stream", Input]], dict["Stream", list[Word]]],
     ) -> None:
         self.reading, self._pacing, self._silence, self.deliver = reading, pacing, silence, deliver
         self.wanted_lag: float | None = None
@@ -66,7 +66,7 @@ class Stream:
         With `final=False` the text is a recogniser's guess at the whole utterance so far, and with
         `final=True` its last word on it. An empty text only tells the `time`.
         """
-        return self.deliver({self: Arrival(text, time, end, final, start)})[self]
+        return self.deliver({self: Input(text, time, end, final, start)})[self]
 
     def flush(self) -> list[Word]:
         """End the sentence, and return the rest of its translation."""
@@ -107,7 +107,7 @@ class Stream:
     def time(self) -> float:
         return self._clock.now
 
-    def take(self, arrival: Arrival, out: list[Word]) -> Work:
+    def take(self, arrival: Input, out: list[Word]) -> Work:
         """For the translator that made this stream. Committed words are added to `out`."""
         self._out, clock = out, self._clock
         text, time, end, final, start = arrival
@@ -186,7 +186,7 @@ class Stream:
         if self.heard:
             self._next_line()
 
-    def _translate(self, closed: list[Piece]) -> Work:
+    def _translate(self, closed: list[Chunk]) -> Work:
         for piece in closed:
             yield from self._advance(piece)
             count = len(self._open) - (self._reader.heard - piece.end)
@@ -197,7 +197,7 @@ class Stream:
                 self._next_line()
         yield from self._advance(self._reader.piece)
 
-    def _advance(self, piece: Piece) -> Work:
+    def _advance(self, piece: Chunk) -> Work:
         done, machine = piece.closed_at is not None, self._machine
         if piece.words:
             if machine is None:
@@ -232,7 +232,7 @@ class Stream:
 class Delivery:
     """An arrival on its way through a stream. It is done when it has no `machine` to advance."""
 
-    def __init__(self, stream: Stream, arrival: Arrival) -> None:
+    def __init__(self, stream: Stream, arrival: Input) -> None:
         self.words: list[Word] = []
         self._work = stream.take(arrival, self.words)
         self.resume()

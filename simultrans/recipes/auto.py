@@ -12,8 +12,8 @@ from simultrans.cluster.session import ray_session
 from simultrans.data.sentences import Sentences
 from simultrans.data.text import read_lines
 from simultrans.files import atomic
-from simultrans.live import shipped_segmenter
-from simultrans.live.spoken import is_hesitation
+from simultrans.live.segmentation import recurrent
+from simultrans.live.text.normalise import is_hesitation
 from simultrans.nmt.loading import load_translator
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.specs import SHIPPED
@@ -74,7 +74,7 @@ def rebuild_segmenter(texts: Path) -> None:
     # The session drops hesitations before the segmenter sees them.
     fluent = ([w for w in line.split() if not is_hesitation(w, "en", False)] for line in lines)
     learnt = train_segmenter(list(fluent), **_CUTTING)
-    with atomic(shipped_segmenter.SHIPPED / "en") as scratch:
+    with atomic(recurrent.SHIPPED / "en") as scratch:
         scratch.mkdir()
         learnt.save(scratch)
 

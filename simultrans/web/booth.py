@@ -9,9 +9,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from simultrans.errors import UserError
-from simultrans.live.glossary import Glossary
-from simultrans.live.session import check_arrival
-from simultrans.live.stream import Arrival, Stream
+from simultrans.live.session import check_input
+from simultrans.live.stream import Input, Stream
+from simultrans.live.text.glossary import Glossary
 from simultrans.web.interpreter import Channel, Interpreter, Job
 from simultrans.web.metrics import Metrics
 from simultrans.web.room import Room
@@ -59,8 +59,8 @@ class Booth:
     def say(self, text: str, end: bool, final: bool | None) -> None:
         if self._ear:
             raise UserError("Audio is being sent. Pause it before you send text.")
-        arrival = Arrival(text, self.room.now(), end, final)
-        check_arrival(arrival, self._first.live.source_unit)
+        arrival = Input(text, self.room.now(), end, final)
+        check_input(arrival, self._first.live.source_unit)
         self.room.set_state("live")
         self._unended_since = time.monotonic()
         self._submit(arrival)
@@ -69,7 +69,7 @@ class Booth:
         silence, since = self._first.live.silence, self._unended_since
         if since is not None and 0 < silence < time.monotonic() - since:
             self._unended_since = None
-            self._submit(Arrival("", self.room.now(), end=True))
+            self._submit(Input("", self.room.now(), end=True))
 
     async def start_audio(self, rate: int) -> None:
         if self._whisper is None:
@@ -79,7 +79,7 @@ class Booth:
         await self.settle()
         began = self.room.now()
 
-        def heard(arrival: Arrival, since: float) -> None:
+        def heard(arrival: Input, since: float) -> None:
             self._submit(arrival._replace(time=began + (arrival.time or 0)), since)
 
         unit = self._first.live.source_unit
@@ -101,7 +101,7 @@ class Booth:
             recognised = asyncio.Event()
             ear.finish(lambda: self._tell(recognised))
             await recognised.wait()
-        self._submit(Arrival("", end=True))
+        self._submit(Input("", end=True))
         translated = [asyncio.Event() for _ in self._channels]
         for channel, event in zip(self._channels.values(), translated, strict=True):
             self._interpreter.submit(channel, Job(partial(self._tell, event), time.monotonic()))
@@ -143,7 +143,7 @@ class Booth:
             job = Job(partial(use, terms), time.monotonic())
             self._interpreter.submit(self._channels[language], job)
 
-    def _submit(self, arrival: Arrival, since: float | None = None) -> None:
+    def _submit(self, arrival: Input, since: float | None = None) -> None:
         for channel in self._channels.values():
             self._interpreter.submit(channel, Job(arrival, since or time.monotonic()))
 

@@ -14,7 +14,7 @@ from simultrans.data.units import Unit
 from simultrans.live.speech.audio import RATE, Resampler
 from simultrans.live.speech.transcriber import Transcriber
 from simultrans.live.speech.whisper import Whisper
-from simultrans.live.stream import Arrival
+from simultrans.live.stream import Input
 
 _MOST_AT_ONCE = 3 * RATE
 
@@ -30,7 +30,7 @@ class Ear:
         unit: Unit,
         rate: int,
         thread: Executor,
-        heard: Callable[[Arrival, float], None],
+        heard: Callable[[Input, float], None],
         failed: Callable[[str], None],
     ) -> None:
         """`heard` is given each guess, and when the audio that it ends with had come."""
@@ -83,6 +83,6 @@ class Ear:
             self._has_turn = False
             self._ask_for_turn()
 
-    def _pass_on(self, arrivals: Iterable[Arrival], since: float) -> None:
+    def _pass_on(self, arrivals: Iterable[Input], since: float) -> None:
         for arrival in arrivals:
             self._heard(arrival, since)

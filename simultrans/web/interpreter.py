@@ -12,7 +12,7 @@ from typing import NamedTuple
 from simultrans.data import units
 from simultrans.errors import UserError
 from simultrans.live.session import LiveTranslator
-from simultrans.live.stream import Arrival, Delivery, Stream, Word
+from simultrans.live.stream import Delivery, Input, Stream, Word
 from simultrans.models.hardware import live_threads
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class Job(NamedTuple):
     """Something to translate, or to do once all before it is translated."""
 
-    task: Arrival | Callable[[Stream], None]
+    task: Input | Callable[[Stream], None]
     since: float  # When its input reached the server, by the monotonic clock.
 
 
@@ -56,7 +56,7 @@ class Channel:
         while self.delivery is None and self.jobs:
             task = self.jobs[0].task
             try:
-                if isinstance(task, Arrival):
+                if isinstance(task, Input):
                     self.delivery = Delivery(self.stream, task)
                     self.report()
                 else:

@@ -13,8 +13,8 @@ import torch
 from simultrans.data.languages import closest_language, language_name, parse_pair, short_tag
 from simultrans.data.readers import UnknownColumns
 from simultrans.errors import UserError
-from simultrans.live.glossary import Glossary
 from simultrans.live.session import LiveTranslator
+from simultrans.live.text.glossary import Glossary
 from simultrans.nmt.interface import PlacedTranslator
 from simultrans.web.access import matches, room_key
 from simultrans.web.booth import Booth

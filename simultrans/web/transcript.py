@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from simultrans.live.captions import FORMATS, Captions
+from simultrans.live.formats.captions import FORMATS, Captions
 
 DOWNLOADS = {"txt": "text/plain", "srt": "application/x-subrip", "vtt": "text/vtt"}
 

@@ -17,8 +17,8 @@ import webvtt
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simultrans.live.captions import Captions
-from simultrans.live.inputs import PlainText
+from simultrans.live.formats.captions import Captions
+from simultrans.live.formats.parsers import PlainText
 
 PAIRS = [*toy.pairs(3, 8), ("", ""), *toy.pairs(5, 9)]
 TEXT = "".join(f"{source}\n" for source, _ in PAIRS)

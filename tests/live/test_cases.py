@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from simultrans import LiveTranslator
-from simultrans.live.inputs import PARSERS, input_format
-from simultrans.live.lexicon import accented_letters, missing_letter
+from simultrans.live.formats.parsers import PARSERS, input_format
 from simultrans.live.lines import joined, translate_lines
-from simultrans.live.reader import Piece, Reading
-from simultrans.live.restorer import Restorer
-from simultrans.live.spoken import as_first_word
+from simultrans.live.text.lexicon import accented_letters, missing_letter
+from simultrans.live.text.normalise import as_first_word
+from simultrans.live.text.prepare import Chunk, Preparation
+from simultrans.live.text.restore import Restorer
 from simultrans.metrics.fidelity import repeats
 from simultrans.nmt.loading import load_translator
 from simultrans.nmt.loops import before_inner_loop
@@ -140,9 +140,9 @@ def test_symbols_and_addresses_pass_through(t5):
 
 
 def test_what_cannot_be_kept_is_reported(t5, caplog):
-    restorer = Restorer(Reading(t5.info, t5.alphabet))
+    restorer = Restorer(Preparation(t5.info, t5.alphabet))
     words = ["\ufffdlpreis", "gro\ufffde", "Xq\ufffdz"]
-    found = restorer.take(Piece(closed_at=2), words, [2, 2, 2], done=True)
+    found = restorer.take(Chunk(closed_at=2), words, [2, 2, 2], done=True)
     assert [word.text for word in found] == ["Ölpreis", "große", "Xq\ufffdz"]
     assert "cannot write a character of 'große Xq\ufffdz'" in caplog.text
 
@@ -150,8 +150,8 @@ def test_what_cannot_be_kept_is_reported(t5, caplog):
 @pytest.mark.parametrize(("source", "mark"), [('"culture"', '"'), ("culture", "\ufffd")])
 def test_an_unknown_quotation_mark_is_not_taken_for_a_letter(t5, source, mark):
     words = ["#Tradition#,", "#lang#", "#Land", "#exotisch#.", "#l", "gro#"]
-    found = Restorer(Reading(t5.info, t5.alphabet)).take(
-        Piece([source], [1], closed_at=1), [w.replace("#", "\ufffd") for w in words], [1] * 6, True
+    found = Restorer(Preparation(t5.info, t5.alphabet)).take(
+        Chunk([source], [1], closed_at=1), [w.replace("#", "\ufffd") for w in words], [1] * 6, True
     )
     expected = "#Tradition#, #lang# #Land #exotisch#. Öl groß".replace("#", mark)
     assert " ".join(word.text for word in found) == expected

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simultrans import LiveTranslator
-from simultrans.live.captions import Captions
+from simultrans.live.formats.captions import Captions
 from simultrans.live.lines import translate_lines
-from simultrans.live.reader import Reader, Reading
+from simultrans.live.text.prepare import Preparation, Reader
 from simultrans.metrics.fidelity import Sentence, fidelity, repeats
 from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.model import ModelInfo
@@ -19,7 +19,7 @@ from simultrans.policies.rules import WaitK
 
 def pieces(text, pair="en-de"):
     reader, words = (
-        Reader(Reading(ModelInfo("", pair, "", "word", "word", 1, 1), Alphabet())),
+        Reader(Preparation(ModelInfo("", pair, "", "word", "word", 1, 1), Alphabet())),
         text.split(),
     )
     return [p for i, word in enumerate(words, 1) for p in reader.push(word, i == len(words))]

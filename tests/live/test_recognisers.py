@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simultrans import LiveTranslator, UserError
-from simultrans.live.inputs import PARSERS, input_format
+from simultrans.live.formats.parsers import PARSERS, input_format
 from simultrans.live.revisions import covered
 
 

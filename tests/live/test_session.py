@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from simultrans import LiveTranslator, UserError, policy_for_lag
 from simultrans.live.lines import translate_lines
-from simultrans.live.segmenter import learn_segmenter
+from simultrans.live.segmentation.linear import learn_segmenter
 from simultrans.policies.specs import load_policy
 
 PAIRS = toy.pairs(12, 21)

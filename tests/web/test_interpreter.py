@@ -3,7 +3,7 @@ import queue
 import toy
 
 from simultrans import LiveTranslator
-from simultrans.live.stream import Arrival
+from simultrans.live.stream import Input
 from simultrans.web.interpreter import Channel, Interpreter, Job
 
 PLUG_IN = """
@@ -30,7 +30,7 @@ def test_a_long_or_broken_stream_holds_up_no_other(toy_model, tmp_path, monkeypa
             lambda message, name=name: events.put((name, -1, "")),
         )
         for text in ["\n".join(sources)] if name == "long" else sources:
-            interpreter.submit(channel, Job(Arrival(text, end=True), 0))
+            interpreter.submit(channel, Job(Input(text, end=True), 0))
         interpreter.submit(channel, Job(lambda _, name=name: events.put((name, None, "")), 0))
     interpreter.thread.start()
     seen = []

@@ -11,7 +11,7 @@ from simultrans.data.units import Unit
 from simultrans.live.revisions import covered
 from simultrans.live.speech.audio import RATE
 from simultrans.live.speech.whisper import Whisper
-from simultrans.live.stream import Arrival
+from simultrans.live.stream import Input
 
 _FRAME = 512  # Samples that the detector judges at a time.
 _VOICED, _UNVOICED = 0.5, 0.35
@@ -55,7 +55,7 @@ class Transcriber:
     def time(self) -> float:
         return self._samples / RATE
 
-    def feed(self, audio: np.ndarray) -> Iterator[Arrival]:
+    def feed(self, audio: np.ndarray) -> Iterator[Input]:
         """At most one guess for all of `audio`, so that a slow machine guesses less often and
         does not fall behind."""
         audio = np.concatenate([self._unjudged, audio])
@@ -76,9 +76,9 @@ class Transcriber:
             yield from self._guess(breath)
         elif not self._voiced and self.time - self._told >= _TICK:
             self._told = self.time
-            yield Arrival("", self.time)
+            yield Input("", self.time)
 
-    def finish(self, ends_sentence: bool = True) -> Iterator[Arrival]:
+    def finish(self, ends_sentence: bool = True) -> Iterator[Input]:
         """End the utterance."""
         heard = self._voiced >= _LEAST_VOICE or self._settled
         words = self._settled + self._transcribe() if heard else []
@@ -88,9 +88,7 @@ class Transcriber:
         if heard:
             text = units.join(words, self._unit)
             # A speaker may pause in mid-sentence. The stream's own silence ends that one.
-            yield Arrival(
-                text, self.time, ends_sentence and text.endswith(tuple(".!?。！？")), True
-            )
+            yield Input(text, self.time, ends_sentence and text.endswith(tuple(".!?。！？")), True)
 
     def _judge(self, frame: np.ndarray) -> None:
         with torch.inference_mode():
@@ -114,14 +112,14 @@ class Transcriber:
         self._draft, self._unguessed = found.tokens, 0.0
         return units.split(found.text, self._unit)
 
-    def _guess(self, breath: bool) -> Iterator[Arrival]:
+    def _guess(self, breath: bool) -> Iterator[Input]:
         words = self._transcribe()
         # Whisper closes whatever it has heard with a mark, so that one is not believed yet.
         text = units.join(self._settled + words, self._unit).rstrip(_MARKS)
         if breath and words:
             self._breaths.append((len(self._frames) - 1, words))
         self._shorten(words)
-        yield Arrival(text, self.time, final=False)
+        yield Input(text, self.time, final=False)
 
     def _shorten(self, words: list[str]) -> None:
         """Move the window's start up to a breath whose words the latest guess bears out."""

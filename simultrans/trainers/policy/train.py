@@ -6,7 +6,7 @@ from simultrans.data.sentences import Sentences
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.files import atomic
-from simultrans.live.segmenter import learn_segmenter
+from simultrans.live.segmentation.linear import learn_segmenter
 from simultrans.metrics.significance import level_at
 from simultrans.models.support import SupportNetwork
 from simultrans.nmt.interface import Translator

@@ -8,11 +8,11 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from simultrans.data import units
-from simultrans.live import lexicon
-from simultrans.live.lexicon import MISSING
-from simultrans.live.reader import Piece, Reading
-from simultrans.live.spoken import edges
-from simultrans.live.stand_ins import CODE, StandIn, fold
+from simultrans.live.text import lexicon
+from simultrans.live.text.lexicon import MISSING
+from simultrans.live.text.normalise import edges
+from simultrans.live.text.placeholders import CODE, Placeholder, fold
+from simultrans.live.text.prepare import Chunk, Preparation
 from simultrans.printing import printable
 
 _LATE_MARK = re.compile(r"[,;:]|[.!?…)\]]+$")
@@ -33,33 +33,33 @@ class Written(NamedTuple):
 class Restorer:
     """For one piece."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Preparation) -> None:
         self._alphabet, self._unit = reading.alphabet, reading.info.target_unit
         self._language = reading.info.languages[1]
         self._restored: Counter[str] = Counter()
         self._taken, self._previous, self._quotes = 0, "", False
-        self._run = ""  # In a target without spaces: letters that may be part of a stand-in.
+        self._run = ""  # In a target without spaces: letters that may be part of a placeholder.
 
     def take(
-        self, piece: Piece, words: Sequence[str], reads: Sequence[int], done: bool
+        self, piece: Chunk, words: Sequence[str], reads: Sequence[int], done: bool
     ) -> list[Written]:
         """`words` are the translator's new ones, committed when so many words had arrived."""
         found: list[tuple[str, int]] = []
         for word, read in zip(words, reads, strict=True):
-            known = [stand_in for stand_in in piece.stand_ins if stand_in.heard <= read]
+            known = [placeholder for placeholder in piece.placeholders if placeholder.heard <= read]
             due = [s for s in known if not s.text and s.position <= self._taken]
             if not _LATE_MARK.match(word):
                 found += [(text, read) for text in self._missing(due)]
             self._taken += 1
             heard = (w for w, at in zip(piece.words, piece.heard, strict=True) if at <= read)
             self._quotes = MISSING in word and any(map(_QUOTE.search, heard))
-            if self._unit == "char" and any(stand_in.text for stand_in in known):
+            if self._unit == "char" and any(placeholder.text for placeholder in known):
                 word = self._gather(units.spell(word))
             found.append((self._restore(units.spell(word), known), read))
         if done:
             assert piece.closed_at is not None
             if self._run:
-                found.append((self._restore(self._run, piece.stand_ins), piece.closed_at))
+                found.append((self._restore(self._run, piece.placeholders), piece.closed_at))
             found = self._completed(found, piece)
         return [written for text, read in found for written in self._units(text, read)]
 
@@ -72,31 +72,35 @@ class Restorer:
         run, self._run = self._run, ""
         return run + char
 
-    def _missing(self, stand_ins: Sequence[StandIn]) -> list[str]:
+    def _missing(self, placeholders: Sequence[Placeholder]) -> list[str]:
         """The originals that are not out yet. They count as out from now on."""
-        missing = Counter(stand_in.original for stand_in in stand_ins) - self._restored
+        missing = Counter(placeholder.original for placeholder in placeholders) - self._restored
         self._restored += missing
         return list(missing.elements())
 
-    def _completed(self, found: list[tuple[str, int]], piece: Piece) -> list[tuple[str, int]]:
+    def _completed(self, found: list[tuple[str, int]], piece: Chunk) -> list[tuple[str, int]]:
         read = piece.closed_at or 0
-        symbols = self._missing([s for s in piece.stand_ins if not s.text])
-        lost = self._missing([s for s in piece.stand_ins if s.required])
-        for name in self._missing([s for s in piece.stand_ins if not s.required]):
+        symbols = self._missing([s for s in piece.placeholders if not s.text])
+        lost = self._missing([s for s in piece.placeholders if s.required])
+        for name in self._missing([s for s in piece.placeholders if not s.required]):
             log.warning("The model cannot read '%s', and its translation does not hold it.", name)
         last = found[-1][0] if found and found[-1][1] == read else ""
         if lost and (mark := _FINAL_MARKS.search(last)):  # They go before the full stop.
             found[-1], lost[-1] = (last[: mark.start()], read), lost[-1] + mark[0]
         return found + [(text, read) for text in (*lost, *symbols)]
 
-    def _restore(self, word: str, known: Sequence[StandIn]) -> str:
+    def _restore(self, word: str, known: Sequence[Placeholder]) -> str:
         coded = {
-            stand_in.text: stand_in.original for stand_in in known if CODE.fullmatch(stand_in.text)
+            placeholder.text: placeholder.original
+            for placeholder in known
+            if CODE.fullmatch(placeholder.text)
         }
         if coded and CODE.search(word):
             return CODE.sub(lambda found: self._out(coded.get(f"ZX{found[1]}"), found[0]), word)
         if names := [
-            stand_in for stand_in in known if stand_in.text and stand_in.text not in coded
+            placeholder
+            for placeholder in known
+            if placeholder.text and placeholder.text not in coded
         ]:
             word = self._with_name(word, names)
         return self._mended(word) if MISSING in word else word
@@ -107,7 +111,7 @@ class Restorer:
         self._restored[original] += 1
         return original
 
-    def _with_name(self, word: str, names: Sequence[StandIn]) -> str:
+    def _with_name(self, word: str, names: Sequence[Placeholder]) -> str:
         before, core, after = edges(word.replace(MISSING, "x"))
         core = word[len(before) : len(word) - len(after)]
         for part in filter(None, (core, *re.split(r"[-’']", core))):

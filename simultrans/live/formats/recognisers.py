@@ -8,7 +8,7 @@ from typing import Any
 from simultrans.data import units
 from simultrans.data.units import MAX_WORD_CHARACTERS, Unit
 from simultrans.errors import UserError
-from simultrans.live.stream import Arrival
+from simultrans.live.stream import Input
 
 MAX_DOCUMENT_CHARACTERS = 64 << 20
 MAX_SECONDS = 1e10  # Leaves room for times counted from 1970.
@@ -19,15 +19,15 @@ _CLOSING_LINE = re.compile(r"^(?:\S.*)?[}\]],?[ \t\r]*$", re.MULTILINE)
 _FINAL_KEYS = ("final", "is_final", "isFinal")
 
 
-def spread(text: str, start: float | None, end: float | None, unit: Unit) -> Iterator[Arrival]:
+def spread(text: str, start: float | None, end: float | None, unit: Unit) -> Iterator[Input]:
     """A timed segment's words, each with an even share of its time."""
     words = units.split(text, unit)
     if start is None or end is None or end <= start or len(words) < 2:
-        yield Arrival(text.replace("\n", " "), end, start=start)
+        yield Input(text.replace("\n", " "), end, start=start)
         return
     share = (end - start) / len(words)
     for i, word in enumerate(words):
-        yield Arrival(units.spell(word), start + (i + 1) * share, start=start + i * share)
+        yield Input(units.spell(word), start + (i + 1) * share, start=start + i * share)
 
 
 class RecogniserJSON:
@@ -38,9 +38,9 @@ class RecogniserJSON:
         self._held, self._searched, self._line = "", 0, 1
         # Whisper starts each word with a space, so a text without one goes on the word before.
         self._spaced = False
-        self._piece: Arrival | None = None
+        self._piece: Input | None = None
 
-    def feed(self, text: str, now: float) -> Iterator[Arrival]:
+    def feed(self, text: str, now: float) -> Iterator[Input]:
         self._held += text
         whole = self._held.rfind("\n") + 1
         closes = _CLOSING_LINE.search(self._held, self._searched, whole)
@@ -50,17 +50,17 @@ class RecogniserJSON:
         if len(self._held) > MAX_DOCUMENT_CHARACTERS:
             raise self._error(f"longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters")
 
-    def pause(self) -> Iterator[Arrival]:
+    def pause(self) -> Iterator[Input]:
         """No further piece is coming for the last word."""
         if piece := self._piece:
             self._piece = None
             yield piece
 
-    def finish(self, now: float) -> Iterator[Arrival]:
+    def finish(self, now: float) -> Iterator[Input]:
         yield from self._values(len(self._held), True)
         yield from self.pause()
 
-    def _values(self, whole: int, last: bool) -> Iterator[Arrival]:
+    def _values(self, whole: int, last: bool) -> Iterator[Input]:
         text, done = self._held[:whole], 0
         while found := re.compile(r"\S").search(text, done):
             self._line += text.count("\n", done, found.start())
@@ -79,7 +79,7 @@ class RecogniserJSON:
             done = end
         self._held, self._searched = self._held[done:], max(self._searched - done, 0)
 
-    def _records(self, fields: Any, depth: int = 0) -> Iterator[Arrival]:
+    def _records(self, fields: Any, depth: int = 0) -> Iterator[Input]:
         if not isinstance(fields, dict) or depth > 2:
             raise self._error('no "text"')
         fields = {key: value for key, value in fields.items() if value is not None}
@@ -112,14 +112,14 @@ class RecogniserJSON:
             final = "partial" not in fields
             start, end = self._times(timed[0])[0], self._times(timed[-1])[1]
         if final is None:
-            yield Arrival(text, end, start=start)
+            yield Input(text, end, start=start)
         else:
             over = (
                 final
                 and fields.get("speech_final") is not False
                 and not text.rstrip().endswith(",")
             )
-            yield Arrival(text, end, bool(over), final, start)
+            yield Input(text, end, bool(over), final, start)
 
     def _text(self, text: Any) -> str:
         if not isinstance(text, str):
@@ -151,7 +151,7 @@ class RecogniserJSON:
             end = start + seconds.get("duration", 0)
         return start, end
 
-    def _glued(self, arrival: Arrival) -> Iterator[Arrival]:
+    def _glued(self, arrival: Input) -> Iterator[Input]:
         text, piece = arrival.text, self._piece
         if arrival.final is not None or self.unit == "char":
             yield from self.pause()

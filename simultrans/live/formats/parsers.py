@@ -9,8 +9,8 @@ from typing import Protocol
 from simultrans.data.text import MAX_LINE_CHARACTERS
 from simultrans.data.units import MAX_WORD_CHARACTERS, Unit
 from simultrans.errors import UserError
-from simultrans.live.recognisers import RecogniserJSON, spread
-from simultrans.live.stream import Arrival
+from simultrans.live.formats.recognisers import RecogniserJSON, spread
+from simultrans.live.stream import Input
 
 # A unit that is known to be whole. A last character may yet get a combining mark, and a last
 # carriage return its line feed.
@@ -24,12 +24,12 @@ _MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{\\[^{}]*\}")
 
 
 class Parser(Protocol):
-    def feed(self, text: str, now: float) -> Iterator[Arrival]: ...
+    def feed(self, text: str, now: float) -> Iterator[Input]: ...
 
-    def pause(self) -> Iterator[Arrival]:
+    def pause(self) -> Iterator[Input]:
         """Give up what was held in case more of it came."""
 
-    def finish(self, now: float) -> Iterator[Arrival]: ...
+    def finish(self, now: float) -> Iterator[Input]: ...
 
 
 class PlainText:
@@ -39,25 +39,25 @@ class PlainText:
         self.name, self.unit = name, unit
         self._held, self._line, self._words = "", 1, 0
 
-    def feed(self, text: str, now: float) -> Iterator[Arrival]:
+    def feed(self, text: str, now: float) -> Iterator[Input]:
         text, start = re.sub(r"\r(?=[^\n])", "\n", self._held + text), 0
         for match in re.finditer(rf"({_WHOLE[self.unit]})(?:[^\S\n]*(\n))?|(\n)", text):
             start = match.end()
             if match[1]:
                 self._words += 1
                 self._check(match[1])
-            yield Arrival(match[0])
+            yield Input(match[0])
             if match[0].endswith("\n"):
                 self._line, self._words = self._line + 1, 0
         self._held = re.sub(r"^[^\S\r]+", " ", text[start:])
         self._check(self._held.strip(), 1)
 
-    def pause(self) -> Iterator[Arrival]:
+    def pause(self) -> Iterator[Input]:
         held, self._held = self._held, ""
         self._words += bool(held.strip())
-        yield Arrival(held, end=True)
+        yield Input(held, end=True)
 
-    def finish(self, now: float) -> Iterator[Arrival]:
+    def finish(self, now: float) -> Iterator[Input]:
         return self.pause()
 
     def _check(self, word: str, ahead: int = 0) -> None:
@@ -77,7 +77,7 @@ class Subtitles:
         self._cue: tuple[float, float] | None = None
         self._text: list[str] = []
 
-    def feed(self, text: str, now: float) -> Iterator[Arrival]:
+    def feed(self, text: str, now: float) -> Iterator[Input]:
         *lines, self._held = re.split(r"\r?\n|\r(?=.)", self._held + text)
         for line in lines:
             self._line += 1
@@ -85,7 +85,7 @@ class Subtitles:
         if len(self._held) + sum(map(len, self._text)) > MAX_LINE_CHARACTERS:
             raise self._error(f"a cue longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
 
-    def _take(self, line: str) -> Iterator[Arrival]:
+    def _take(self, line: str) -> Iterator[Input]:
         if timing := _TIMING.match(line):
             if (
                 self._text[-1:] and self._text[-1].isdigit()
@@ -104,12 +104,12 @@ class Subtitles:
         elif self._cue is not None:
             self._text.append(line)
 
-    def pause(self) -> Iterator[Arrival]:
+    def pause(self) -> Iterator[Input]:
         text, self._text = html.unescape(_MARKUP.sub("", " ".join(self._text))), []
         if self._cue is not None and text.strip():
             yield from spread(text, *self._cue, self.unit)
 
-    def finish(self, now: float) -> Iterator[Arrival]:
+    def finish(self, now: float) -> Iterator[Input]:
         yield from self.feed("\n\n", now)
 
     def _error(self, reason: str) -> UserError:

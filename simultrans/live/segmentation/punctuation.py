@@ -6,7 +6,7 @@ Most words settle it alone, and cost no delay. The rest wait for the word after 
 import re
 from functools import cache
 
-from simultrans.live.lexicon import function_words
+from simultrans.live.text.lexicon import function_words
 
 _OPENERS = "\"'“‘«„(["
 _FINAL = re.compile(r"([.!?…。！？؟।]+)([\"'”’»«“)\]」』）]*)$")

@@ -10,7 +10,7 @@ from simultrans.data import units
 from simultrans.data.readers import read_rows
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
-from simultrans.live.spoken import edges
+from simultrans.live.text.normalise import edges
 from simultrans.printing import printable
 
 Terms = str | os.PathLike[str] | Mapping[str, str]

@@ -10,11 +10,11 @@ from typing import Self
 import torch
 
 from simultrans.files import read_versioned, write_versioned
-from simultrans.live.segmenter import bare
+from simultrans.live.segmentation.linear import bare
 from simultrans.models.sentence_ends import SENTENCE_END, SentenceEndNetwork
 from simultrans.nmt.folder import load_weights, save_weights
 
-SHIPPED = Path(__file__).with_name("segmenters")  # A folder for each language.
+SHIPPED = Path(__file__).with_name("shipped")  # A folder for each language.
 _ENDINGS, _SHAPES = 1024, 128
 _USUAL_WORDS = 12
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 
 from simultrans.data import units
 from simultrans.data.units import CHARACTERS_PER_WORD
-from simultrans.live import spoken, stand_ins
-from simultrans.live.clauses import is_cut
-from simultrans.live.glossary import Glossary
-from simultrans.live.segmenter import Segmenter, bare
-from simultrans.live.sentence_ends import SentenceEnds
-from simultrans.live.shipped_segmenter import RecurrentSegmenter
-from simultrans.live.stand_ins import StandIn
+from simultrans.live.segmentation.clauses import is_cut
+from simultrans.live.segmentation.linear import Segmenter, bare
+from simultrans.live.segmentation.punctuation import SentenceEnds
+from simultrans.live.segmentation.recurrent import RecurrentSegmenter
+from simultrans.live.text import normalise, placeholders
+from simultrans.live.text.glossary import Glossary
+from simultrans.live.text.placeholders import Placeholder
 from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.model import ModelInfo
 from simultrans.printing import printable
@@ -25,7 +25,7 @@ _PUNCTUATED = 4  # Text that marks its own sentences may run this many times as 
 
 
 @dataclass(frozen=True)
-class Reading:
+class Preparation:
     """How the streams of one translator are read."""
 
     info: ModelInfo
@@ -38,12 +38,12 @@ class Reading:
 
 
 @dataclass
-class Piece:
+class Chunk:
     """What the translator takes as one sentence."""
 
     words: list[str] = field(default_factory=list)
     heard: list[int] = field(default_factory=list)  # The words that had arrived, at each of these.
-    stand_ins: list[StandIn] = field(default_factory=list)
+    placeholders: list[Placeholder] = field(default_factory=list)
     closed_at: int | None = None  # And when its end was known.
     end: int = 0  # The arrived words up to its last.
     ends_sentence: bool = False
@@ -51,10 +51,10 @@ class Piece:
 
 
 class Reader:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Preparation) -> None:
         self.reading, self._language = reading, reading.info.languages[0]
         self._ends, self._unit = SentenceEnds(self._language), reading.info.source_unit
-        self.piece = Piece()
+        self.piece = Chunk()
         self.heard = 0  # Words that have arrived.
         self.open: list[str] = []  # Those of the current piece, as they came.
         self._held: list[str] = []
@@ -63,24 +63,24 @@ class Reader:
         self._shouting = self._capitalise = False
         self._uncut = 0  # No piece ends before this many words have arrived.
 
-    def push(self, word: str, last: bool = False) -> list[Piece]:
+    def push(self, word: str, last: bool = False) -> list[Chunk]:
         """Returns the pieces that this word closes. `last` says that it ends the sentence."""
         self.heard += 1
         self.open.append(word)
         self._held.append(printable(word))
         return self.flush() if last else self._release(False)
 
-    def flush(self) -> list[Piece]:
+    def flush(self) -> list[Chunk]:
         """End the sentence."""
         closed = self._release(True)
         if self.heard > self._sentence_start:
             closed.append(self._close(True, False))
         return closed
 
-    def revise(self, words: list[str]) -> list[Piece]:
+    def revise(self, words: list[str]) -> list[Chunk]:
         """Take `words` in place of the current piece's. It can then end only after the last."""
         self.heard -= len(self.open)
-        self.piece, self.open, self._held = Piece(), [], []
+        self.piece, self.open, self._held = Chunk(), [], []
         if self.heard == self._sentence_start:
             self._bare = self._bare_before
         self._uncut = self.heard + len(words)
@@ -90,7 +90,7 @@ class Reader:
     def _taken(self) -> int:
         return self.heard - len(self._held)
 
-    def _release(self, last: bool) -> list[Piece]:
+    def _release(self, last: bool) -> list[Chunk]:
         closed = []
         while self._held and self._settle_case(last):
             if self._starts_sentence():
@@ -129,7 +129,7 @@ class Reader:
         segmenter, word = self.reading.segmenter, self._held[0]
         if not (segmenter and self._bare and self.piece.words and self._taken >= self._uncut):
             return False
-        hesitates = spoken.is_hesitation(word, self._language, True)
+        hesitates = normalise.is_hesitation(word, self._language, True)
         return bool(bare(word)) and not hesitates and segmenter.ends_before(word, self.piece.words)
 
     def _next_unit(self, last: bool) -> tuple[int, str, tuple[str, str, str] | None] | None:
@@ -140,14 +140,14 @@ class Reader:
             if (found := glossary.match(held, last, self._caseless)) is None:
                 return None
             if found.length:
-                word = found.before + stand_ins.code(0) + found.after
+                word = found.before + placeholders.code(0) + found.after
                 return found.length, word, (found.before, found.translation, found.after)
         if self.reading.alphabet.knows_digits:
-            if (number := spoken.spoken_number(held, self._language, last)) is None:
+            if (number := normalise.spoken_number(held, self._language, last)) is None:
                 return None
             if number[0]:
                 return *number, None
-        return 1, held[0], stand_ins.split_address(held[0])
+        return 1, held[0], placeholders.split_address(held[0])
 
     @property
     def _caseless(self) -> bool:
@@ -169,32 +169,32 @@ class Reader:
     def _add(self, word: str, term: tuple[str, str, str] | None) -> None:
         piece, alphabet = self.piece, self.reading.alphabet
         if term:
-            text = stand_ins.code(
-                1 + sum(bool(stand_ins.CODE.fullmatch(s.text)) for s in piece.stand_ins)
+            text = placeholders.code(
+                1 + sum(bool(placeholders.CODE.fullmatch(s.text)) for s in piece.placeholders)
             )
-            self._stand_in(text, term[1], required=True)
+            self._placeholder(text, term[1], required=True)
             word = term[0] + text + term[2]
-        elif spoken.is_hesitation(word, self._language, self._shouting):
+        elif normalise.is_hesitation(word, self._language, self._shouting):
             self._capitalise |= not piece.words and word[0].isupper()
             return
         elif self._shouting or (self._bare and self.reading.segmenter):
             word = (
-                spoken.usual_case(word, alphabet.count_tokens, self._shouting)
+                normalise.usual_case(word, alphabet.count_tokens, self._shouting)
                 if self._unit == "word"
                 else word
             )
         spelt = units.spell(word)
         if any(map(alphabet.lacks, spelt)):
-            text, original, symbols = stand_ins.readable(spelt, alphabet.lacks)
+            text, original, symbols = placeholders.readable(spelt, alphabet.lacks)
             if symbols:
-                self._stand_in("", symbols.strip(), required=True)
+                self._placeholder("", symbols.strip(), required=True)
             if original and self._unit == "word":
-                self._stand_in(spoken.edges(text)[1], original, any(map(str.isdigit, text)))
+                self._placeholder(normalise.edges(text)[1], original, any(map(str.isdigit, text)))
             word = "".join(units.split_rest(text, self._unit)) if self._unit == "char" else text
         if not word.strip():
             return
         if not piece.words and not any(map(str.isalnum, word)):  # Alone, it would be made prose.
-            self._stand_in("", units.spell(word).strip(), required=True)
+            self._placeholder("", units.spell(word).strip(), required=True)
             return
         segmenter = self.reading.segmenter if self._bare else None
         opening = not piece.words and self._sentence_start + len(self.open) >= self.heard
@@ -203,15 +203,15 @@ class Reader:
         ):
             word = word[0].upper() + word[1:]
         elif opening and alphabet.expects_capitals and self._unit == "word":
-            word = spoken.as_first_word(word, self._language, alphabet.lacks)
+            word = normalise.as_first_word(word, self._language, alphabet.lacks)
         piece.words.append(word)
         piece.heard.append(self.heard)
 
-    def _stand_in(self, text: str, original: str, required: bool) -> None:
+    def _placeholder(self, text: str, original: str, required: bool) -> None:
         position = len(self.piece.words)
-        self.piece.stand_ins.append(StandIn(text, original, position, self.heard, required))
+        self.piece.placeholders.append(Placeholder(text, original, position, self.heard, required))
 
-    def _cut_if_long(self, word: str) -> list[Piece]:
+    def _cut_if_long(self, word: str) -> list[Chunk]:
         reading, limit = self.reading, units.MAX_SENTENCE_UNITS
         if reading.segment:
             most = reading.max_words or MAX_WORDS * (
@@ -223,7 +223,7 @@ class Reader:
         cut = is_cut(word, len(self.piece.words), self._unit, reading.simultaneous)
         return [self._close(False, False)] if cut else []
 
-    def _close(self, ends_sentence: bool, marked: bool) -> Piece:
+    def _close(self, ends_sentence: bool, marked: bool) -> Chunk:
         piece, segmenter = self.piece, self.reading.segmenter
         piece.closed_at, piece.end, piece.ends_sentence = self.heard, self._taken, ends_sentence
         # The translator learnt from sentences that end in a mark, so one is supplied.
@@ -241,7 +241,7 @@ class Reader:
                 piece.heard.append(self.heard)
             elif piece.words[-1][-1].isalnum():
                 piece.words[-1] += segmenter.mark
-        self.piece, self.open = Piece(), self.open[len(self.open) - len(self._held) :]
+        self.piece, self.open = Chunk(), self.open[len(self.open) - len(self._held) :]
         self._capitalise = False
         if ends_sentence:
             self._sentence_start = self._taken

@@ -1,6 +1,6 @@
 """What a translator cannot be trusted with goes round it.
 
-It is given a stand-in that it will copy, and the original is put back into the translation.
+It is given a placeholder that it will copy, and the original is put back into the translation.
 """
 
 import re
@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from anyascii import anyascii
 
-from simultrans.live.spoken import edges
+from simultrans.live.text.normalise import edges
 
 _ADDRESS = re.compile(r"(?i)(?:[a-z][a-z+]*://|www\.)\S*[\w/#=]|\w[\w.+~%=-]*@[\w-]+(?:\.[\w-]+)+")
 CODE = re.compile(r"(?i)ZX[- ]?(\d+)")  # Of several tried, t5-small copied this kind most surely.
 
 
-class StandIn(NamedTuple):
+class Placeholder(NamedTuple):
     text: str  # What the translator was given. Empty for a symbol that it was not given at all.
     original: str
     position: int  # The words of its piece that came before it.

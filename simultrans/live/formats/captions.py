@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from simultrans.live.lexicon import function_words
+from simultrans.live.text.lexicon import function_words
 
 _COLUMNS = 42
 _CLOSING = ".,;:!?。、，！？"

@@ -1,0 +1,1 @@
+"""What recognisers and subtitle editors write, and the captions that we write."""

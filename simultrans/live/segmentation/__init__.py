@@ -1,0 +1,1 @@
+"""Where sentences end, and where a long one is cut."""

@@ -1,0 +1,1 @@
+"""What is done to the source before the translator sees it, and undone afterwards."""
