@@ -1,1 +1,1 @@
-"""The live interpreter as a service: rooms, their HTTP and WebSocket API, and their pages."""
+"""The live scheduler as a service: rooms, their HTTP and WebSocket API, and their pages."""

@@ -63,7 +63,7 @@ class _Routes:
         return FileResponse(PAGES / f"{name}.html", 200 if known else 404)
 
     async def health(self, request: Request) -> Response:
-        well = self.service.interpreter.thread.is_alive()
+        well = self.service.scheduler.thread.is_alive()
         fields = {"status": "ok" if well else "failed", "version": simultrans.__version__}
         return JSONResponse(fields, 200 if well else 503)
 
@@ -85,7 +85,7 @@ class _Routes:
         service, id = self.service, request.path_params["room"]
         room = service.room(id)
         if request.method == "DELETE":
-            await service.end(service.booth(id, bearer(request.headers)))
+            await service.end(service.pipeline(id, bearer(request.headers)))
         links = service.links(room, self.base(request))
         return JSONResponse(service.describe(room) | {"audience": links["audience"]})
 
@@ -106,7 +106,7 @@ class _Routes:
 
     async def glossary(self, request: Request) -> Response:
         service, content = self.service, b""
-        booth = service.booth(request.path_params["room"], bearer(request.headers))
+        pipeline = service.pipeline(request.path_params["room"], bearer(request.headers))
         async for piece in request.stream():
             if len(content := content + piece) > (most := service.settings.max_glossary_bytes):
                 raise Refusal(413, "too_large", f"A glossary may have {most:,} bytes.")
@@ -114,7 +114,7 @@ class _Routes:
         if request.method == "PUT":
             tabs = "tab-separated" in request.headers.get("content-type", "")
             terms = await run_in_threadpool(self._read_glossary, content, "tsv" if tabs else "csv")
-        booth.set_glossary(terms)
+        pipeline.set_glossary(terms)
         return JSONResponse({language: len(found) for language, found in terms.items()})
 
     def _read_glossary(self, content: bytes, kind: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""All that one server holds: its rooms, their booths, and the two threads that work for them."""
+"""All that one server holds: its rooms, their pipelines, and the two threads that work for them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -17,10 +17,10 @@ from simultrans.live.session import LiveTranslator
 from simultrans.live.text.glossary import Glossary
 from simultrans.nmt.interface import PlacedTranslator
 from simultrans.web.access import matches, room_key
-from simultrans.web.booth import Booth
-from simultrans.web.interpreter import Interpreter
 from simultrans.web.metrics import Metrics
+from simultrans.web.pipeline import Pipeline
 from simultrans.web.room import Room, Rooms
+from simultrans.web.scheduler import Scheduler
 from simultrans.web.settings import ServeSettings
 
 if TYPE_CHECKING:
@@ -67,19 +67,19 @@ class Service:
             self.whisper = whisper.Whisper(asr, self.source, asr_device)
         gaps = {tag: " " * (live.target_unit == "word") for tag, live in self.lives.items()}
         self.rooms = Rooms(self.source, gaps, settings.max_rooms, out)
-        self.interpreter = Interpreter(self.lives)
+        self.scheduler = Scheduler(self.lives)
         self._hearing = ThreadPoolExecutor(1, "hearing", _use_threads, (torch.get_num_threads(),))
-        self._booths: dict[str, Booth] = {}
+        self._pipelines: dict[str, Pipeline] = {}
         self.listeners = 0
         self.metrics.rooms.set_function(lambda: len(self.rooms.open))
         self.metrics.listeners.set_function(lambda: self.listeners)
         self.metrics.behind.set_function(
-            lambda: max((booth.delay for booth in self._booths.values()), default=0)
+            lambda: max((pipeline.delay for pipeline in self._pipelines.values()), default=0)
         )
 
     @asynccontextmanager
     async def running(self, _: object = None) -> AsyncIterator[None]:
-        self.interpreter.thread.start()
+        self.scheduler.thread.start()
         ticking = asyncio.create_task(self._tick())
         try:
             yield
@@ -87,15 +87,17 @@ class Service:
             ticking.cancel()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LAST_WORDS_SECONDS):
-                    await asyncio.gather(*(booth.settle() for booth in self._booths.values()))
+                    await asyncio.gather(
+                        *(pipeline.settle() for pipeline in self._pipelines.values())
+                    )
             self._hearing.shutdown(cancel_futures=True)
-            self.interpreter.stop()
+            self.scheduler.stop()
 
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            for booth in self._booths.values():
-                booth.notice_silence()
+            for pipeline in self._pipelines.values():
+                pipeline.notice_silence()
 
     def open_room(self) -> Room:
         if self.rooms.full:
@@ -111,23 +113,23 @@ class Service:
             return room
         raise Refusal(404, "no_room", "There is no such room. Ask the speaker for the link.")
 
-    def booth(self, id: str, key: str) -> Booth:
+    def pipeline(self, id: str, key: str) -> Pipeline:
         """For the holder of the room's key, or of the secret."""
         room = self.room(id)
         if not matches(key, room_key(self.secret, id), self.secret):
             raise Refusal(401, "wrong_key", "That is not this room's key. Use the speaker's link.")
         if room.state == "ended":
             raise Refusal(409, "ended", "This room has ended. Open a new one.")
-        if id not in self._booths:
-            self._booths[id] = Booth(
-                room, self.interpreter, self.whisper, self._hearing, self.metrics
+        if id not in self._pipelines:
+            self._pipelines[id] = Pipeline(
+                room, self.scheduler, self.whisper, self._hearing, self.metrics
             )
-        return self._booths[id]
+        return self._pipelines[id]
 
-    async def end(self, booth: Booth) -> None:
-        await booth.settle()
-        self.rooms.end(booth.room)
-        self._booths.pop(booth.room.id, None)
+    async def end(self, pipeline: Pipeline) -> None:
+        await pipeline.settle()
+        self.rooms.end(pipeline.room)
+        self._pipelines.pop(pipeline.room.id, None)
 
     def language(self, room: Room, label: str | None) -> str:
         """As the room spells it. The default is its first."""
@@ -173,7 +175,7 @@ class Service:
 
 
 def _use_threads(count: int) -> None:
-    """A new thread first takes the count that another set last, which may be the interpreter's."""
+    """A new thread first takes the count that another set last, which may be the scheduler's."""
     torch.get_num_threads()
     torch.set_num_threads(count)
 

@@ -13,7 +13,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from simultrans.errors import UserError
 from simultrans.policies.learned import MAX_WANTED_LAG
 from simultrans.web.access import origin_is_allowed
-from simultrans.web.booth import Booth
+from simultrans.web.pipeline import Pipeline
 from simultrans.web.room import Room
 from simultrans.web.service import TICK_SECONDS, Refusal, Service
 
@@ -156,66 +156,68 @@ async def speak(service: Service, socket: WebSocket) -> None:
         hello = None
     if not isinstance(hello, Hello):
         raise Refusal(401, "wrong_key", 'First send {"type": "hello", "key": the room\'s key}.')
-    booth, replaced = service.booth(socket.path_params["room"], hello.key), asyncio.Event()
-    booth.dismiss()  # The last connection may be dead, and must not lock the speaker out.
-    booth.dismiss = replaced.set
-    async with booth.turn:
+    pipeline, replaced = service.pipeline(socket.path_params["room"], hello.key), asyncio.Event()
+    pipeline.dismiss()  # The last connection may be dead, and must not lock the speaker out.
+    pipeline.dismiss = replaced.set
+    async with pipeline.turn:
         try:
             await _first_of(
-                _take_input(service, socket, booth), _send_status(socket, booth), replaced.wait()
+                _take_input(service, socket, pipeline),
+                _send_status(socket, pipeline),
+                replaced.wait(),
             )
         finally:
-            await booth.settle()
-            if booth.room.state == "live":
-                booth.room.set_state("paused")
+            await pipeline.settle()
+            if pipeline.room.state == "live":
+                pipeline.room.set_state("paused")
     if replaced.is_set():
         raise Refusal(409, "replaced", "The speaker's link has been opened somewhere else.")
-    await socket.send_json(booth.status())
+    await socket.send_json(pipeline.status())
 
 
-async def _take_input(service: Service, socket: WebSocket, booth: Booth) -> None:
+async def _take_input(service: Service, socket: WebSocket, pipeline: Pipeline) -> None:
     rate = service.settings.max_messages_per_second
     free_at = 0.0  # When the messages so far will have been paid for.
-    while booth.room.state != "ended":
-        while booth.full:
+    while pipeline.room.state != "ended":
+        while pipeline.full:
             await asyncio.sleep(TICK_SECONDS)
         data = await _receive(service, socket)
         free_at = max(free_at, time.monotonic()) + 1 / rate
         if free_at > time.monotonic() + _BURST_SECONDS:
             raise Refusal(429, "too_fast", f"A speaker may send {rate:g} messages a second.")
         try:
-            if booth.room.state == "ended":
+            if pipeline.room.state == "ended":
                 return
             if isinstance(data, bytes):
-                booth.hear(data)
+                pipeline.hear(data)
             else:
-                await _obey(service, booth, _parse(data))
+                await _obey(service, pipeline, _parse(data))
         except UserError as error:
             service.metrics.refusals.labels("bad_message").inc()
             await socket.send_json({"type": "error", "code": "bad_message", "message": str(error)})
 
 
-async def _obey(service: Service, booth: Booth, message: Spoken) -> None:
+async def _obey(service: Service, pipeline: Pipeline, message: Spoken) -> None:
     match message:
         case Text():
-            booth.say(message.text, message.end, message.final)
+            pipeline.say(message.text, message.end, message.final)
         case Audio():
-            await booth.start_audio(message.rate)
+            await pipeline.start_audio(message.rate)
         case Lag():
-            booth.set_lag(message.words)
+            pipeline.set_lag(message.words)
         case Stop(type="pause"):
-            await booth.settle()
-            booth.room.set_state("paused")
+            await pipeline.settle()
+            pipeline.room.set_state("paused")
         case Stop():
-            await service.end(booth)
+            await service.end(pipeline)
 
 
-async def _send_status(socket: WebSocket, booth: Booth) -> None:
+async def _send_status(socket: WebSocket, pipeline: Pipeline) -> None:
     told = None
-    while booth.room.state != "ended":
-        while booth.errors:
-            error = {"type": "error", "code": "failed", "message": booth.errors.popleft()}
+    while pipeline.room.state != "ended":
+        while pipeline.errors:
+            error = {"type": "error", "code": "failed", "message": pipeline.errors.popleft()}
             await socket.send_json(error)
-        if (status := booth.status()) != told:
+        if (status := pipeline.status()) != told:
             await socket.send_json(told := status)
         await asyncio.sleep(TICK_SECONDS)

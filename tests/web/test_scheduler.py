@@ -4,7 +4,7 @@ import toy
 
 from simultrans import LiveTranslator
 from simultrans.live.stream import Input
-from simultrans.web.interpreter import Channel, Interpreter, Job
+from simultrans.web.scheduler import Channel, Job, Scheduler
 
 PLUG_IN = """
 class Brittle:
@@ -19,7 +19,7 @@ def test_a_long_or_broken_stream_holds_up_no_other(toy_model, tmp_path, monkeypa
     (tmp_path / "brittle.py").write_text(PLUG_IN)
     monkeypatch.chdir(tmp_path)
     live, events = LiveTranslator(toy_model, "brittle:Brittle"), queue.Queue()
-    interpreter = Interpreter({"en": live})
+    scheduler = Scheduler({"en": live})
     clean = [source for source, _ in toy.pairs(40, 1) if " su " not in source]
     texts = {"long": clean, "short": clean[:1], "broken": ["ana su miru ima stop", clean[0]]}
     for name, sources in texts.items():
@@ -30,13 +30,13 @@ def test_a_long_or_broken_stream_holds_up_no_other(toy_model, tmp_path, monkeypa
             lambda message, name=name: events.put((name, -1, "")),
         )
         for text in ["\n".join(sources)] if name == "long" else sources:
-            interpreter.submit(channel, Job(Input(text, end=True), 0))
-        interpreter.submit(channel, Job(lambda _, name=name: events.put((name, None, "")), 0))
-    interpreter.thread.start()
+            scheduler.submit(channel, Job(Input(text, end=True), 0))
+        scheduler.submit(channel, Job(lambda _, name=name: events.put((name, None, "")), 0))
+    scheduler.thread.start()
     seen = []
     while sum(line is None for _, line, _ in seen) < 3:
         seen.append(events.get(timeout=60))
-    interpreter.stop()
+    scheduler.stop()
 
     def said(name, line):
         return "".join(text for *key, text in seen if key == [name, line])

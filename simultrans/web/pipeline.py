@@ -1,4 +1,4 @@
-"""A room's booth: it takes what the speaker says to the threads, and their words to the room."""
+"""A room's pipeline: it takes what the speaker says to the threads, and their words to the room."""
 
 import asyncio
 import time
@@ -12,29 +12,29 @@ from simultrans.errors import UserError
 from simultrans.live.session import check_input
 from simultrans.live.stream import Input, Stream
 from simultrans.live.text.glossary import Glossary
-from simultrans.web.interpreter import Channel, Interpreter, Job
 from simultrans.web.metrics import Metrics
 from simultrans.web.room import Room
+from simultrans.web.scheduler import Channel, Job, Scheduler
 
 if TYPE_CHECKING:
     from simultrans.live.speech.whisper import Whisper
-    from simultrans.web.hearing import Ear
+    from simultrans.web.recognition import Recognition
 
 BEHIND_SECONDS = 3.0  # Past this delay the speaker is told.
 # Past these, no more is read from the speaker until there is room.
 _MOST_JOBS, _MOST_AUDIO_SECONDS = 200, 60
 
 
-class Booth:
+class Pipeline:
     def __init__(
         self,
         room: Room,
-        interpreter: Interpreter,
+        scheduler: Scheduler,
         whisper: "Whisper | None",
         hearing: Executor,
         metrics: Metrics,
     ) -> None:
-        self.room, self._interpreter, self._metrics = room, interpreter, metrics
+        self.room, self._scheduler, self._metrics = room, scheduler, metrics
         self._whisper, self._hearing = whisper, hearing
         self._loop = asyncio.get_running_loop()
         self.errors: deque[str] = deque(maxlen=8)  # For the speaker.
@@ -46,10 +46,10 @@ class Booth:
                 partial(self._soon, self._commit, language),
                 self._failed,
             )
-            for language, live in interpreter.lives.items()
+            for language, live in scheduler.lives.items()
         }
         self._first = next(iter(self._channels.values()))
-        self._ear: Ear | None = None
+        self._recognition: Recognition | None = None
         self._unended_since: float | None = None  # When text last came that a silence may end.
         self.turn = asyncio.Lock()  # Held by the speaker's connection.
         self.dismiss: Callable[[], object] = lambda: None  # Ends that connection.
@@ -57,7 +57,7 @@ class Booth:
         self._use_glossary()
 
     def say(self, text: str, end: bool, final: bool | None) -> None:
-        if self._ear:
+        if self._recognition:
             raise UserError("Audio is being sent. Pause it before you send text.")
         arrival = Input(text, self.room.now(), end, final)
         check_input(arrival, self._first.live.source_unit)
@@ -74,7 +74,7 @@ class Booth:
     async def start_audio(self, rate: int) -> None:
         if self._whisper is None:
             raise UserError("This server takes no audio. Start it with --asr openai/whisper-base.")
-        from simultrans.web.hearing import Ear
+        from simultrans.web.recognition import Recognition
 
         await self.settle()
         began = self.room.now()
@@ -83,20 +83,22 @@ class Booth:
             self._submit(arrival._replace(time=began + (arrival.time or 0)), since)
 
         unit = self._first.live.source_unit
-        self._ear = Ear(self._whisper, unit, rate, self._hearing, heard, self._failed)
+        self._recognition = Recognition(
+            self._whisper, unit, rate, self._hearing, heard, self._failed
+        )
         self.room.set_state("live")
 
     def hear(self, samples: bytes) -> None:
-        if self._ear is None:
+        if self._recognition is None:
             raise UserError('Send {"type": "audio", "rate": 16000} before any samples.')
         if len(samples) % 2:
             raise UserError("Audio must be whole 16-bit samples, and this has an odd byte.")
         if samples:
-            self._ear.add(samples)
+            self._recognition.add(samples)
 
     async def settle(self) -> None:
         """End the sentence, and return once all that was said is in the transcripts."""
-        ear, self._ear, self._unended_since = self._ear, None, None
+        ear, self._recognition, self._unended_since = self._recognition, None, None
         if ear:
             recognised = asyncio.Event()
             ear.finish(lambda: self._tell(recognised))
@@ -104,7 +106,7 @@ class Booth:
         self._submit(Input("", end=True))
         translated = [asyncio.Event() for _ in self._channels]
         for channel, event in zip(self._channels.values(), translated, strict=True):
-            self._interpreter.submit(channel, Job(partial(self._tell, event), time.monotonic()))
+            self._scheduler.submit(channel, Job(partial(self._tell, event), time.monotonic()))
         for event in translated:
             await event.wait()
 
@@ -132,7 +134,7 @@ class Booth:
             stream.wanted_lag = lag
 
         for channel in self._channels.values():
-            self._interpreter.submit(channel, Job(use, time.monotonic()))
+            self._scheduler.submit(channel, Job(use, time.monotonic()))
 
     def _use_glossary(self) -> None:
         def use(terms: Mapping[str, str], stream: Stream) -> None:
@@ -141,11 +143,11 @@ class Booth:
 
         for language, terms in (self.room.glossary or {}).items():
             job = Job(partial(use, terms), time.monotonic())
-            self._interpreter.submit(self._channels[language], job)
+            self._scheduler.submit(self._channels[language], job)
 
     def _submit(self, arrival: Input, since: float | None = None) -> None:
         for channel in self._channels.values():
-            self._interpreter.submit(channel, Job(arrival, since or time.monotonic()))
+            self._scheduler.submit(channel, Job(arrival, since or time.monotonic()))
 
     def _commit(
         self, language: str, line: int, words: list[str], source: str, since: float
@@ -160,12 +162,14 @@ class Booth:
     def delay(self) -> float:
         """Seconds by which the server is behind the speaker."""
         translating = max(channel.delay for channel in self._channels.values())
-        return translating + (self._ear.backlog if self._ear else 0)
+        return translating + (self._recognition.backlog if self._recognition else 0)
 
     @property
     def full(self) -> bool:
         jobs = max(len(channel.jobs) for channel in self._channels.values())
-        return jobs > _MOST_JOBS or bool(self._ear and self._ear.backlog > _MOST_AUDIO_SECONDS)
+        return jobs > _MOST_JOBS or bool(
+            self._recognition and self._recognition.backlog > _MOST_AUDIO_SECONDS
+        )
 
     def status(self) -> dict[str, Any]:
         room, delay = self.room, self.delay

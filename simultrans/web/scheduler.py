@@ -93,12 +93,12 @@ class Channel:
         self._failed(f"A sentence could not be translated. Please say it again. {reason}")
 
 
-class Interpreter:
+class Scheduler:
     def __init__(self, lives: Mapping[str, LiveTranslator]) -> None:
         self.lives = lives  # By target language.
         self._busy: dict[Channel, None] = {}
         self._wake, self._stopping = threading.Condition(), False
-        self.thread = threading.Thread(target=self._run, name="interpreter", daemon=True)
+        self.thread = threading.Thread(target=self._run, name="scheduler", daemon=True)
 
     def submit(self, channel: Channel, job: Job) -> None:
         with self._wake:

@@ -21,7 +21,7 @@ _MOST_AT_ONCE = 3 * RATE
 log = logging.getLogger(__name__)
 
 
-class Ear:
+class Recognition:
     """One stretch of a room's audio, from its start to a pause."""
 
     def __init__(
