@@ -13,8 +13,8 @@ from typing import Any
 
 from simultrans.data.text import read_lines
 from simultrans.evaluation.talks import read_talks
-from simultrans.live.segmentation.linear import bare
 from simultrans.live.session import LiveTranslator
+from simultrans.live.text.words import bare
 from simultrans.metrics.quality import corpus_bleu
 
 MODEL = "google-t5/t5-small"

@@ -29,7 +29,8 @@ FORMATS = {
     "segmenter": 1,
     "recurrent-segmenter": 1,
     "tuning": 1,
-    "room": 1,
+    "room": 2,
+    "guesses": 1,
     "talk-evaluation": 1,
 }
 

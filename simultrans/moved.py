@@ -11,6 +11,10 @@ from types import ModuleType
 
 # Under `simultrans.`: the released module, and where its names are now.
 MOVED = {
+    "live.captions": "live.formats.captions",
+    "live.glossary": "live.text.glossary",
+    "live.segmenter": "live.segmentation.linear",
+    "live.sentence_ends": "live.segmentation.punctuation",
     "streaming": "live",
     "streaming.arrivals": "live.formats.parsers",
     "streaming.boundaries": "live.segmentation.punctuation",

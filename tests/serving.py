@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import socket as sockets
 import subprocess
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import requests
@@ -41,9 +43,9 @@ class Client:
         return self.socket(f"{room.path}/listen?{query}")
 
     @contextmanager
-    def speak(self, room):
+    def speak(self, room, **hello):
         with self.socket(f"{room.path}/speak", max_queue=None) as socket:
-            send(socket, "hello", key=room.key)
+            send(socket, "hello", key=room.key, **hello)
             assert receive(socket)["type"] == "status"
             yield socket
 
@@ -101,10 +103,12 @@ def eventually(check):
 
 
 @contextmanager
-def server(*arguments, secret=SECRET, port=0):
+def server(*arguments, secret=SECRET, port=0, **options):
     command = toy.command("serve", "--port", port, *arguments)
     env = os.environ | ({"SIMULTRANS_SECRET": secret} if secret else {})
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=env, **options
+    ) as process:
         try:
             printed = ""
             while not (found := re.search(r"Serving at (\S+)\. ", printed)):
@@ -116,3 +120,49 @@ def server(*arguments, secret=SECRET, port=0):
             yield client
         finally:
             process.kill()
+
+
+class Network:
+    """A proxy on loopback. Once `cut`, its connections swallow everything and never close."""
+
+    def __init__(self):
+        self._listening, self._open, self.target = sockets.create_server(("127.0.0.1", 0)), [], None
+        self.base = f"http://127.0.0.1:{self._listening.getsockname()[1]}"
+        self._up = True
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def new_target(self):
+        """A free port, for the server."""
+        with sockets.create_server(("127.0.0.1", 0)) as free:
+            self.target = f"http://127.0.0.1:{free.getsockname()[1]}"
+            return free.getsockname()[1]
+
+    def cut(self):
+        self._up = False
+        for connection in self._open:
+            connection.dead = True
+
+    def mend(self):
+        self._up = True
+
+    def _accept(self):
+        while True:
+            near, port = self._listening.accept()[0], int(self.target.rpartition(":")[2])
+            try:
+                far = sockets.create_connection(("127.0.0.1", port))
+            except OSError:
+                near.close()
+                continue
+            self._open.append(state := SimpleNamespace(dead=not self._up, ends=(near, far)))
+            for ends in ((near, far), (far, near)):
+                threading.Thread(target=self._copy, args=(*ends, state), daemon=True).start()
+
+    @staticmethod
+    def _copy(source, sink, state):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if not state.dead:
+                    sink.sendall(data)
+        with suppress(OSError):
+            if not state.dead:
+                sink.shutdown(sockets.SHUT_RDWR)

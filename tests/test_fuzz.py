@@ -26,11 +26,12 @@ many = settings(max_examples=80)
 
 KEYS = """text word start end final is_final partial result segments words offsets from to timestamp
 channel alternatives transcript transcription prediction delays reference source_length index en de
-translation wav offset duration"""
+translation wav offset duration draft cost results channels type format_version"""
 SCRAPS = [
     *'\n\r\t ,;|"\\{}[]:&*!-<>\x00\x1b\ufeff\u2028',
     *["en", "de", "German (DE)", "a: ", "- ", "&a ", "*a", "<<: ", "!!set ", "1e308", "9" * 400],
     *["WEBVTT\n\n", "00:00:01,000", " --> ", "00:02.5", "\n\n", "ana", "日本", "[" * 3000],
+    *["[Script Info]\n[Events]\n", "Dialogue: 0,0:00:01.00,", "0:00:02.00,,,0,0,0,,"],
 ]
 scraps = st.lists(st.sampled_from(SCRAPS), max_size=16).map("".join)
 leaves = st.none() | st.booleans() | st.integers() | st.floats() | scraps | st.just("\ud800")
@@ -75,8 +76,8 @@ def live(toy_model):
 def test_live_input(kind, text, live):
     parser, stream, words = PARSERS[kind]("input", "word"), live.stream(), []
     with suppress(UserError):
-        for given_text, time, end, final, start in (*parser.feed(text, 0), *parser.finish(0)):
-            words += stream.push(given_text, end, final=final, time=time, start=start)
+        for each in (*parser.feed(text, 0), *parser.finish(0)):
+            words += stream.take(each)
     words += stream.flush()
     assert all(printable(word) == word for word in words)
     assert [word.time for word in words] == sorted(word.time for word in words)

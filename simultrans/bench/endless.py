@@ -9,8 +9,8 @@ import psutil
 from simultrans.bench.measure import Measurement
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
-from simultrans.live.segmentation.linear import bare
 from simultrans.live.session import LiveTranslator
+from simultrans.live.text.words import bare
 from simultrans.metrics.quality import corpus_bleu
 from simultrans.progress import say
 

@@ -1,4 +1,7 @@
-"""A real `serve` on loopback, with many rooms of text at speaking pace and many listeners."""
+"""A real `serve` on loopback, with rooms of text at speaking pace and their listeners.
+
+It uses the routes of release 0.2 alone, so that any release can be measured alike.
+"""
 
 import asyncio
 import json
@@ -9,14 +12,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager, suppress
 from itertools import cycle, islice
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 import requests
 from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed
 
 from simultrans.bench.measure import Measurement
 from simultrans.errors import UserError
@@ -28,15 +33,57 @@ _SECONDS_PER_WORD = 60 / 150
 _MOST_PACED_WORDS = 300  # Of each room, at the start and again at the end.
 _RUSH_AHEAD = 40  # Between those, a speaker sends whenever it is less than this far ahead.
 
+Words = list[tuple[str, bool]]  # Each with whether it ends its sentence.
 
-class _Room:
-    def __init__(self, links: dict[str, str], sentences: Sequence[list[str]], count: int) -> None:
-        self.links, self.path = links, f"/v1/rooms/{links['room']}"
-        words = ((word, i == len(s)) for s in cycle(sentences) for i, word in enumerate(s, 1))
-        self.words = list(islice(words, count))
+
+class Server(NamedTuple):
+    base: str
+    http: requests.Session
+    process: psutil.Process
+
+
+@contextmanager
+def serving(arguments: Sequence[str], checkout: Path | None = None) -> Iterator[Server]:
+    """This release's `serve`, or that of another's checkout."""
+    secret, http = secrets.token_hex(16), requests.Session()
+    http.trust_env, http.headers["authorization"] = False, f"Bearer {secret}"
+    command = [sys.executable, "-P", "-m", "simultrans", "serve", "--port=0", "--rooms=0"]
+    root = (checkout or Path(__file__).parents[2]).resolve()
+    env = os.environ | {SECRET_VARIABLE: secret, "PYTHONPATH": str(root)}
+    command += [*arguments, "max_rooms=1000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+        try:
+            assert process.stdout is not None
+            if not (found := re.match(r"Serving at (\S+)\. ", process.stdout.readline())):
+                raise UserError("The server did not start. Mend what it printed.")
+            yield Server(found[1], http, psutil.Process(process.pid))
+        finally:
+            process.kill()
+
+
+def take_words(sentences: Iterator[list[str]], count: int) -> Words:
+    words = ((word, i == len(each)) for each in sentences for i, word in enumerate(each, 1))
+    return list(islice(words, count))
+
+
+class Room:
+    def __init__(self, server: Server, words: Words) -> None:
+        self._server, self.words = server, words
+        self._links = server.http.post(f"{server.base}/v1/rooms").json()
+        self.url = f"{server.base}/v1/rooms/{self._links['room']}"
         self.sent: list[float] = []
-        self.answered = 0  # The words whose translation a listener has seen begin.
+        self.answered = 0  # The words that a listener has seen the translator read.
         self.delays: list[tuple[int, float]] = []  # The word that drew a message, and its seconds.
+        self.waits: list[float] = []  # For each word, until a message showed that it was read.
+
+    async def join(self, stack: AsyncExitStack, role: str) -> ClientConnection:
+        url = f"{self.url.replace('http', 'ws', 1)}/{role}"
+        socket = await stack.enter_async_context(
+            connect(url, proxy=None, ping_interval=None, max_queue=None, close_timeout=1)
+        )
+        if role == "speak":
+            await socket.send(json.dumps({"type": "hello", "key": self._links["key"]}))
+        return socket
 
     async def speak(self, socket: ClientConnection, stop: int, phase: float | None) -> None:
         """At speaking pace, starting `phase` of a word late. With None, as fast as it is taken."""
@@ -50,7 +97,8 @@ class _Room:
             else:
                 await asyncio.sleep(began + (i + phase) * _SECONDS_PER_WORD - time.monotonic())
             self.sent.append(time.monotonic())
-            await socket.send(json.dumps({"type": "text", "text": word, "end": end}))
+            with suppress(ConnectionClosed):  # Its words then count as missing.
+                await socket.send(json.dumps({"type": "text", "text": word, "end": end}))
 
     async def listen(self, socket: ClientConnection) -> str:
         """A message shows the source so far, and so tells which word it answers."""
@@ -59,51 +107,50 @@ class _Room:
         total = 0
         async for data in socket:
             for line in json.loads(data)["lines"]:
-                number, count = line["line"], len(line["source"].split())
+                number, count, now = line["line"], len(line["source"].split()), time.monotonic()
                 lines[number] = lines.get(number, "") + line["text"]
                 total, heard[number] = total + count - heard.get(number, 0), count
+                self.waits += (now - sent for sent in self.sent[self.answered : total])
                 self.answered = max(self.answered, total)
-                self.delays.append((total, time.monotonic() - self.sent[total - 1]))
+                self.delays += [(total, now - self.sent[total - 1])] * bool(line["text"])
         return "".join(text.strip() + "\n" for text in lines.values())
 
+    def transcript(self) -> str:
+        code = self._server.http.get(self.url).json()["languages"][0]["code"]
+        return self._server.http.get(f"{self.url}/transcripts/{code}.txt").text
 
-async def _ignore(socket: ClientConnection) -> None:
-    async for _ in socket:
-        pass
 
-
-async def _play(
-    base: str, rooms: list[_Room], server: psutil.Process, paced: int
-) -> tuple[list[tuple[_Room, str]], list[dict[str, float]]]:
+async def play(
+    server: Server, rooms: Sequence[Room], listeners: int, paced: int
+) -> tuple[list[tuple[Room, str]], list[dict[str, float]]]:
+    """The first and the last `paced` words go at speaking pace. Returns what each listener got,
+    and the server's use of the machine in each stretch."""
     async with AsyncExitStack() as stack:
-
-        async def join(room: _Room, role: str) -> ClientConnection:
-            url = f"{base.replace('http', 'ws', 1)}{room.path}/{role}"
-            return await stack.enter_async_context(connect(url, proxy=None, ping_interval=None))
-
-        seats = list(islice(cycle(rooms), LISTENERS))
-        listening = [asyncio.create_task(r.listen(await join(r, "listen"))) for r in seats]
-        speakers = {room: await join(room, "speak") for room in rooms}
-        for room, socket in speakers.items():
-            await socket.send(json.dumps({"type": "hello", "key": room.links["key"]}))
-        statuses = [asyncio.create_task(_ignore(socket)) for socket in speakers.values()]
-        count, usage = len(rooms[0].words), []
+        seats = list(islice(cycle(rooms), listeners))
+        listening = [asyncio.create_task(r.listen(await r.join(stack, "listen"))) for r in seats]
+        speakers = {room: await room.join(stack, "speak") for room in rooms}
+        count, usage, process = len(rooms[0].words), [], server.process
         for stop, rush in ((paced, False), (count - paced, True), (count, False)):
-            say(f"Load: to word {stop:,} of each room, {'in a rush' if rush else 'at its pace'}.")
-            began, cpu = time.monotonic(), sum(server.cpu_times()[:2])
+            if stop <= len(rooms[0].sent):
+                continue
+            pace = "in a rush" if rush else "at its pace"
+            say(f"Load: to word {stop:,} in each of {len(rooms)} rooms, {pace}.")
+            began, cpu = time.monotonic(), sum(process.cpu_times()[:2])
             await asyncio.gather(
                 *(
                     room.speak(socket, stop, None if rush else i / len(rooms))
                     for i, (room, socket) in enumerate(speakers.items())
                 )
             )
-            cores = (sum(server.cpu_times()[:2]) - cpu) / (time.monotonic() - began)
-            usage.append({"MB": server.memory_info().rss / 2**20, "cores": cores})
-            if rush and stop > paced:
+            cores = (sum(process.cpu_times()[:2]) - cpu) / (time.monotonic() - began)
+            usage.append({"MB": process.memory_info().rss / 2**20, "cores": cores})
+            if rush:
                 await asyncio.sleep(_RUSH_AHEAD * _SECONDS_PER_WORD / 2)  # For the backlog.
-        for socket in speakers.values():
-            await socket.send(json.dumps({"type": "end"}))
-        await asyncio.gather(*statuses)
+        for room, socket in speakers.items():
+            try:
+                await socket.send(json.dumps({"type": "end"}))
+            except ConnectionClosed:
+                await asyncio.to_thread(server.http.delete, room.url)
         return list(zip(seats, await asyncio.gather(*listening), strict=True)), usage
 
 
@@ -111,31 +158,14 @@ def load(
     arguments: Sequence[str], sentences: Sequence[list[str]], words: int
 ) -> Iterator[Measurement]:
     """`arguments` are those of `serve`, and `words` counts over all the rooms."""
-    secret, count = secrets.token_hex(16), max(words // ROOMS, 2)
-    command = [sys.executable, "-m", "simultrans", "serve", "--port=0", "--rooms=0", *arguments]
-    env, http = os.environ | {SECRET_VARIABLE: secret}, requests.Session()
-    http.trust_env, http.headers["authorization"] = False, f"Bearer {secret}"
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
-        try:
-            assert process.stdout is not None
-            if not (found := re.match(r"Serving at (\S+)\. ", process.stdout.readline())):
-                raise UserError("The server did not start. Mend what it printed.")
-            base, paced = found[1], min(_MOST_PACED_WORDS, count // 2)
-            # Each room has text of its own, or the caches would answer for it.
-            rooms = [
-                _Room(http.post(f"{base}/v1/rooms").json(), sentences[i::ROOMS] or sentences, count)
-                for i in range(ROOMS)
-            ]
-            heard, usage = asyncio.run(_play(base, rooms, psutil.Process(process.pid), paced))
-
-            def transcript(room: _Room) -> str:
-                described: dict[str, Any] = http.get(base + room.path).json()
-                code = described["languages"][0]["code"]
-                return http.get(f"{base}{room.path}/transcripts/{code}.txt").text
-
-            transcripts = {room: transcript(room) for room in rooms}
-        finally:
-            process.terminate()
+    count = max(words // ROOMS, 2)
+    paced = min(_MOST_PACED_WORDS, count // 2)
+    with serving(arguments) as server:
+        # Each room has text of its own, or the caches would answer for it.
+        texts = (cycle(sentences[i::ROOMS] or sentences) for i in range(ROOMS))
+        rooms = [Room(server, take_words(text, count)) for text in texts]
+        heard, usage = asyncio.run(play(server, rooms, LISTENERS, paced))
+        transcripts = {room: room.transcript() for room in rooms}
     delays = np.array([delay for room in rooms for delay in room.delays])
     for name, chosen, used in (
         ("first", delays[:, 0] <= paced, usage[0]),

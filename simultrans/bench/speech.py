@@ -12,12 +12,12 @@ import transformers
 from simultrans.bench.measure import Measurement
 from simultrans.data.languages import language_code, parse_pair
 from simultrans.data.text import read_lines
-from simultrans.live.segmentation.linear import bare
+from simultrans.live.inputs import Input
 from simultrans.live.session import LiveTranslator
 from simultrans.live.speech.audio import RATE, read_audio
 from simultrans.live.speech.transcriber import Transcriber
 from simultrans.live.speech.whisper import Whisper
-from simultrans.live.stream import Input
+from simultrans.live.text.words import bare
 from simultrans.nmt.backends import hub
 from simultrans.progress import say
 
@@ -61,18 +61,18 @@ def speech(
     live: LiveTranslator, asr: str, audio: Path, transcript: Path | None
 ) -> Iterator[Measurement]:
     language = language_code(parse_pair(live.pair)[0])
-    transcriber, stream = Transcriber(Whisper(asr, language), live.source_unit), live.stream()
+    transcriber, stream = Transcriber(Whisper(asr), [language]), live.stream()
     say("Speech: streaming the recording.")
     finals, marks = [], [(0.0, time.process_time(), 0)]
 
-    def arrivals() -> Iterator[Input]:
+    def inputs() -> Iterator[Input]:
         for block in read_audio(audio):
             yield from transcriber.feed(block)
         yield from transcriber.finish()
 
-    for text, at, end, final, _ in arrivals():
-        stream.push(text, end, final=final, time=at)
-        finals += [text] * bool(final)
+    for given in inputs():
+        stream.take(given)
+        finals.append(given.text)
         marks.append((transcriber.time, time.process_time(), psutil.Process().memory_info().rss))
     seconds, cpu, memory = np.transpose(marks)
     edges = np.linspace(0, seconds[-1], _PARTS + 1)

@@ -149,11 +149,13 @@ def bench(
     if Part.ENDLESS in parts:
         keep(_endless(model, info.pair, prompt, options.local_name(policy), train, test, words))
     if Part.SERVE in parts:
+        from simultrans.bench.capacity import capacity
         from simultrans.bench.load import load
 
         given = {"model": model, "pair": pair, "prompt": prompt, "policy": policy}
         arguments = [f"--{flag}={value}" for flag, value in given.items() if value]
-        keep(load(arguments, [text.split() for text in test.sources if text], words))
+        texts = [text.split() for text in test.sources if text]
+        keep(capacity(arguments, texts, baseline) if baseline else load(arguments, texts, words))
     if Part.SPEECH in parts and asr and audio:
         from simultrans.bench.speech import speech
         from simultrans.live.session import LiveTranslator

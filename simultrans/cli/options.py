@@ -65,6 +65,19 @@ Recogniser = Annotated[
     str | None,
     typer.Option(help="Take speech, through this Whisper: a name such as openai/whisper-base."),
 ]
+Context = Annotated[
+    Path | None, file_option("For --asr: a few lines about the talk, with its title and names.")
+]
+FullWindow = Annotated[
+    bool,
+    typer.Option("--full-window", help="For --asr: always encode 30 s, which is much slower."),
+]
+Verbatim = Annotated[
+    bool,
+    typer.Option(
+        "--verbatim", help="Rewrite nothing: keep hesitations, capitals and number words."
+    ),
+]
 GlossaryFile = Annotated[
     Path | None, file_option("Terms and their translations: a CSV or TSV that names the languages.")
 ]
@@ -88,6 +101,11 @@ POLICY_HELP = (
     "alignatt:2, module:Name, "
     "a policy folder or a checkpoint."
 )
+
+
+def check_speech(asr: str | None, **given: object) -> None:
+    for name in (name for name, value in given.items() if value and not asr):
+        raise UserError(f"--{name.replace('_', '-')} is for speech. Give --asr too.")
 
 
 def settings_from(

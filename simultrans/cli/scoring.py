@@ -32,6 +32,12 @@ def evaluate(
         options.file_option("Score whole talks, live: a YAML list of wav, offset and duration."),
     ] = None,
     asr: options.Recogniser = None,
+    context: Annotated[
+        Path | None,
+        options.file_option("For --asr: a few lines about the talk, or a folder of them by talk."),
+    ] = None,
+    full_window: options.FullWindow = False,
+    verbatim: options.Verbatim = False,
     lowercase: Lowercase = False,
     overrides: options.Overrides = None,
 ) -> None:
@@ -40,9 +46,10 @@ def evaluate(
     from simultrans.data.languages import parse_pair
     from simultrans.data.sentences import Sentences
 
+    options.check_speech(asr, context=context, full_window=full_window)
     languages = parse_pair(pair) if pair else ("source", "reference")
     if segments and reference:
-        from simultrans.evaluation.talks import read_talks
+        from simultrans.evaluation.talks import Speech, read_talks
 
         talks = read_talks(segments, reference)
     elif segments or asr:
@@ -59,7 +66,7 @@ def evaluate(
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
 
-    values = {"lowercase": lowercase} | options.settings_from(None, overrides)
+    values = {"lowercase": lowercase, "verbatim": verbatim} | options.settings_from(None, overrides)
     settings = build(evaluation.EvaluationSettings, values)
     policies = [
         (redacted(spec), load_policy(options.local_name(spec), settings.seed)) for spec in policy
@@ -72,7 +79,10 @@ def evaluate(
     if segments:
         from simultrans.evaluation import longform, talks_report
 
-        scores = longform.evaluate(translators, policies, talks, source, asr, settings, out, terms)
+        speech = Speech(asr, context, full_window) if asr else None
+        scores = longform.evaluate(
+            translators, policies, talks, source, speech, settings, out, terms
+        )
         print_scores(scores)
         for line in talks_report.headlines(scores):
             say(line)

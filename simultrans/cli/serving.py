@@ -24,7 +24,10 @@ def serve(
     ] = None,
     policy: Annotated[str, typer.Option(help=options.POLICY_HELP)] = "auto",
     asr: options.Recogniser = None,
+    context: options.Context = None,
+    full_window: options.FullWindow = False,
     glossary: options.GlossaryFile = None,
+    verbatim: options.Verbatim = False,
     precision: Annotated[str, typer.Option(help=options.PRECISION_HELP)] = "auto",
     host: Annotated[
         str, typer.Option(help="The address to listen on. 0.0.0.0 lets other devices in.")
@@ -50,15 +53,15 @@ def serve(
     from simultrans.progress import say
     from simultrans.runs import sole_writer
     from simultrans.web import server
-    from simultrans.web.access import SECRET_VARIABLE, find_secret
+    from simultrans.web.access import SECRET_VARIABLE, checked_url, find_secret
     from simultrans.web.directions import directions
     from simultrans.web.service import Service
-    from simultrans.web.settings import ServeSettings
+    from simultrans.web.settings import ModelSettings, ServeSettings
 
     settings = build(ServeSettings, options.settings_from(None, overrides))
     wanted = directions([options.local_name(name) for name in model], pair or [], prompt or [])
-    if url and not re.fullmatch(r"https?://[^/\s]+/?", url):
-        raise UserError("--url takes an address with no path, as in https://captions.example.org.")
+    options.check_speech(asr, context=context, full_window=full_window)
+    url = checked_url(url)
     if out and re.match(r"\w+:/", str(out)):
         raise UserError("--out must be a folder here, as each word is written at once.")
     if rooms > settings.max_rooms:
@@ -69,12 +72,18 @@ def serve(
         listening = stack.enter_context(server.bind(host, port))
         if out:
             stack.enter_context(sole_writer(out / ".locks" / "serve", f"serving from {out}"))
-        secret, base = find_secret(out), server.base_url(listening, host, tls_cert is not None)
-        if url:
-            base = url.rstrip("/")
-            settings = settings.model_copy(update={"origins": (*settings.origins, base)})
+        secret = find_secret(out)
+        base = url or server.base_url(listening, host, tls_cert is not None)
         translators = load_pairs(wanted, precision, settings.cache_mb)
-        service = Service(translators, policy, settings, secret, asr, glossary, out)
+        models = ModelSettings(
+            policy=policy,
+            verbatim=verbatim,
+            glossary=glossary,
+            asr=asr,
+            context=context,
+            full_window=full_window,
+        )
+        service = Service(translators, models, settings, secret, out)
         while len(service.rooms.open) < rooms:
             service.open_room()
         for room in service.rooms.open.values():

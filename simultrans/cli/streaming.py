@@ -14,8 +14,9 @@ from simultrans.data import units
 from simultrans.data.text import name_of, read_pieces
 from simultrans.errors import UserError
 from simultrans.live.formats.parsers import PARSERS, input_format
+from simultrans.live.inputs import Input
 from simultrans.live.session import LiveTranslator
-from simultrans.live.stream import Input, Word
+from simultrans.live.translation import Word
 
 _BACKLOG = 16  # Pieces read ahead. Past that the writer upstream waits, and memory stays bounded.
 _POLL_SECONDS = 0.05
@@ -81,7 +82,7 @@ class Listener(Interruptible):
             yield piece
 
 
-def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Input | float]:
+def inputs(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Input | float]:
     """Each with a time: its own, or else the time when it came. While nothing comes, the time
     alone."""
     pieces, opening = iter(listener), []
@@ -96,10 +97,10 @@ def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Input 
 
     def timed(found: Iterable[Input], now: float) -> Iterator[Input]:
         nonlocal offset
-        for arrival in found:
-            if arrival.time is not None:
-                offset = arrival.time - now
-            yield arrival._replace(time=now + offset) if arrival.time is None else arrival
+        for given in found:
+            if given.time is not None:
+                offset = given.time - now
+            yield given._replace(time=now + offset) if given.time is None else given
 
     paused = True
     try:
@@ -121,8 +122,8 @@ def arrivals(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Input 
     yield from timed(rest, came)
 
 
-def translate_stream(live: LiveTranslator, source: Iterable[Input | float], writer: Writer) -> None:
-    """On bad input, what came before it is still translated and written."""
+def translate_stream(live: LiveTranslator, source: Iterable[Input | float], writer: Writer) -> int:
+    """Returns the count of source words. On bad input, what came before it is still written."""
     stream, line = live.stream(), 0
 
     def write(words: list[Word]) -> None:
@@ -142,8 +143,7 @@ def translate_stream(live: LiveTranslator, source: Iterable[Input | float], writ
             if not isinstance(event, Input):
                 writer.tick(event)
             else:
-                text, time, end, final, start = event
-                write(stream.push(text, end, final=final, time=time, start=start))
+                write(stream.take(event))
                 writer.tick(stream.time)
         write(stream.flush())
     except UserError:
@@ -151,3 +151,4 @@ def translate_stream(live: LiveTranslator, source: Iterable[Input | float], writ
         raise
     finally:
         writer.close()
+    return stream.transcript.count

@@ -5,13 +5,16 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from simultrans.cli import options
 from simultrans.config import MAX_BEAM, MAX_SEED, MAX_TEMPERATURE
 from simultrans.errors import UserError
+
+if TYPE_CHECKING:
+    from simultrans.cli.recording import Recording
 
 
 class Format(StrEnum):
@@ -62,6 +65,7 @@ def translate(
     pair: options.Pair = None,
     prompt: options.Prompt = None,
     glossary: options.GlossaryFile = None,
+    verbatim: options.Verbatim = False,
     policy: Annotated[
         str | None,
         typer.Option(help=f"{options.POLICY_HELP} Default: batch, or wait-k:3 for a stream."),
@@ -77,8 +81,13 @@ def translate(
         bool, typer.Option("--stream", help="Read words as they arrive, with no need for newlines.")
     ] = False,
     asr: options.Recogniser = None,
+    context: options.Context = None,
+    track: Annotated[
+        int | None, typer.Option(min=1, help="For --asr: which sound track, counted from 1.")
+    ] = None,
+    full_window: options.FullWindow = False,
     input: Annotated[
-        Input, typer.Option(help="Stream: plain words, a recogniser's JSON, or SRT or WebVTT.")
+        Input, typer.Option(help="Stream: plain words, a recogniser's JSON, or subtitles.")
     ] = Input.AUTO,
     show_source: Annotated[
         bool, typer.Option("--show-source", help="Captions: put the source above the translation.")
@@ -117,6 +126,7 @@ def translate(
         raise UserError(f"--temperature is {temperature:g}. Give from 0 to {MAX_TEMPERATURE}.")
     if asr and input != Input.AUTO:
         raise UserError("--asr reads audio, and --input names a format of text. Give one of them.")
+    options.check_speech(asr, context=context, track=track, full_window=full_window)
     stream = stream or asr is not None
     live = stream or format in (Format.VTT, Format.SRT)
     policy = options.local_name(policy or ("wait-k:3" if stream else "batch"))
@@ -137,51 +147,44 @@ def translate(
     loading: dict[str, Any] = {"prompt": prompt, "precision": "int8" if int8 else precision}
     if not live:
         return _translate_lines(
-            model, pair, policy, path, format, loading, glossary, beam, temperature, seed
+            model, pair, policy, path, format, loading, glossary, verbatim, beam, temperature, seed
         )
     settings: dict[str, Any] = {"max_lag": max_lag, "max_words": max_words, "sentences": sentences}
-    settings |= {"segment": segment and stream, "seed": seed, **loading}
-    _translate_live(
-        model,
-        pair,
-        policy,
-        path,
-        format,
-        input,
-        asr,
-        show_source,
-        settings | {"silence": silence, "glossary": glossary},
-    )
-
-
-def _translate_live(
-    model: str,
-    pair: str | None,
-    policy: str,
-    path: Path | None,
-    format: Format,
-    input: Input,
-    asr: str | None,
-    show_source: bool,
-    settings: dict[str, Any],
-) -> None:
-    from simultrans.cli import streaming, writers
-    from simultrans.data.languages import language_code, parse_pair
-    from simultrans.live.session import LiveTranslator
-    from simultrans.models.hardware import live_threads
-    from simultrans.progress import say
-
+    settings |= {"segment": segment, "seed": seed, "silence": silence, **loading}
+    settings |= {"model": model, "policy": policy, "pair": pair, "glossary": glossary}
     if path is not None and not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
-    typed = path is None and sys.stdin.isatty()
-    listener: Any
+    recording = None
     if asr:
         from simultrans.cli.recording import Recording
 
-        listener = Recording(path, asr)
-    else:  # First, so that no word's time is missed.
-        listener = streaming.Listener(path, settings["silence"])
-    live = LiveTranslator(model, policy, pair, **settings)
+        recording = Recording(path, asr, track, full_window)
+    settings["verbatim"] = verbatim
+    _translate_live(settings, path, input, recording, context, format, show_source, stream)
+
+
+def _translate_live(
+    settings: dict[str, Any],
+    path: Path | None,
+    input: Input,
+    recording: "Recording | None",
+    context: Path | None,
+    format: Format,
+    show_source: bool,
+    stream: bool,
+) -> None:
+    from simultrans.cli import streaming, writers
+    from simultrans.data.languages import language_code, parse_pair
+    from simultrans.data.text import name_of
+    from simultrans.live.session import LiveTranslator
+    from simultrans.live.text.context import read_context, recogniser_prompt
+    from simultrans.models.hardware import live_threads
+    from simultrans.progress import say
+
+    typed, about = path is None and sys.stdin.isatty(), read_context(context)
+    # First, so that no word's time is missed.
+    listener = recording or streaming.Listener(path, settings["silence"])
+    live = LiveTranslator(**settings)
     source_gap, gap = (" " * (unit == "word") for unit in (live.source_unit, live.target_unit))
     writer: writers.Writer
     if format == Format.JSONL:
@@ -192,6 +195,7 @@ def _translate_live(
             gap,
             language_code(parse_pair(live.pair)[1]),
             source_gap if show_source else None,
+            stream,
         )
     else:
         shows = sys.stdout.isatty()
@@ -199,12 +203,15 @@ def _translate_live(
             say("Type, and press Enter to send. Ctrl-D ends.")
         writer = writers.SideBySide(source_gap, gap) if shows else writers.TextWriter(gap)
     source = (
-        streaming.arrivals(listener, input, live.source_unit)
+        streaming.inputs(listener, input, live.source_unit)
         if isinstance(listener, streaming.Listener)
-        else listener.arrivals(parse_pair(live.pair)[0], live.source_unit)
+        else listener.inputs(parse_pair(live.pair)[0], recogniser_prompt(about, live.glossaries))
     )
-    with listener.gentle_interrupt(), nullcontext() if asr else live_threads(live.dim):
-        streaming.translate_stream(live, source, writer)
+    with listener.gentle_interrupt(), nullcontext() if recording else live_threads(live.dim):
+        heard = streaming.translate_stream(live, source, writer)
+    if not (heard or typed or listener.interrupted):
+        missing = "speech was heard" if recording else "words were found"
+        say(f"Warning: no {missing} in {name_of(path)}.")
     if listener.interrupted:
         raise typer.Exit(128 + listener.interrupted)
 
@@ -217,6 +224,7 @@ def _translate_lines(
     format: Format,
     loading: dict[str, Any],
     glossary: Path | None,
+    verbatim: bool,
     beam: int,
     temperature: float,
     seed: int,
@@ -264,10 +272,17 @@ def _translate_lines(
             yield words, [len(source)] * len(words)
 
     if searches:
-        results = through(search, Preparation(info, translator.alphabet, False, terms), sources)
+        results = through(
+            search, Preparation(info, translator.alphabet, False, terms, verbatim), sources
+        )
     else:
         results = translate_lines(
-            translator, chosen, sources, glossary=terms, batch=1 if typed else BATCH
+            translator,
+            chosen,
+            sources,
+            glossary=terms,
+            batch=1 if typed else BATCH,
+            verbatim=verbatim,
         )
     for line, written in enumerate(results):
         if format == Format.TEXT:

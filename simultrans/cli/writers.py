@@ -59,13 +59,16 @@ class JSONWriter(Writer):
 
 
 class CaptionWriter(Writer):
-    def __init__(self, kind: str, gap: str, language: str, source_gap: str | None) -> None:
-        """With a `source_gap`, each cue shows the source words heard since the last."""
+    def __init__(
+        self, kind: str, gap: str, language: str, source_gap: str | None, live: bool
+    ) -> None:
+        """With a `source_gap`, each cue shows the source words heard since the last. A cue that is
+        `live` starts when its first word was committed, and any other when its source was said."""
         self._captions, self._source_gap = Captions(kind, gap, _write, language), source_gap
-        self._shown = 0
+        self._shown, self._live = 0, live
 
     def word(self, word: Word) -> None:
-        self._captions.add(word, word.time, word.joins)
+        self._captions.add(word, word.time if self._live else word.spoken, word.joins)
         if self._source_gap is not None:
             self._captions.source += "".join(
                 self._source_gap + w for w in word.source[self._shown :]
@@ -73,7 +76,8 @@ class CaptionWriter(Writer):
             self._shown = max(self._shown, len(word.source))
 
     def tick(self, time: float) -> None:
-        self._captions.tick(time)
+        if self._live:
+            self._captions.tick(time)
 
     def end_line(self) -> None:
         self._captions.end_cue()

@@ -1,5 +1,6 @@
 """The unit of delay: whitespace words, or characters for text written without spaces."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -12,7 +13,12 @@ Unit = Literal["word", "char"]
 # Decoding cost grows with the square of a sentence's length, so these bound one sentence.
 MAX_SENTENCE_UNITS = 400
 MAX_WORD_CHARACTERS = 300
+MAX_ADDRESS_CHARACTERS = 8000  # The translator is given a placeholder for one.
 CHARACTERS_PER_WORD = 2  # Scales a limit in words, for text that is counted in characters.
+
+ADDRESS = re.compile(
+    r"(?i)(?:\b[a-z][a-z+]{0,30}://|www\.)\S*[\w/#=]|\w[\w.+~%=-]{0,63}@[\w-]+(?:\.[\w-]+)+"
+)
 
 # Stands for the space before a character, so that "New York" survives inside Japanese text.
 _SPACE = "␣"
@@ -62,6 +68,13 @@ def spaced(text: str, unit: Unit) -> str:
     return " ".join(split(text, unit))
 
 
+def most_characters(word: str) -> int:
+    """That this word may have."""
+    address = len(word) > MAX_WORD_CHARACTERS and ADDRESS.search(word[:MAX_ADDRESS_CHARACTERS])
+    rest = min(len(word), MAX_ADDRESS_CHARACTERS) - len(address[0]) if address else len(word)
+    return MAX_ADDRESS_CHARACTERS if address and rest < MAX_WORD_CHARACTERS else MAX_WORD_CHARACTERS
+
+
 def split_sentence(text: str, unit: Unit, where: str) -> list[str]:
     """Split a sentence that is to be translated, refusing one that is past the limits."""
     units = split(text, unit)
@@ -70,11 +83,12 @@ def split_sentence(text: str, unit: Unit, where: str) -> list[str]:
             f"{where} has {len(units):,} {unit}s, and the limit is {MAX_SENTENCE_UNITS}. "
             "Put one sentence on each line."
         )
-    if (longest := max(map(len, units), default=0)) > MAX_WORD_CHARACTERS:
-        raise UserError(
-            f"{where} has a word of {longest:,} characters, and the limit is "
-            f"{MAX_WORD_CHARACTERS}. Shorten or remove it."
-        )
+    for word in units:
+        if len(word) > (most := most_characters(word)):
+            raise UserError(
+                f"{where} has a word of {len(word):,} characters, and the limit is {most:,}. "
+                "Shorten or remove it."
+            )
     return units
 
 

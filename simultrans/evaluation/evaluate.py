@@ -31,6 +31,7 @@ from simultrans.runs import earlier_release_config, open_step
 
 class EvaluationSettings(Settings):
     lowercase: bool = Field(False, description="Case-insensitive BLEU and chrF")
+    verbatim: bool = Field(False, description="As `--verbatim`")
     pacing: Pacing = Field(
         "read-write", description="For fixed policies. A learned one keeps its own"
     )
@@ -94,7 +95,7 @@ def evaluate(
         progress_bar("Evaluating", len(policies)) as show,
     ):
         evaluation_set = EvaluationSet.prepare(
-            info, sentences, lambda: translators.get(False), glossary
+            info, sentences, lambda: translators.get(False), glossary, settings.verbatim
         )
         rows: dict[int, dict[str, Any]] = {}
         # Those of one precision run together.

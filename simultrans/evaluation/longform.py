@@ -14,11 +14,19 @@ from simultrans.data.units import Unit
 from simultrans.errors import UserError
 from simultrans.evaluation.comparison import RIVALS
 from simultrans.evaluation.evaluate import EvaluationSettings, digests, log_folder
-from simultrans.evaluation.talks import MAX_TALK_UNITS, Heard, Talk, hear
-from simultrans.files import parse_json, write_json, write_text, write_versioned
+from simultrans.evaluation.talks import (
+    MAX_TALK_UNITS,
+    Speech,
+    Talk,
+    read_inputs,
+    recognise,
+    recordings,
+)
+from simultrans.files import parse_json, sha256, write_json, write_text, write_versioned
+from simultrans.live.inputs import Input
 from simultrans.live.session import LiveTranslator
-from simultrans.live.stream import Input, Word
 from simultrans.live.text.glossary import Glossary
+from simultrans.live.translation import Word
 from simultrans.metrics import significance
 from simultrans.metrics.longform import resegment, word_lags
 from simultrans.metrics.quality import bleu_statistics, corpus_bleu, corpus_chrf
@@ -26,7 +34,7 @@ from simultrans.nmt.loading import Translators
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.rules import Policy
 from simultrans.progress import progress_bar
-from simultrans.runs import open_step
+from simultrans.runs import open_step, read_manifest
 
 LATENCIES = {"LongYAAL": "delays", "LongYAAL-CA": "elapsed"}
 
@@ -37,24 +45,31 @@ class Commit(NamedTuple):
     elapsed: float  # And when it was out, had the talk come in real time.
 
 
-def interpret(live: LiveTranslator, heard: Iterable[Heard]) -> Iterator[Commit]:
+def interpret(live: LiveTranslator, inputs: Iterable[Input]) -> Iterator[Commit]:
     """One worker recognises and translates, so input that comes while it is busy has to wait."""
     stream, now, free = live.stream(), 0.0, 0.0
 
-    def push(arrival: Input, cost: float = 0.0) -> Iterator[Commit]:
+    def push(given: Input) -> Iterator[Commit]:
         nonlocal now, free
-        text, at, end, final, start = arrival
-        started, now = time.perf_counter(), max(now, at or 0.0)
-        words = stream.push(text, end, final=final, time=at, start=start)
-        free = max(free, now) + cost + time.perf_counter() - started
+        started, now = time.perf_counter(), max(now, given.time or 0.0)
+        words = stream.take(given)
+        free = max(free, now) + given.cost + time.perf_counter() - started
         return (Commit(word, now, free) for word in words)
 
-    for arrival, cost in heard:
+    for given in inputs:
         # A silence is noticed while it lasts, and not when the next word comes.
-        if 0 < live.silence < (arrival.start or arrival.time or 0) - now:
+        if given.draft is None and 0 < live.silence < (given.start or given.time or 0) - now:
             yield from push(Input("", now + live.silence + 1e-6))
-        yield from push(arrival, cost)
+        yield from push(given)
     yield from push(Input("", end=True))
+
+
+def _digest(talks: list[Talk], inputs: list[list[Input]]) -> str:
+    """Stored evaluations hold it, so it keeps the names that release 0.2 gave these things."""
+    named = "Arrival(text={!r}, time={!r}, end={!r}, final={!r}, start={!r})"
+    listed = (", ".join(named.format(*given) for given in talk) for talk in inputs)
+    text = f"[{talks!r}, [{', '.join(f'[{talk}]' for talk in listed)}]]"
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _log_line(talk: Talk, commits: Iterable[Commit], unit: Unit) -> str:
@@ -119,7 +134,7 @@ def evaluate(
     policies: list[tuple[str, Policy]],
     talks: list[Talk],
     source: Path,
-    asr: str | None,
+    speech: Speech | None,
     settings: EvaluationSettings,
     out: Path,
     glossary: Glossary | None = None,
@@ -130,25 +145,40 @@ def evaluate(
         if len(units.split(" ".join(talk.references), unit)) > MAX_TALK_UNITS:
             raise UserError(f"{talk.name} has over {MAX_TALK_UNITS:,} {unit}s. Cut it in two.")
     data, terms = digests(info, policies, glossary), dict(glossary.pairs) if glossary else None
-    heard, timing = hear(talks, source, info, asr)
-    given = repr([talks, [[each.arrival for each in talk] for talk in heard]])
-    given = given.replace("Input(text=", "Arrival(text=")  # As release 2 digested it.
-    data["text"] = hashlib.sha256(given.encode()).hexdigest()
+    heard: list[list[Input]] = []
+    if speech:
+        files, timing = (
+            recordings(talks, source, speech, glossary),
+            f"the audio, as {speech.asr} hears it",
+        )
+        given = [
+            talks,
+            speech.asr,
+            speech.full_window,
+            [(sha256(f), prompt) for f, prompt in files],
+        ]
+        # Release 0.2 digested its own recogniser's words instead, which cannot be made again.
+        if "text" not in read_manifest(out)["steps"].get("evaluate", {}).get("data", {}):
+            data["speech"] = hashlib.sha256(repr(given).encode()).hexdigest()
+    else:
+        heard, timing = read_inputs(talks, source, info)
+        data["text"] = _digest(talks, heard)
     config = settings.model_dump() | {"policies": [name for name, _ in policies]}
     scores, resampled = [], []
-    with (
-        open_step(out, "evaluate", config, data),
-        progress_bar("Interpreting talks", len(policies) * len(talks)) as show,
-    ):
-        for number, (name, policy) in enumerate(policies):
-            log = log_folder(out, number, name) / "talks.jsonl"
+    with open_step(out, "evaluate", config, data):
+        logs = [log_folder(out, i, name) / "talks.jsonl" for i, (name, _) in enumerate(policies)]
+        if speech and not all(map(Path.exists, logs)):
+            heard = recognise(talks, files, speech, info, out / "guesses")
+        for log, (name, policy) in zip(logs, policies, strict=True):
             if not log.exists():
                 # With empty caches, or each policy would be timed on the work of those before it.
                 fresh = LocalTranslator(translators.get(policy.simultaneous).model)
-                live, lines = LiveTranslator(fresh, policy, glossary=terms), list[str]()
-                for talk, arrivals in zip(talks, heard, strict=True):
-                    show(number * len(talks) + len(lines), name)
-                    lines.append(_log_line(talk, interpret(live, arrivals), unit))
+                live = LiveTranslator(fresh, policy, glossary=terms, verbatim=settings.verbatim)
+                lines: list[str] = []
+                with progress_bar(f"Interpreting under {name}", len(talks)) as show:
+                    for talk, inputs in zip(talks, heard, strict=True):
+                        show(len(lines), talk.name)
+                        lines.append(_log_line(talk, interpret(live, inputs), unit))
                 write_text(log, "".join(lines))
                 del fresh, live
             logged = zip(talks, map(parse_json, log.read_text().splitlines()), strict=True)

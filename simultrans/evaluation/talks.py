@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +14,14 @@ from simultrans.config import load_yaml
 from simultrans.data.sentences import Sentences
 from simultrans.data.text import raw_lines, read_lines, read_pieces
 from simultrans.errors import UserError
+from simultrans.files import write_text
 from simultrans.live.formats.parsers import PARSERS, input_format
-from simultrans.live.formats.recognisers import spread
-from simultrans.live.stream import Input
+from simultrans.live.formats.recognisers import stored_guesses
+from simultrans.live.inputs import Input, spread
+from simultrans.live.text.context import read_context, recogniser_prompt
+from simultrans.live.text.glossary import Glossary
 from simultrans.nmt.model import ModelInfo
+from simultrans.progress import progress_bar
 
 _LONGEST_SECONDS = 1e6
 MAX_TALK_UNITS = 40_000  # Aligning takes a byte for each pair of a word and a reference word.
@@ -43,9 +48,12 @@ class Talk:
         return max(segment.offset + segment.duration for segment in self.segments)
 
 
-class Heard(NamedTuple):
-    arrival: Input
-    cost: float = 0.0  # Seconds that recognising it took.
+class Speech(NamedTuple):
+    """How recordings are recognised."""
+
+    asr: str
+    context: Path | None = None  # A file, or a folder with one for each talk.
+    full_window: bool = False
 
 
 def read_talks(segments: Path, reference: Path) -> list[Talk]:
@@ -84,38 +92,64 @@ def _one_each(lines: list[str], count: int, path: Path) -> list[str]:
     return lines[:count]
 
 
-def hear(
-    talks: list[Talk], source: Path, info: ModelInfo, asr: str | None
-) -> tuple[list[list[Heard]], str]:
+def read_inputs(talks: list[Talk], source: Path, info: ModelInfo) -> tuple[list[list[Input]], str]:
     """Each talk's input, and how it was timed. `source` has a line for each segment, or is a folder
     with a file for each talk, or is the one talk's file."""
-    if not source.is_dir() and not asr and _format(source) == "text":
+    if not source.is_dir() and _format(source) == "text":
         texts = _one_each(list(read_lines(source)), sum(len(t.lines) for t in talks), source)
         Sentences.of(texts, None, str(source)).split_sources(info.source_unit)
-        spoken = [[Heard(a) for a in _spread(talk, texts, info)] for talk in talks]
+        spoken = [list(_spread(talk, texts, info)) for talk in talks]
         return spoken, "each segment's words are spread evenly over its time"
     files = [_file_of(talk, source, len(talks)) for talk in talks]
-    if asr is None:
-        return [list(map(Heard, _timed(f, info))) for f in files], "the input's own time stamps"
+    return [_timed(file, info) for file in files], "the input's own time stamps"
+
+
+def recordings(
+    talks: list[Talk], source: Path, speech: Speech, glossary: Glossary | None
+) -> list[tuple[Path, str]]:
+    """Each talk's recording, and the recogniser's prompt for it."""
+    found, context = [], speech.context
+    for talk in talks:
+        about = _file_of(talk, context, 1) if context else None
+        prompt = recogniser_prompt(read_context(about), [glossary] if glossary else [])
+        found.append((_file_of(talk, source, len(talks)), prompt))
+    return found
+
+
+def recognise(
+    talks: list[Talk], heard: list[tuple[Path, str]], speech: Speech, info: ModelInfo, folder: Path
+) -> list[list[Input]]:
+    """The recogniser's guesses at each talk. They are stored in `folder`, and made only once."""
     from simultrans.live.speech.audio import read_audio
     from simultrans.live.speech.transcriber import Transcriber
     from simultrans.live.speech.whisper import Whisper
 
-    whisper = Whisper(asr, info.languages[0])
+    whisper, language = (
+        cache(lambda: Whisper(speech.asr, None, speech.full_window)),
+        info.languages[0],
+    )
 
-    def recognise(file: Path) -> Iterator[Input]:
-        transcriber = Transcriber(whisper, info.source_unit)
-        for audio in read_audio(file):
+    def guesses(transcriber: Transcriber, file: Path) -> Iterator[Input]:
+        for audio in read_audio(file, language):
             yield from transcriber.feed(audio)
         yield from transcriber.finish()
 
-    return [list(costed(recognise(file))) for file in files], f"the audio, as {asr} hears it"
+    paths = [folder / f"{Path(talk.name).stem}.jsonl" for talk in talks]
+    if len(set(paths)) < len(paths):
+        raise UserError("Two talks have the same name but for its ending or folder. Rename one.")
+    with progress_bar("Recognising talks", len(talks)) as show:
+        for number, (path, (file, prompt)) in enumerate(zip(paths, heard, strict=True)):
+            show(number, file.name)
+            if not path.exists():
+                found = costed(guesses(Transcriber(whisper(), [language], prompt), file))
+                write_text(path, stored_guesses(found, Path(speech.asr).name))
+    return [_timed(path, info) for path in paths]
 
 
-def costed(arrivals: Iterable[Input]) -> Iterator[Heard]:
+def costed(inputs: Iterable[Input]) -> Iterator[Input]:
     started = time.perf_counter()
-    for arrival in arrivals:
-        yield Heard(arrival, time.perf_counter() - started)
+    for given in inputs:
+        yield given._replace(cost=time.perf_counter() - started)
         started = time.perf_counter()
 
 
@@ -145,8 +179,8 @@ def _format(file: Path) -> str:
 
 def _timed(file: Path, info: ModelInfo) -> list[Input]:
     parser = PARSERS[_format(file)](str(file), info.source_unit)
-    arrivals = [arrival for text in read_pieces(file) for arrival in parser.feed(text, 0)]
-    arrivals += parser.finish(0)
-    if not any(arrival.time for arrival in arrivals):
+    inputs = [given for text in read_pieces(file) for given in parser.feed(text, 0)]
+    inputs += parser.finish(0)
+    if not any(given.time for given in inputs):
         raise UserError(f"{file} has no time stamps. Give a recogniser's JSON, SRT or WebVTT.")
-    return arrivals
+    return inputs

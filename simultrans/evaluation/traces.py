@@ -22,6 +22,7 @@ class EvaluationSet:
     sources: list[list[str]]
     references: list[list[str]]
     glossary: Glossary | None = None
+    verbatim: bool = False
 
     @classmethod
     def prepare(
@@ -30,22 +31,28 @@ class EvaluationSet:
         sentences: Sentences,
         translator: Callable[[], Translator],
         glossary: Glossary | None = None,
+        verbatim: bool = False,
     ) -> Self:
         sources = sentences.split_sources(info.source_unit)
         if sentences.references is None:
-            whole = translate_lines(translator(), Batch(), sources, glossary=glossary)
-            return cls(sources, [joined(written)[0] for written in whole], glossary)
+            whole = translate_lines(
+                translator(), Batch(), sources, glossary=glossary, verbatim=verbatim
+            )
+            return cls(sources, [joined(written)[0] for written in whole], glossary, verbatim)
         return cls(
             sources,
             [units.split(text, info.target_unit) for text in sentences.references],
             glossary,
+            verbatim,
         )
 
 
 def trace_policy(
     translator: Translator, policy: Policy, text: EvaluationSet, pacing: Pacing = "read-write"
 ) -> list[Trace]:
-    lines = translate_lines(translator, policy, text.sources, pacing, text.glossary)
+    lines = translate_lines(
+        translator, policy, text.sources, pacing, text.glossary, verbatim=text.verbatim
+    )
     return [
         Trace(index, source, len(source), *joined(written), reference)
         for index, (written, source, reference) in enumerate(

@@ -3,8 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
+from simultrans.data import units
+from simultrans.live.inputs import Input
+from simultrans.live.segmentation.sentences import Segmentation
+from simultrans.live.source import Source
 from simultrans.live.text.glossary import Glossary
-from simultrans.live.text.prepare import Chunk, Preparation, Reader
+from simultrans.live.text.prepare import Chunk, Preparation, Preparer
 from simultrans.live.text.restore import Restorer, Written
 from simultrans.nmt.interface import Translator
 from simultrans.policies.driver import BATCH, drive
@@ -22,6 +26,7 @@ def translate_lines(
     pacing: Pacing = "read-write",
     glossary: Glossary | None = None,
     batch: int = BATCH,
+    verbatim: bool = False,
 ) -> Iterator[list[Written]]:
     """Yield each line's translation, in order."""
 
@@ -30,31 +35,35 @@ def translate_lines(
         machines: Iterable[Machine] = drive(translator, policy, words, pacing, batch, lines, True)
         return ((machine.words, machine.delays) for machine in machines)
 
-    reading = Preparation(translator.info, translator.alphabet, policy.simultaneous, glossary)
-    return through(engine, reading, sources, batch)
+    preparation = Preparation(
+        translator.info, translator.alphabet, policy.simultaneous, glossary, verbatim
+    )
+    return through(engine, preparation, sources, batch)
 
 
 def through(
-    engine: Engine, reading: Preparation, sources: Iterable[Sequence[str]], batch: int = BATCH
+    engine: Engine, preparation: Preparation, sources: Iterable[Sequence[str]], batch: int = BATCH
 ) -> Iterator[list[Written]]:
     lines = enumerate(sources)
-    while group := [(line, _pieces(reading, words)) for line, words in islice(lines, batch)]:
-        results = iter(engine([(line, piece.words) for line, pieces in group for piece in pieces]))
-        for _, pieces in group:
+    while group := [(line, chunks_of(preparation, words)) for line, words in islice(lines, batch)]:
+        results = iter(engine([(line, chunk.words) for line, chunks in group for chunk in chunks]))
+        for _, chunks in group:
             written: list[Written] = []
-            for piece in pieces:
+            for chunk in chunks:
                 words, delays = next(results)
-                heard = [*piece.heard[:-1], piece.closed_at or 0]
+                heard = [*chunk.heard[:-1], chunk.closed_at or 0]
                 reads = [heard[delay - 1] for delay in delays]
-                written += Restorer(reading).take(piece, words, reads, done=True)
+                written += Restorer(preparation).take(chunk, words, reads, done=True)
             yield written
 
 
-def _pieces(reading: Preparation, words: Sequence[str]) -> list[Chunk]:
-    reader = Reader(reading)
-    return [
-        piece for i, word in enumerate(words, 1) for piece in reader.push(word, i == len(words))
-    ]
+def chunks_of(preparation: Preparation, words: Sequence[str]) -> list[Chunk]:
+    """What the translator is given for a line."""
+    info, terms = preparation.info, (preparation.glossary,) if preparation.glossary else ()
+    source = Source(Segmentation(info.languages[0], info.source_unit, glossaries=terms), 0)
+    sentences = source.take(Input(units.join(words, info.source_unit), end=True))
+    preparer = Preparer(preparation)
+    return [chunk for sentence in sentences for chunk in preparer.take(sentence)]
 
 
 def joined(written: Sequence[Written]) -> tuple[list[str], list[int]]:

@@ -1,6 +1,5 @@
 """Translating live streams, in this process and with no Ray. docs/live.md describes it."""
 
-import math
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,15 +10,19 @@ from simultrans.data.languages import parse_pair
 from simultrans.data.text import read_lines
 from simultrans.data.units import CHARACTERS_PER_WORD
 from simultrans.errors import UserError
-from simultrans.live.segmentation.linear import Segmenter, learn_segmenter
+from simultrans.live.inputs import Input, check_input
+from simultrans.live.segmentation.linear import LinearSegmenter, learn_segmenter
 from simultrans.live.segmentation.recurrent import RecurrentSegmenter
-from simultrans.live.stream import Delivery, Input, Stream, Word
+from simultrans.live.segmentation.sentences import Segmentation, Segmenter
+from simultrans.live.source import Source
+from simultrans.live.stream import Stream
 from simultrans.live.text.glossary import Glossary, Terms
 from simultrans.live.text.prepare import Preparation
+from simultrans.live.translation import Translation, Word
 from simultrans.nmt.interface import PlacedTranslator, with_int8
 from simultrans.nmt.loading import load_translator
+from simultrans.policies import driver
 from simultrans.policies.dial import policy_for_lag, spec_for_lag
-from simultrans.policies.driver import advance
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import Guarded, Oracle, Policy
 from simultrans.policies.specs import load_policy
@@ -45,6 +48,7 @@ class LiveTranslator:
         sentences: str | os.PathLike[str] | None = None,
         silence: float = 2.0,
         glossary: Terms | None = None,
+        verbatim: bool = False,
         prompt: str | None = None,
         precision: str = "auto",
         int8: bool | None = None,
@@ -82,14 +86,19 @@ class LiveTranslator:
         self.lag = chosen.lag
         terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
         segmenter = self._segmenter(chosen, sentences) if segment else None
-        self._reading = Preparation(
-            info, model.alphabet, chosen.simultaneous, terms, segment, segmenter, max_words
+        self.glossaries = (terms,) if terms else ()
+        self._segmentation = Segmentation(
+            info.languages[0], info.source_unit, segment, segmenter, max_words, self.glossaries
         )
+        self._preparation = Preparation(
+            info, model.alphabet, chosen.simultaneous, terms, verbatim, segmenter
+        )
+        self.fingerprint = info.fingerprint
         self._lock = threading.Lock()
 
     def _segmenter(
         self, policy: Policy, sentences: str | os.PathLike[str] | None
-    ) -> Segmenter | RecurrentSegmenter | None:
+    ) -> Segmenter | None:
         info = self._translator.info
         if sentences is not None:
             if learnt := learn_segmenter(tuple(read_lines(Path(sentences))), info.source_unit):
@@ -97,16 +106,20 @@ class LiveTranslator:
             raise UserError(f"{sentences} holds too few sentences. Put one on each line.")
         folder = policy.folder if isinstance(policy, LearnedPolicy) else None
         own, shipped = (
-            Segmenter.load(folder) if folder else None,
+            LinearSegmenter.load(folder) if folder else None,
             RecurrentSegmenter.shipped(info.languages[0]),
         )
         # A policy over a pretrained model has seen a few hundred sentences, too few to learn from.
         return (shipped or own) if self._translator.pretrained else (own or shipped)
 
     def stream(self) -> Stream:
-        return Stream(
-            self._reading, self._policy.pacing or "read-write", self.silence, self._deliver
-        )
+        return Stream(lambda: (self.new_source(), self.new_translation()), self._deliver)
+
+    def new_source(self) -> Source:
+        return Source(self._segmentation, self.silence)
+
+    def new_translation(self) -> Translation:
+        return Translation(self._preparation, self._policy.pacing or "read-write")
 
     def push_many(
         self, texts: Mapping[Stream, str], end: bool = False, *, time: float | None = None
@@ -122,37 +135,22 @@ class LiveTranslator:
             word if getattr(word, "joins", False) else f" {word}" for word in words
         ).lstrip()
 
-    def advance(self, deliveries: Sequence[Delivery]) -> None:
-        """Take each one step on, in one batch. Then `resume` them."""
-        advance(self._translator, self._policy, [d.machine for d in deliveries if d.machine])
+    def step(self, translations: Sequence[Translation], most_words: int = 0) -> list[Translation]:
+        """Take each one step on, in one batch: a decision, or up to `most_words` of a sentence's
+        ending. Returns those that have more to do."""
+        machines = [machine for each in translations if (machine := each.next_machine())]
+        driver.step(self._translator, self._policy, machines, most_words)
+        return [each for each in translations if each.next_machine()]
 
-    def _deliver(self, arrivals: Mapping[Stream, Input]) -> dict[Stream, list[Word]]:
-        for stream, arrival in arrivals.items():  # Before any stream has changed.
+    def _deliver(self, inputs: Mapping[Stream, Input]) -> dict[Stream, list[Word]]:
+        for stream, given in inputs.items():  # Before any stream has changed.
             if stream.deliver != self._deliver:
                 raise UserError("A stream belongs to the translator whose stream() made it.")
-            check_input(arrival, self.source_unit)
+            check_input(given, self.source_unit)
         with self._lock:
-            deliveries = {stream: Delivery(stream, arrival) for stream, arrival in arrivals.items()}
-            while moving := [delivery for delivery in deliveries.values() if delivery.machine]:
-                self.advance(moving)
-                for delivery in moving:
-                    delivery.resume()
-        return {stream: delivery.words for stream, delivery in deliveries.items()}
-
-
-def check_input(arrival: Input, unit: units.Unit) -> None:
-    for time in (arrival.time, arrival.start):
-        if time is not None and not (math.isfinite(time) and time >= 0):
-            raise UserError(f"The time {time} is not a number of seconds into the stream.")
-    try:
-        arrival.text.encode()
-    except UnicodeEncodeError:
-        raise UserError(
-            "The text holds half of a character, a lone surrogate. Remove it."
-        ) from None
-    for number, word in enumerate(units.split(arrival.text, unit), 1):
-        if len(word) > units.MAX_WORD_CHARACTERS:
-            raise UserError(
-                f"Word {number} of the text has {len(word):,} characters, and the limit is "
-                f"{units.MAX_WORD_CHARACTERS}. Shorten or remove it."
-            )
+            for stream, given in inputs.items():
+                stream.translation.queue += stream.transcript.take(given)
+            moving = [stream.translation for stream in inputs]
+            while moving:
+                moving = self.step(moving)
+            return {stream: stream.translation.take_words() for stream in inputs}

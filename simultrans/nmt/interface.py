@@ -46,6 +46,7 @@ class Request(NamedTuple):
     said: tuple[str, ...] | None = None  # The units written. Given them, loops are avoided.
     draft: tuple[int, ...] = ()  # Tokens that may follow. Their steps come from the same pass.
     proposal: tuple[int, ...] = ()  # Given a word's tokens, it asks for their `support` instead.
+    pause: int = 0  # If not 0, stop after so many words wherever another request could go on.
 
     @property
     def readout(self) -> Readout:
@@ -91,6 +92,7 @@ class Answer(NamedTuple):
     alignment: tuple[int, ...] = ()
     # Of a proposal: the product, over its tokens and its end, of p(that) / p(the likeliest).
     support: float = 0.0
+    more: bool = False  # It stopped only because it was asked to pause.
 
     @property
     def units(self) -> list[str]:

@@ -39,6 +39,8 @@ class WordAssembler:
         words: list[Candidate] = []
         described, said, looped = None, request.said, False
         while len(words) < request.limit and not self._ends(step.word_start, written):
+            if 0 < request.pause <= len(words) and not looped:
+                return Answer(words, more=True)
             first, before = step, prefix
             word, prefix, step = yield from self._word(prefix, first, written)
             if said is not None and (kept := before_inner_loop(word.text, source)):
@@ -71,7 +73,7 @@ class WordAssembler:
                 break
             if not (codec.is_boundary(word.tokens, step.best) if ended else codec.opens[step.best]):
                 break
-        if request.detail and described:
+        if request.detail and described and not request.pause:
             return self._describe(words, request, *described)
         return Answer(words)
 

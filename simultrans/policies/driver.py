@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 
-from simultrans.nmt.interface import Translator
+from simultrans.nmt.interface import Detail, Translator
 from simultrans.policies.machine import Action, Machine, Pacing, stretch_of
 from simultrans.policies.rules import Policy
 
@@ -33,20 +33,28 @@ def drive(
 
 def advance(translator: Translator, policy: Policy, machines: Sequence[Machine]) -> None:
     """Step until each machine is done, or awaits a word that has not arrived."""
-    moving = [machine for machine in machines if not machine.done]
-    while True:
-        for machine in moving:
-            while machine.deciding and policy.waits_unseen(machine):
-                machine.act(Action.WAIT)
-        if not (moving := [machine for machine in moving if machine.deciding]):
-            break
-        answers = translator.answer([policy.request(machine) for machine in moving])
-        for machine, answer in zip(moving, answers, strict=True):
-            machine.receive(answer)
-        for machine, action in zip(moving, policy.decide(moving), strict=True):
-            machine.act(action)
-    # Endings take many decoder steps, so they are put off until they can share them.
-    ending = [machine for machine in machines if machine.ended and not machine.done]
-    answers = translator.answer([machine.request() for machine in ending])
-    for machine, answer in zip(ending, answers, strict=True):
+    while moving := [machine for machine in machines if machine.has_work]:
+        step(translator, policy, moving)
+
+
+def step(
+    translator: Translator, policy: Policy, machines: Sequence[Machine], most_words: int = 0
+) -> None:
+    """One decision for each machine that has one to make, in one batch.
+
+    An ending takes many decoder steps, so endings are put off until they can share them. Given
+    `most_words`, they are not put off, and each writes only so many words.
+    """
+    for machine in machines:
+        while machine.deciding and (machine.full or policy.waits_unseen(machine)):
+            machine.act(Action.WAIT)
+    deciding = [machine for machine in machines if machine.deciding]
+    ending = [m for m in machines if m.ended and not m.done and (most_words or not deciding)]
+    requests = [policy.request(machine) for machine in deciding]
+    # With the same detail as the decisions, the endings share their passes.
+    detail = requests[0].detail if requests else Detail.WORDS
+    requests += [m.request()._replace(pause=most_words, detail=detail) for m in ending]
+    for machine, answer in zip([*deciding, *ending], translator.answer(requests), strict=True):
         machine.receive(answer)
+    for machine, action in zip(deciding, policy.decide(deciding) if deciding else (), strict=True):
+        machine.act(action)

@@ -54,7 +54,8 @@ class Machine:
         self._whole = tuple(source) if live else (*source, END)
         self.read = min(1, len(source))
         self.words: list[str] = []  # In units of delay, of which a candidate may hold several.
-        self.written = 0  # Candidates.
+        self.candidates: list[Candidate] = []  # Those written.
+        self.written = 0
         self.lags: list[int] = []  # At which each was written.
         self.delays: list[int] = []
         self.actions: list[Action] = []
@@ -74,6 +75,15 @@ class Machine:
         """False once the source has ended, and while a word is awaited that has not arrived."""
         return self.read <= len(self._whole) and not self.ended
 
+    @property
+    def has_work(self) -> bool:
+        return not self.done and self.read <= len(self._whole)
+
+    @property
+    def full(self) -> bool:
+        """Whether nothing more may be written until more is read, as after a source has shrunk."""
+        return self.written >= length_cap(self.read, self._stretch)
+
     def extend(self, words: Sequence[str], ended: bool) -> None:
         """`words` are all of a live source so far."""
         self._whole = (*words, END) if ended else tuple(words)
@@ -84,6 +94,10 @@ class Machine:
         """Take `words` as those read, in place of the earlier ones. What is written stays."""
         self._whole, self.read, self.answer = tuple(words), max(len(words), 1), None
         self._reads = tuple(min(read, self.read) for read in self._reads)
+
+    def recall(self, written: Sequence[tuple[str, Sequence[int]]]) -> None:
+        """Take up the candidates that another machine wrote, each a text and its tokens."""
+        self._write([Candidate(text, tuple(tokens), 1.0) for text, tokens in written])
 
     @property
     def source(self) -> tuple[str, ...]:
@@ -131,7 +145,7 @@ class Machine:
     def receive(self, answer: Answer) -> None:
         if self.ended:
             self._write(answer.words)
-            self.done = True
+            self.done = not answer.more
         else:
             self.answer = answer
 
@@ -148,8 +162,7 @@ class Machine:
             self._write(self.answer.words[: None if action == Action.COMMIT_PHRASE else 1])
             self.passed_over = None
         # At the cap a COMMIT reads too: the translation cannot end before the source does.
-        capped = self.written >= length_cap(self.read, self._stretch)
-        if action == Action.WAIT or self.pacing == "thesis" or capped:
+        if action == Action.WAIT or self.pacing == "thesis" or self.full:
             self.read += 1
         self.answer = None
 
@@ -159,6 +172,7 @@ class Machine:
             self.words += units
             self.delays += [self.read] * len(units)
             self.lags.append(self.lag)
+            self.candidates.append(word)
             self.written += 1
             self._target += word.tokens
             self._reads += (self.read + self.ended,) * len(word.tokens)

@@ -98,19 +98,20 @@ class LocalAgreement(Policy):
 
     def __init__(self, n: int) -> None:
         self.n = n
-        self._hypotheses: WeakKeyDictionary[Machine, dict[int, list[str]]] = WeakKeyDictionary()
+        self._hypotheses: WeakKeyDictionary[Machine, dict[tuple[str, ...], list[str]]]
+        self._hypotheses = WeakKeyDictionary()
 
     def request(self, machine: Machine) -> Request:
-        known = machine.read in self._hypotheses.get(machine, ())
+        known = machine.source in self._hypotheses.get(machine, ())
         return machine.request(limit=1 if known else max(machine.lag, 0) + self._WORDS_AHEAD)
 
     def commits(self, machine: Machine) -> bool:
         assert machine.answer is not None
         hypotheses = self._hypotheses.setdefault(machine, {})
-        hypotheses.setdefault(machine.read, machine.words + machine.answer.units)
+        hypotheses.setdefault(machine.source, machine.words + machine.answer.units)
         wanted = machine.words + machine.candidate.text.split()
-        recent = (hypotheses.get(machine.read - back, []) for back in range(self.n))
-        return all(words[: len(wanted)] == wanted for words in recent)
+        recent = list(hypotheses.values())[-self.n :]  # Several words may have been read at once.
+        return len(recent) == self.n and all(words[: len(wanted)] == wanted for words in recent)
 
 
 class Hold(Policy):

@@ -4,7 +4,7 @@ TEXTS holds news.en.gz, podcasts.en.gz and addresses.en.gz. The same command res
 """
 
 import sys
-from itertools import chain, zip_longest
+from itertools import chain, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +72,14 @@ def rebuild(texts: Path, out: Path) -> None:
 def rebuild_segmenter(texts: Path) -> None:
     lines = (line for name in _TEXTS for line in read_lines(texts / f"{name}.en.gz"))
     # The session drops hesitations before the segmenter sees them.
-    fluent = ([w for w in line.split() if not is_hesitation(w, "en", False)] for line in lines)
+    fluent = (
+        [
+            w
+            for before, w in pairwise(["", *line.split()])
+            if not is_hesitation(w, before, "en", True)
+        ]
+        for line in lines
+    )
     learnt = train_segmenter(list(fluent), **_CUTTING)
     with atomic(recurrent.SHIPPED / "en") as scratch:
         scratch.mkdir()

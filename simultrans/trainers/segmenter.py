@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from simultrans.live.segmentation.linear import bare
 from simultrans.live.segmentation.recurrent import RecurrentSegmenter
+from simultrans.live.text.words import bare
 from simultrans.models.sentence_ends import CLAUSE_END, NO_MARK, SENTENCE_END, WIDTH
 
 _VOCABULARY, _COMMON = 3000, 200

@@ -55,6 +55,13 @@ def bearer(headers: Mapping[str, str]) -> str:
     return token if kind.lower() == "bearer" else ""
 
 
+def checked_url(url: str | None) -> str | None:
+    """What links are to start with."""
+    if url and not re.fullmatch(r"https?://[^/\s?#]+(/[^\s?#]*)?", url):
+        raise UserError("The url must be an address such as https://captions.example.org.")
+    return url.rstrip("/") if url else None
+
+
 def origin_is_allowed(headers: Mapping[str, str], others: Collection[str]) -> bool:
     """Browsers always send an origin. A program sends none, and cannot be misled by a page."""
     origin = headers.get("origin")

@@ -1,17 +1,21 @@
 """The routes. docs/serve.md describes them."""
 
+import asyncio
 import io
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
+from urllib.parse import urlsplit
 
 import segno
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
@@ -19,10 +23,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import simultrans
 from simultrans.errors import UserError
+from simultrans.live.text.context import read_context
+from simultrans.live.text.glossary import Glossary
 from simultrans.web import sockets
 from simultrans.web.access import bearer, matches
+from simultrans.web.pipeline import Pipeline
 from simultrans.web.service import Refusal, Service
 from simultrans.web.transcript import DOWNLOADS
+from simultrans.web.workers import terms_of
 
 PAGES = Path(__file__).with_name("pages")
 _HEADERS = {
@@ -32,6 +40,8 @@ _HEADERS = {
     "referrer-policy": "no-referrer",  # A page's address is its permission.
     "cache-control": "no-cache",
 }
+
+T = TypeVar("T")
 
 
 def _with_headers(app: ASGIApp) -> ASGIApp:
@@ -63,7 +73,7 @@ class _Routes:
         return FileResponse(PAGES / f"{name}.html", 200 if known else 404)
 
     async def health(self, request: Request) -> Response:
-        well = self.service.scheduler.thread.is_alive()
+        well = self.service.well
         fields = {"status": "ok" if well else "failed", "version": simultrans.__version__}
         return JSONResponse(fields, 200 if well else 503)
 
@@ -82,10 +92,13 @@ class _Routes:
         return JSONResponse([service.links(room, base) for room in service.rooms.open.values()])
 
     async def room(self, request: Request) -> Response:
-        service, id = self.service, request.path_params["room"]
-        room = service.room(id)
+        service, room = self.service, self.service.room(request.path_params["room"])
         if request.method == "DELETE":
-            await service.end(service.pipeline(id, bearer(request.headers)))
+            abandon = request.query_params.get("abandon") == "true"
+            try:
+                await service.end(self._pipeline(request), abandon)
+            except asyncio.CancelledError:
+                raise Refusal(503, "stopping", "The server is stopping. Ask again later.") from None
         links = service.links(room, self.base(request))
         return JSONResponse(service.describe(room) | {"audience": links["audience"]})
 
@@ -104,39 +117,62 @@ class _Routes:
         name = f'attachment; filename="transcript.{kind}"'
         return Response(text, 200, {"content-disposition": name}, DOWNLOADS[kind])
 
-    async def glossary(self, request: Request) -> Response:
-        service, content = self.service, b""
-        pipeline = service.pipeline(request.path_params["room"], bearer(request.headers))
-        async for piece in request.stream():
-            if len(content := content + piece) > (most := service.settings.max_glossary_bytes):
-                raise Refusal(413, "too_large", f"A glossary may have {most:,} bytes.")
-        terms: dict[str, Any] = {language: {} for language in service.lives}
-        if request.method == "PUT":
-            tabs = "tab-separated" in request.headers.get("content-type", "")
-            terms = await run_in_threadpool(self._read_glossary, content, "tsv" if tabs else "csv")
-        pipeline.set_glossary(terms)
-        return JSONResponse({language: len(found) for language, found in terms.items()})
+    def _pipeline(self, request: Request) -> Pipeline:
+        return self.service.pipeline(request.path_params["room"], bearer(request.headers))
 
-    def _read_glossary(self, content: bytes, kind: str) -> dict[str, Any]:
+    async def glossary(self, request: Request) -> Response:
+        pipeline, workers = self._pipeline(request), self.service.workers
+        found: dict[str, Glossary] = {}
+        pipeline.warning = ""
+        if request.method == "PUT":
+            kind = "tsv" if "tab-separated" in request.headers.get("content-type", "") else "csv"
+            found, pipeline.warning = await self._upload(
+                request, "glossary", kind, workers.read_glossary
+            )
+        pipeline = self._pipeline(request)  # The room may have ended meanwhile.
+        pipeline.room.record({"glossary": terms_of(found)})
+        pipeline.use_settings(found)
+        return JSONResponse({tag: len(found[tag].pairs) if found else 0 for tag in workers.lives})
+
+    async def context(self, request: Request) -> Response:
+        pipeline = self._pipeline(request)
+        if request.method == "PUT":
+            context = await self._upload(request, "context", "txt", read_context)
+            self._pipeline(request).room.record({"context": context})
+            pipeline.use_settings()
+        return JSONResponse({"context": pipeline.context})
+
+    async def _upload(self, request: Request, name: str, kind: str, read: Callable[[Path], T]) -> T:
+        """The body, read as a file of the same kind would be."""
+        content = b""
+        async for piece in request.stream():
+            if len(content := content + piece) > (most := self.service.settings.max_glossary_bytes):
+                raise Refusal(413, "too_large", f"A {name} may have {most:,} bytes.")
         with tempfile.TemporaryDirectory() as scratch:
-            (path := Path(scratch, f"glossary.{kind}")).write_bytes(content)
+            (path := Path(scratch, f"{name}.{kind}")).write_bytes(content)
             try:
-                return self.service.read_glossary(path)
+                return await run_in_threadpool(read, path)
             except UserError as error:
-                message = str(error).replace(str(path), "The glossary")
-                raise Refusal(400, "bad_glossary", message) from None
+                message = str(error).replace(str(path), f"The {name}")
+                raise Refusal(400, f"bad_{name}", message) from None
 
     async def refuse(self, request: Request, error: Exception) -> Response:
-        if not isinstance(error, Refusal):  # Such as a full disk. Its path is not for the client.
+        headers = getattr(error, "headers", None)
+        if isinstance(error, HTTPException):
+            error = Refusal(error.status_code, "no_route", f"{error.detail}. See docs/serve.md.")
+        elif isinstance(error, ClientDisconnect):
+            error = Refusal(400, "cut_short", "The upload was cut short. Send it again.")
+        elif not isinstance(error, Refusal):  # Such as a full disk. Its path is not for the client.
             reason = getattr(error, "strerror", None) or "a stored room is damaged"
             error = Refusal(500, "failed", f"The server cannot do that: {reason}.")
         self.service.metrics.refusals.labels(error.code).inc()
-        return JSONResponse({"code": error.code, "message": str(error)}, error.status)
+        return JSONResponse({"code": error.code, "message": str(error)}, error.status, headers)
 
 
 def application(service: Service, base: str | None = None) -> Starlette:
     """`base` is the address that links start with. By default it is the one that was asked."""
     own, room = _Routes(service, base), "/v1/rooms/{room}"
+    origins = [*service.settings.origins, *["{}://{}".format(*urlsplit(base or ""))] * bool(base)]
     routes = [
         Route("/", own.home),
         Route("/health", own.health),
@@ -146,14 +182,17 @@ def application(service: Service, base: str | None = None) -> Starlette:
         Route(room + "/qr.svg", own.qr_code),
         Route(room + "/transcripts/{language}.{kind}", own.transcript),
         Route(room + "/glossary", own.glossary, methods=["PUT", "DELETE"]),
-        WebSocketRoute(room + "/speak", sockets.endpoint(service, sockets.speak)),
-        WebSocketRoute(room + "/listen", sockets.endpoint(service, sockets.listen)),
+        Route(room + "/context", own.context, methods=["GET", "PUT"]),
+        WebSocketRoute(room + "/speak", sockets.endpoint(service, sockets.speak, origins)),
+        WebSocketRoute(room + "/listen", sockets.endpoint(service, sockets.listen, origins)),
         *(Route(f"/{page}/{{room}}", own.page) for page in ("speaker", "audience", "overlay")),
         Mount("/static", StaticFiles(directory=PAGES)),
     ]
     return Starlette(
         routes=routes,
         middleware=[Middleware(_with_headers)],
-        exception_handlers={UserError: own.refuse, OSError: own.refuse},
+        exception_handlers=dict.fromkeys(
+            (UserError, OSError, HTTPException, ClientDisconnect), own.refuse
+        ),
         lifespan=service.running,
     )

@@ -2,9 +2,12 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from simultrans.data import units
+from simultrans.data.languages import is_unspaced
 from simultrans.errors import UserError
 from simultrans.files import FORMATS, check_version, parse_json, write_text
 
@@ -16,29 +19,63 @@ class Journal:
         self.path = path
         self._unwritten = b""
 
-    def begin(self, header: Record) -> None:
+    def begin(self, header: Record, records: Sequence[Record] = ()) -> None:
         versioned = {"format": "simultrans-room", "format_version": FORMATS["room"], **header}
-        write_text(self.path, json.dumps(versioned) + "\n")
+        write_text(self.path, "".join(map(_line, [versioned, *records])))
 
-    def read(self) -> tuple[Record, list[Record]]:
-        """The header and the records. A last line that a crash cut short is removed."""
+    def read(self, to_append: bool) -> tuple[Record, list[Record]]:
+        """The header and the records, in today's format. A last line that a crash cut short is
+        left out. Only a journal that is read `to_append` is changed."""
         content = self.path.read_bytes()
         whole = content[: content.rfind(b"\n") + 1]
         try:
             header, *records = map(parse_json, whole.splitlines())
-        except ValueError as error:
+            first = isinstance(header, dict) and header.get("format_version") == 1
+            header = check_version(header, self.path, "room")
+            if first:
+                header, records = _from_version_1(header, records)
+        except UserError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise self.damaged(error) from None
-        header = check_version(header, self.path, "room")
-        if len(whole) < len(content):
+        if to_append and first:
+            self.begin(header, records)
+        elif to_append and len(whole) < len(content):
             os.truncate(self.path, len(whole))
         return header, records
 
     def damaged(self, error: Exception) -> UserError:
         return UserError(f"{self.path} is damaged ({error!r}). Mend it, or move it elsewhere.")
 
-    def append(self, record: Record) -> None:
-        """What a full disk refuses is kept, and goes out with the next record."""
-        self._unwritten += json.dumps(record, ensure_ascii=False).encode() + b"\n"
+    def append(self, *records: Record) -> None:
+        """What a full disk refuses is kept, and goes out first the next time."""
+        self._unwritten += "".join(map(_line, records)).encode()
         with self.path.open("ab", buffering=0) as file:
             while self._unwritten:
                 self._unwritten = self._unwritten[file.write(self._unwritten) :]
+
+
+def _line(record: Record) -> str:
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def _from_version_1(header: Record, records: list[Record]) -> tuple[Record, list[Record]]:
+    """It had no source transcript. Each line's source stood beside its translated words."""
+    unit: units.Unit = "char" if is_unspaced(header["source"]) else "word"
+    sources: dict[int, tuple[str, float]] = {}
+    migrated = []
+    for record in records:
+        if "words" in record:
+            line, language = record["line"], record.pop("language")
+            text, time = sources.get(line, ("", record["words"][0][1]))
+            sources[line] = max(text, record["source"], key=len), time
+            record = {"language": language, "lines": [record]}
+        migrated.append(record)
+    heard = [
+        {"line": line, "words": [[w, time] for w in units.split(text, unit)], "end": [False, True]}
+        for line, (text, time) in sorted(sources.items())
+    ]
+    whole = {"line": max(sources, default=-1) + 1, "start": 0, "kept": 0, "written": []}
+    migrated += [{"language": tag, "lines": [], "progress": whole} for tag in header["targets"]]
+    gap = " " * (unit == "word")
+    return header | {"source_gap": gap}, [*migrated, {"heard": heard, "checkpoint": {}}]

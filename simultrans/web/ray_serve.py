@@ -20,7 +20,7 @@ from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request
 from simultrans.nmt.loading import load_pairs
 from simultrans.process import tune_memory
 from simultrans.runs import sole_writer
-from simultrans.web.access import SECRET_VARIABLE, find_secret
+from simultrans.web.access import SECRET_VARIABLE, checked_url, find_secret
 from simultrans.web.app import application
 from simultrans.web.service import Service
 from simultrans.web.settings import DeploymentSettings
@@ -79,19 +79,11 @@ class Rooms:
     async def __init__(self, settings: DeploymentSettings, handle: Any) -> None:  # type: ignore[misc]
         described = await handle.describe.remote()
         translators = [ReplicatedTranslator(handle, *each) for each in enumerate(described)]
-        self._url, self._lock, out = settings.url, ExitStack(), settings.out
+        self._url, self._lock, out = checked_url(settings.url), ExitStack(), settings.out
         if out:
             self._lock.enter_context(sole_writer(out / ".locks" / "serve", f"serving from {out}"))
         self._service = await asyncio.to_thread(
-            Service,
-            translators,
-            settings.policy,
-            settings,
-            find_secret(None),
-            settings.asr,
-            settings.glossary,
-            out,
-            _device(),
+            Service, translators, settings, settings, find_secret(None), out, _device()
         )
 
     def __serve_build_asgi_app__(self) -> Starlette:
@@ -101,6 +93,7 @@ class Rooms:
 def build(arguments: Mapping[str, Any]) -> Any:
     """An application builder, for `serve run`, `serve deploy` and KubeRay's RayService."""
     settings = config.build(DeploymentSettings, arguments)
+    checked_url(settings.url)
     if SECRET_VARIABLE not in os.environ:
         raise UserError(f"Set {SECRET_VARIABLE}, with which you will open rooms.")
     translators = serve.deployment(Translators).options(

@@ -1,39 +1,48 @@
-"""Rooms: each one speaker's transcripts and state. Only the event loop's thread changes them."""
+"""A room: one speaker's transcripts and state. Only the event loop's thread changes it."""
 
 import asyncio
 import json
 import logging
 import time
-from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from simultrans.errors import UserError
-from simultrans.files import write_text
-from simultrans.web.access import ROOM_ID, new_room_id
+from simultrans.data import units
+from simultrans.live.segmentation.sentences import Sentence
+from simultrans.live.translation import Progress
 from simultrans.web.journal import Journal, Record
-from simultrans.web.transcript import DOWNLOADS, Transcript
+from simultrans.web.transcript import Transcript
 
 _WORDS_PER_MESSAGE = 1000
-_KEPT_ENDED = 64  # In memory. With a folder, the others are read again when they are asked for.
 
 log = logging.getLogger(__name__)
 
 
 class Room:
     def __init__(self, id: str, header: Record, journal: Journal | None) -> None:
-        self.id, self.journal = id, journal
+        self.id, self.journal, self.opened = id, journal, float(header["opened"])
         self.source: str = header["source"]
-        self.transcripts = {tag: Transcript(tag, gap) for tag, gap in header["targets"].items()}
+        self.targets = {tag: Transcript(tag, gap) for tag, gap in header["targets"].items()}
+        self.heard = Transcript(self.source, header["source_gap"])
+        self.transcripts = {self.source: self.heard} | self.targets
         self.state = "waiting"  # Then live, paused or ended.
         self.lag: float | None = None
         self.glossary: dict[str, dict[str, str]] | None = None  # By target language.
+        self.context: str | None = None
+        self.checkpoint: dict[str, Any] = {}  # Of the source transcript.
         self.listeners = 0
-        self.unsaved = ""  # Why the journal cannot be written.
+        self.unsaved = ""  # Why its files cannot be written.
+        self._ends: dict[int, tuple[bool, bool]] = {}  # Whether each line was bare, and marked.
+        self._progress = {tag: (Progress(0), "") for tag in self.targets}  # With its translator.
         self._began: float | None = None  # By the system's clock, which outlasts this process.
         self._changes = {tag: asyncio.Event() for tag in self.transcripts}
         self._messages: dict[str, dict[int, tuple[str, int]]] = {t: {} for t in self.transcripts}
+
+    @property
+    def inbox_path(self) -> Path | None:
+        return self.journal.path.with_suffix(".inbox") if self.journal else None
 
     def now(self) -> float:
         """Seconds since the speaker's first input."""
@@ -41,25 +50,98 @@ class Room:
             self.record({"began": time.time()})
         return max(time.time() - (self._began or 0), 0)
 
-    def record(self, record: Record) -> None:
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        try:
+            yield
+            self.unsaved = ""
+        except OSError as error:
+            if not self.unsaved:
+                log.warning(f"Cannot write the room {self.id[:8]}… to --out: {error.strerror}.")
+            self.unsaved = error.strerror or "cannot write"
+
+    def save(self, *records: Record) -> None:
         if self.journal:
-            try:
-                self.journal.append(record)
-                self.unsaved = ""
-            except OSError as error:
-                if not self.unsaved:
-                    log.warning(f"Cannot write {self.journal.path}: {error.strerror}.")
-                self.unsaved = error.strerror or "cannot write"
+            with self.saving():
+                self.journal.append(*records)
+
+    def record(self, record: Record) -> None:
+        self.save(record)
         self.apply(record)
 
+    def record_translation(
+        self, language: str, lines: Sequence[Record], progress: Progress, model: str
+    ) -> None:
+        before, known_model = self._progress[language]
+        sources = self.targets[language].sources | {line["line"]: line["source"] for line in lines}
+        # The last words of a sentence may have drawn no words of their own.
+        amended = [
+            {"line": line, "words": [], "source": said}
+            for line in range(before.line, progress.line)
+            if line in sources and sources[line] != (said := self.heard.sources.get(line, ""))
+        ]
+        if lines or progress != before:
+            same = progress[:2] == before[:2] and model == known_model
+            kept = len(before.written) * (same and len(before.written) <= len(progress.written))
+            fields = progress._asdict() | {"kept": kept, "written": progress.written[kept:]}
+            fields |= {"model": model} if model != known_model else {}
+            self.record({"language": language, "lines": [*lines, *amended], "progress": fields})
+
     def apply(self, record: Record) -> None:
-        if "words" in record:
-            language = record["language"]
-            self.transcripts[language].add(record["line"], record["words"], record["source"])
-            self._wake(language)
+        for line in record.get("heard", ()):
+            words = [(self.heard.gap + units.spell(word), at) for word, at in line["words"]]
+            said = self.heard.sources.get(line["line"], "") + "".join(text for text, _ in words)
+            self.heard.add(line["line"], words, said.strip())
+            if "end" in line:
+                self._ends[line["line"]] = line["end"]
+            self._wake(self.source)
+        for line in record.get("lines", ()):
+            self.targets[record["language"]].add(line["line"], line["words"], line["source"])
+            self._wake(record["language"])
+        if fields := record.get("progress"):
+            before, model = self._progress[record["language"]]
+            written = [*before.written[: fields["kept"]], *fields["written"]]
+            progress = Progress(fields["line"], fields["start"], written)
+            self._progress[record["language"]] = progress, fields.get("model", model)
+        self.checkpoint = record.get("checkpoint", self.checkpoint)
         self._began = record.get("began", self._began)
         self.lag = record.get("lag", self.lag)
         self.glossary = record.get("glossary", self.glossary)
+        self.context = record.get("context", self.context)
+        if "ended" in record:
+            self.set_state("ended")
+        elif "began" in record and self.state == "waiting":
+            self.state = "paused"
+
+    def progress(self, language: str, model: str) -> Progress:
+        """Another model's tokens mean nothing to this one, which starts their clause again."""
+        progress, known = self._progress[language]
+        return progress if model == known else progress._replace(written=())
+
+    def ended_sentences(self, unit: units.Unit) -> list[Sentence]:
+        """Those that some language has yet to finish."""
+        sentences, count = [], 0
+        for line in range(min(p.line for p, _ in self._progress.values()), self._open_line):
+            if line in self._ends:
+                timed, (bare, marked) = self.heard.timed_words(line, unit), self._ends[line]
+                words, times, size = (
+                    tuple(w for w, _ in timed),
+                    tuple(t for _, t in timed),
+                    len(timed),
+                )
+                whole = Sentence(line, words, times, size, size, size, True, marked, bare)
+                sentences.append(whole._replace(first=count))
+                count += size
+        return sentences
+
+    def open_sentence(self, unit: units.Unit) -> tuple[int, list[tuple[str, float]]]:
+        """Its line, and its settled words with their times."""
+        return self._open_line, self.heard.timed_words(self._open_line, unit)
+
+    @property
+    def _open_line(self) -> int:
+        last = next(reversed(self.heard.sources), 0)
+        return last + (last in self._ends)
 
     def set_state(self, state: str) -> None:
         if self.state not in (state, "ended"):
@@ -88,79 +170,3 @@ class Room:
             fields |= {"lines": transcript.lines(after, count)}
             made[after] = json.dumps(fields, ensure_ascii=False), count
         return made[after]
-
-
-class Rooms:
-    """With a folder, an open room is `open/ID.jsonl`, and moves to `ended/` with its downloads."""
-
-    def __init__(
-        self, source: str, targets: Mapping[str, str], most: int, folder: Path | None
-    ) -> None:
-        """`targets` gives each language's gap between words."""
-        self._header: dict[str, Any] = {"source": source, "targets": dict(targets)}
-        self._most, self._folder = most, folder
-        self._ended: OrderedDict[str, Room] = OrderedDict()
-        self.open: dict[str, Room] = {}
-        paths = folder.glob("open/*.jsonl") if folder else ()
-        for _, room in sorted(map(self._load, paths), key=lambda found: found[0]):
-            if (room.source, set(room.transcripts)) != (source, set(targets)):
-                pairs = " ".join(f"--pair {room.source}:{tag}" for tag in room.transcripts)
-                raise UserError(
-                    f"{folder} holds an open room with other languages. Give {pairs} to go on with "
-                    "it, or choose another --out."
-                )
-            self.open[room.id] = room
-
-    @staticmethod
-    def _load(path: Path) -> tuple[float, Room]:
-        journal = Journal(path)
-        header, records = journal.read()
-        try:
-            room = Room(path.stem, header, journal)
-            for record in records:
-                room.apply(record)
-            return float(header["opened"]), room
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise journal.damaged(error) from None
-
-    @property
-    def full(self) -> bool:
-        return len(self.open) >= self._most
-
-    def create(self) -> Room:
-        id = new_room_id()
-        journal = Journal(self._folder / "open" / f"{id}.jsonl") if self._folder else None
-        if journal:
-            journal.begin(self._header | {"opened": time.time()})
-        self.open[id] = Room(id, self._header, journal)
-        return self.open[id]
-
-    def get(self, id: str) -> Room | None:
-        if room := self.open.get(id) or self._ended.get(id):
-            return room
-        path = self._folder / "ended" / f"{id}.jsonl" if self._folder else None
-        if path is None or not ROOM_ID.fullmatch(id) or not path.exists():
-            return None
-        room = self._load(path)[1]
-        self._keep(room)
-        return room
-
-    def end(self, room: Room) -> None:
-        if self.open.pop(room.id, None) and self._folder and room.journal:
-            ended = self._folder / "ended"
-            try:
-                room.journal.append({"ended": time.time()})
-                for language, transcript in room.transcripts.items():
-                    for kind in DOWNLOADS:
-                        path = ended / f"{room.id}.{language}.{kind}"
-                        write_text(path, transcript.download(kind))
-                room.journal.path = room.journal.path.rename(ended / room.journal.path.name)
-            except OSError as error:
-                log.warning(f"Cannot write to {ended}: {error.strerror}.")
-        self._keep(room)
-
-    def _keep(self, room: Room) -> None:
-        room.set_state("ended")
-        self._ended[room.id] = room
-        if len(self._ended) > _KEPT_ENDED:
-            self._ended.popitem(last=False)

@@ -1,148 +1,112 @@
-"""The thread that translates. Each round takes every busy room one step on, in one batch, so a
-room with much to say holds up no other."""
+"""Translating for all rooms. Each round takes every busy translation one short step on, in one
+batch, so a room with much to say holds up no other."""
 
+import asyncio
 import logging
-import threading
-import time
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
-from simultrans.data import units
 from simultrans.errors import UserError
+from simultrans.live.segmentation.sentences import Sentence
 from simultrans.live.session import LiveTranslator
-from simultrans.live.stream import Delivery, Input, Stream, Word
+from simultrans.live.translation import Progress, Translation, Word
 from simultrans.models.hardware import live_threads
+
+_ENDING_WORDS = 2  # Of a sentence's ending, in one round.
+# A translation that is this many words behind yields most rounds to those that are not.
+_FLOODED_WORDS, _FLOODED_EVERY = 150, 4
 
 log = logging.getLogger(__name__)
 
 
-class Job(NamedTuple):
-    """Something to translate, or to do once all before it is translated."""
+class Report(NamedTuple):
+    words: list[Word]
+    progress: Progress
+    busy: bool
+    failure: str
 
-    task: Input | Callable[[Stream], None]
-    since: float  # When its input reached the server, by the monotonic clock.
 
-
+@dataclass(eq=False)
 class Channel:
-    """One room's stream into one language."""
+    """One room's translation into one language. Only a round takes from its queue."""
 
-    def __init__(
-        self,
-        live: LiveTranslator,
-        first_line: int,
-        committed: Callable[[int, list[str], str, float], None],
-        failed: Callable[[str], None],
-    ) -> None:
-        """`committed` is given a line, its new words, its source and their job's `since`."""
-        self.live, self.stream = live, live.stream()
-        self.stream.line = first_line
-        self.jobs: deque[Job] = deque()  # The first is being worked on.
-        self.delivery: Delivery | None = None
-        self.heard, self.lag = "", 0  # Of the current sentence, for other threads to read.
-        self._committed, self._failed = committed, failed
+    live: LiveTranslator
+    translation: Translation
+    publish: Callable[[Report], None]
+    since: float | None = None  # When the input that it is busy with was accepted.
+    queued: int = 0  # The source words that it has been given,
+    taken: int = 0  # and those that it has begun on.
 
     @property
-    def delay(self) -> float:
-        """Seconds for which the oldest unfinished job has been here."""
-        try:
-            return time.monotonic() - self.jobs[0].since
-        except IndexError:
-            return 0.0
-
-    def begin(self) -> None:
-        """Do jobs until one needs the translator."""
-        while self.delivery is None and self.jobs:
-            task = self.jobs[0].task
-            try:
-                if isinstance(task, Input):
-                    self.delivery = Delivery(self.stream, task)
-                    self.report()
-                else:
-                    task(self.stream)
-                    self.jobs.popleft()
-            except Exception as error:
-                self.recover(error)
-
-    def report(self) -> None:
-        assert self.delivery is not None
-        unit = self.live.source_unit
-        for line, group in groupby(self.delivery.words, key=lambda word: word.line):
-            words = list(group)
-            source = units.join(words[-1].source, unit)
-            self._committed(line, list(map(self._spaced, words)), source, self.jobs[0].since)
-        self.delivery.words.clear()
-        self.heard, self.lag = units.join(self.stream.source, unit), self.stream.lag
-        if self.delivery.machine is None:
-            self.delivery = None
-            self.jobs.popleft()
-
-    def _spaced(self, word: Word) -> str:
-        return str(word) if word.joins or self.live.target_unit == "char" else f" {word}"
-
-    def recover(self, error: Exception) -> None:
-        """Give up the sentence, and go on with the next."""
-        if not isinstance(error, UserError):
-            log.warning("A sentence could not be translated.", exc_info=error)
-        line = self.stream.line + 1
-        self.stream.reset()
-        self.stream.line, self.delivery = line, None
-        self.jobs.popleft()
-        reason = error if isinstance(error, UserError) else "The server's log has the cause."
-        self._failed(f"A sentence could not be translated. Please say it again. {reason}")
+    def backlog(self) -> int:
+        return max(self.queued - self.taken, len(self.translation.queue))
 
 
 class Scheduler:
-    def __init__(self, lives: Mapping[str, LiveTranslator]) -> None:
-        self.lives = lives  # By target language.
+    def __init__(self) -> None:
         self._busy: dict[Channel, None] = {}
-        self._wake, self._stopping = threading.Condition(), False
-        self.thread = threading.Thread(target=self._run, name="scheduler", daemon=True)
+        self._woken = asyncio.Event()
+        self._thread = ThreadPoolExecutor(1, "translating")
 
-    def submit(self, channel: Channel, job: Job) -> None:
-        with self._wake:
-            channel.jobs.append(job)
+    def add(self, channel: Channel, sentences: Sequence[Sentence]) -> None:
+        if sentences:
+            channel.translation.queue.extend(sentences)
+            channel.queued = sentences[-1].first + len(sentences[-1].words)
+            channel.since = sentences[0].received if channel.since is None else channel.since
             self._busy[channel] = None
-            self._wake.notify()
+            self._woken.set()
 
-    def stop(self) -> None:
-        with self._wake:
-            self._stopping = True
-            self._wake.notify()
-        self.thread.join()
+    def remove(self, channel: Channel) -> None:
+        self._busy.pop(channel, None)
+        channel.since = None
 
-    def _run(self) -> None:
-        with live_threads(max(live.dim for live in self.lives.values())):
-            self._work()
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in count():
+            while not self._busy:
+                self._woken.clear()
+                await self._woken.wait()
+            current = [channel for channel in self._busy if channel.backlog < _FLOODED_WORDS]
+            channels = current if current and number % _FLOODED_EVERY else list(self._busy)
+            reports = await loop.run_in_executor(self._thread, _round, channels)
+            for channel, report in zip(channels, reports, strict=True):
+                if channel not in self._busy:  # Its room has been abandoned.
+                    continue
+                if sentence := channel.translation.sentence:
+                    channel.since = sentence.received
+                    channel.taken = sentence.first + len(sentence.words)
+                if not (report.busy or channel.translation.queue):
+                    self.remove(channel)
+                channel.publish(report)
 
-    def _work(self) -> None:
-        while True:
-            with self._wake:
-                self._busy = {channel: None for channel in self._busy if channel.jobs}
-                self._wake.wait_for(lambda: self._busy or self._stopping)
-                if self._stopping:
-                    return
-                channels = list(self._busy)
-            for live in self.lives.values():
-                own = [channel for channel in channels if channel.live is live]
-                for channel in own:
-                    channel.begin()
-                self._step(live, [channel for channel in own if channel.delivery])
 
-    def _step(self, live: LiveTranslator, channels: Sequence[Channel]) -> None:
-        try:
-            live.advance([channel.delivery for channel in channels if channel.delivery])
-        except Exception as error:
-            if len(channels) == 1:
-                return channels[0].recover(error)
-            for channel in channels:  # Alone, only the one at fault fails.
-                self._step(live, [channel])
-            return
-        for channel in channels:
-            try:
-                if channel.delivery:
-                    channel.delivery.resume()
-                    channel.report()
-            except Exception as error:
-                channel.recover(error)
+def _round(channels: Sequence[Channel]) -> list[Report]:
+    outcomes: dict[Channel, tuple[bool, str]] = {}
+    for live in dict.fromkeys(channel.live for channel in channels):
+        with live_threads(live.dim):
+            outcomes.update(_step(live, [channel for channel in channels if channel.live is live]))
+    return [
+        Report(channel.translation.take_words(), channel.translation.progress, *outcomes[channel])
+        for channel in channels
+    ]
+
+
+def _step(
+    live: LiveTranslator, channels: Sequence[Channel]
+) -> Iterable[tuple[Channel, tuple[bool, str]]]:
+    """Whether each is still busy, and what went wrong."""
+    try:
+        busy = live.step([channel.translation for channel in channels], _ENDING_WORDS)
+        return [(channel, (channel.translation in busy, "")) for channel in channels]
+    except Exception as error:
+        if len(channels) > 1:  # Alone, only the one at fault fails.
+            return [outcome for channel in channels for outcome in _step(live, [channel])]
+        if not isinstance(error, UserError):
+            log.warning("A sentence could not be translated.", exc_info=error)
+        channels[0].translation.give_up()
+        reason = error if isinstance(error, UserError) else "The server's log has the cause."
+        told = f"A sentence could not be translated, and is shown as it was said. {reason}"
+        return [(channels[0], (True, told))]

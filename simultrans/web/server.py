@@ -14,6 +14,7 @@ from simultrans.web.app import application
 from simultrans.web.service import Service
 
 _SPARE_CONNECTIONS = 500  # For pages and downloads.
+_READ_TO_REFUSE = 16  # A message up to this many times the limit is read, to be told the reason.
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -73,7 +74,7 @@ def run(
         log_level="error",
         access_log=False,  # Paths hold the rooms' ids.
         server_header=False,
-        ws_max_size=settings.max_message_bytes,
+        ws_max_size=_READ_TO_REFUSE * settings.max_message_bytes,
         ws_per_message_deflate=False,  # Messages are a word long, and each stream costs memory.
         limit_concurrency=connections,
         timeout_graceful_shutdown=5,

@@ -18,6 +18,12 @@ class ServeSettings(Settings):
     max_messages_per_second: float = Field(
         200, gt=0, description="From one speaker, who may send five seconds' worth at once"
     )
+    max_backlog_words: int = Field(
+        100_000, ge=1, description="Words that a room has accepted and not yet translated"
+    )
+    max_backlog_seconds: int = Field(
+        1800, ge=1, description="Audio that a room has accepted and not yet recognised"
+    )
     max_glossary_bytes: int = Field(1 << 20, ge=1, le=1 << 26, description="An uploaded glossary")
     origins: tuple[str, ...] = Field(
         (), description="Other sites whose pages may connect, as in `https://example.org`"
@@ -26,14 +32,22 @@ class ServeSettings(Settings):
     cache_mb: float = Field(192, gt=0, description="The caches of each pair's translator")
 
 
-class DeploymentSettings(ServeSettings):
+class ModelSettings(Settings):
+    """What `serve` takes as flags."""
+
+    policy: str = Field("auto", description="As `--policy`")
+    verbatim: bool = Field(False, description="As `--verbatim`")
+    glossary: Path | None = Field(None, description="As `--glossary`")
+    asr: str | None = Field(None, description="As `--asr`. It runs in the replica with the rooms")
+    context: Path | None = Field(None, description="As `--context`")
+    full_window: bool = Field(False, description="As `--full-window`")
+
+
+class DeploymentSettings(ModelSettings, ServeSettings):
     model: str = Field(description="A Hugging Face name, or a folder that every node has")
     pair: str = Field("", description="Pairs, with commas between")
     prompt: str | None = Field(None, description="For a single pair")
-    policy: str = Field("auto", description="As `--policy`")
     precision: RunPrecision = Field("auto", description="As `--precision`")
-    asr: str | None = Field(None, description="As `--asr`. It runs in the replica with the rooms")
-    glossary: Path | None = Field(None, description="As `--glossary`")
     out: Path | None = Field(None, description="As `--out`: a folder that every node has")
     url: str | None = Field(None, description="As `--url`")
     replicas: int = Field(1, ge=1, le=1000, description="Translator replicas")

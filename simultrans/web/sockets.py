@@ -3,65 +3,26 @@
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from simultrans.errors import UserError
-from simultrans.policies.learned import MAX_WANTED_LAG
 from simultrans.web.access import origin_is_allowed
+from simultrans.web.messages import Audio, Hello, Lag, Stop, Text, parse
 from simultrans.web.pipeline import Pipeline
 from simultrans.web.room import Room
 from simultrans.web.service import TICK_SECONDS, Refusal, Service
 
 _KEY_SECONDS = 5
 _BURST_SECONDS = 5
-
-
-class _Message(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
-
-
-class Hello(_Message):
-    type: Literal["hello"]
-    key: str
-
-
-class Text(_Message):
-    type: Literal["text"]
-    text: str
-    end: bool = False
-    final: bool | None = None
-
-
-class Audio(_Message):
-    type: Literal["audio"]
-    rate: int = Field(ge=8000, le=192_000)
-
-
-class Lag(_Message):
-    type: Literal["lag"]
-    words: float = Field(ge=1, le=MAX_WANTED_LAG)
-
-
-class Stop(_Message):
-    type: Literal["pause", "end"]
-
-
-Spoken = Hello | Text | Audio | Lag | Stop
-_SPOKEN: TypeAdapter[Spoken] = TypeAdapter(Annotated[Spoken, Field(discriminator="type")])
-
-
-def _parse(data: str) -> Spoken:
-    try:
-        return _SPOKEN.validate_json(data)
-    except ValidationError as failure:
-        error = failure.errors()[0]
-        where = "".join(f"{str(part)[:40]}: " for part in error["loc"])
-        raise UserError(f"Bad message. {where}{error['msg'][:200]}.") from None
+_HEARTBEAT_SECONDS = 2.5  # The pages give up on a connection after three of these.
+_SHORTEST_BLOCK_SECONDS = 0.01  # Of audio that is limited by its backlog, and not by its rate.
+_CLOSED_ON_PURPOSE = (1000, 1001)
 
 
 async def _first_of(*work: Coroutine[Any, Any, Any]) -> None:
@@ -78,12 +39,14 @@ async def _first_of(*work: Coroutine[Any, Any, Any]) -> None:
 
 
 def endpoint(
-    service: Service, handle: Callable[[Service, WebSocket], Awaitable[None]]
+    service: Service,
+    handle: Callable[[Service, WebSocket], Awaitable[None]],
+    origins: Sequence[str],
 ) -> Callable[[WebSocket], Awaitable[None]]:
     """A refusal is sent as a message, as a page cannot read why a handshake failed."""
 
     async def run(socket: WebSocket) -> None:
-        if not origin_is_allowed(socket.headers, service.settings.origins):
+        if not origin_is_allowed(socket.headers, origins):
             service.metrics.refusals.labels("origin").inc()
             return await socket.close()
         # Starlette raises the second for a socket that the other side has just closed.
@@ -95,20 +58,17 @@ def endpoint(
             except Refusal as refusal:
                 service.metrics.refusals.labels(refusal.code).inc()
                 message = {"type": "error", "code": refusal.code, "message": str(refusal)}
-                await socket.send_json(message)
+                await socket.send_json(message | refusal.fields)
                 await socket.close(4000 + refusal.status, refusal.code)
 
     return run
 
 
-async def _receive(service: Service, socket: WebSocket) -> str | bytes:
+async def _receive(socket: WebSocket) -> str | bytes:
     event = await socket.receive()
     if event["type"] == "websocket.disconnect":
-        raise WebSocketDisconnect
-    data = event["bytes"] if event.get("text") is None else event["text"]
-    if len(data) > (most := service.settings.max_message_bytes):
-        raise Refusal(413, "too_large", f"A message may have {most:,} bytes. Send shorter ones.")
-    return data
+        raise WebSocketDisconnect(event.get("code", 1006))
+    return event["bytes"] if event.get("text") is None else event["text"]
 
 
 async def listen(service: Service, socket: WebSocket) -> None:
@@ -121,7 +81,7 @@ async def listen(service: Service, socket: WebSocket) -> None:
         raise Refusal(429, "too_many_listeners", f"The server is full, at {most:,} listeners.")
 
     async def refuse_input() -> None:
-        await _receive(service, socket)
+        await _receive(socket)
         raise Refusal(403, "read_only", "A listener cannot send messages.")
 
     service.listeners, room.listeners = service.listeners + 1, room.listeners + 1
@@ -133,91 +93,134 @@ async def listen(service: Service, socket: WebSocket) -> None:
 
 async def _send_words(socket: WebSocket, room: Room, language: str, after: int) -> None:
     """A listener has a place in the transcript and no queue, so a slow one costs nothing."""
-    entries, told = room.transcripts[language].entries, None
-    after = after if after <= len(entries) else 0  # Those words were lost, so it starts again.
+    transcript, told = room.transcripts[language], None
+    quiet = _HEARTBEAT_SECONDS if socket.query_params.get("heartbeat") == "true" else None
+    # Past the end, those words were lost, so it starts again.
+    after = after if after <= len(transcript.entries) else 0
     while True:
-        if after < len(entries) or told != room.state:
-            told, (message, after) = room.state, room.message(language, after)
+        if after < len(transcript.entries) or told != (room.state, len(transcript.amended)):
+            told = room.state, len(transcript.amended)
+            message, after = room.message(language, after)
             await socket.send_text(message)
         elif room.state == "ended":
             return
         else:
-            await room.changed(language)
+            try:
+                async with asyncio.timeout(quiet):
+                    await room.changed(language)
+            except TimeoutError:
+                told = None
 
 
 async def speak(service: Service, socket: WebSocket) -> None:
     try:
         async with asyncio.timeout(_KEY_SECONDS):
-            data = await _receive(service, socket)
-        hello = _parse(data) if isinstance(data, str) else None
-    except Refusal:
-        raise
+            data = await _receive(socket)
+        hello = parse(data) if isinstance(data, str) else None
     except (TimeoutError, UserError):
         hello = None
     if not isinstance(hello, Hello):
         raise Refusal(401, "wrong_key", 'First send {"type": "hello", "key": the room\'s key}.')
-    pipeline, replaced = service.pipeline(socket.path_params["room"], hello.key), asyncio.Event()
-    pipeline.dismiss()  # The last connection may be dead, and must not lock the speaker out.
-    pipeline.dismiss = replaced.set
-    async with pipeline.turn:
-        try:
-            await _first_of(
-                _take_input(service, socket, pipeline),
-                _send_status(socket, pipeline),
-                replaced.wait(),
-            )
-        finally:
-            await pipeline.settle()
-            if pipeline.room.state == "live":
-                pipeline.room.set_state("paused")
+    pipeline = service.pipeline(socket.path_params["room"], hello.key)
+    replaced, on_purpose = pipeline.intake.connect(hello.sender), False
+    speaker = _Speaker(service, socket, pipeline, hello, replaced)
+    try:
+        await _first_of(speaker.take_input(), speaker.send_status(), replaced.wait())
+    except WebSocketDisconnect as closed:
+        on_purpose = closed.code in _CLOSED_ON_PURPOSE
+        raise
+    finally:
+        pipeline.intake.disconnect(replaced, on_purpose)
     if replaced.is_set():
         raise Refusal(409, "replaced", "The speaker's link has been opened somewhere else.")
-    await socket.send_json(pipeline.status())
 
 
-async def _take_input(service: Service, socket: WebSocket, pipeline: Pipeline) -> None:
-    rate = service.settings.max_messages_per_second
-    free_at = 0.0  # When the messages so far will have been paid for.
-    while pipeline.room.state != "ended":
-        while pipeline.full:
-            await asyncio.sleep(TICK_SECONDS)
-        data = await _receive(service, socket)
-        free_at = max(free_at, time.monotonic()) + 1 / rate
-        if free_at > time.monotonic() + _BURST_SECONDS:
-            raise Refusal(429, "too_fast", f"A speaker may send {rate:g} messages a second.")
-        try:
-            if pipeline.room.state == "ended":
+class _Speaker:
+    """One connection. It never stops reading, and its end cancels nothing that it has accepted."""
+
+    def __init__(
+        self,
+        service: Service,
+        socket: WebSocket,
+        pipeline: Pipeline,
+        hello: Hello,
+        replaced: asyncio.Event,
+    ) -> None:
+        self._service, self._socket, self._pipeline = service, socket, pipeline
+        self._sender, self._number, self._replaced = hello.sender, hello.first, replaced
+        self._refusals: deque[dict[str, Any]] = deque(maxlen=1000)
+        self._free_at = 0.0  # When the messages so far will have been paid for.
+
+    async def take_input(self) -> None:
+        while True:
+            data = await _receive(self._socket)
+            if self._replaced.is_set():
                 return
-            if isinstance(data, bytes):
-                pipeline.hear(data)
-            else:
-                await _obey(service, pipeline, _parse(data))
-        except UserError as error:
-            service.metrics.refusals.labels("bad_message").inc()
-            await socket.send_json({"type": "error", "code": "bad_message", "message": str(error)})
+            self._check_limits(data)
+            try:
+                self._pipeline.intake.accept(self._number, partial(self._obey, data))
+            except Refusal:
+                raise
+            except UserError as error:
+                self._service.metrics.refusals.labels("bad_message").inc()
+                fields = {"code": "bad_message", "message": str(error), "number": self._number}
+                self._refusals.append({"type": "error"} | fields)
+            self._number += 1
+            await asyncio.sleep(0)  # Messages that are already here must not keep other rooms out.
 
+    def _check_limits(self, data: str | bytes) -> None:
+        """What these refuse has not been accepted, and may be sent again."""
+        settings, pipeline = self._service.settings, self._pipeline
+        rate, least = settings.max_messages_per_second, _SHORTEST_BLOCK_SECONDS * 2
+        if not (isinstance(data, bytes) and 0 < least * (pipeline.intake.rate or 0) <= len(data)):
+            self._free_at = max(self._free_at, time.monotonic()) + 1 / rate
+        if self._free_at > time.monotonic() + _BURST_SECONDS:
+            told = f"A speaker may send {rate:g} messages a second."
+            raise Refusal(429, "too_fast", told, number=self._number)
+        for key, backlog in (
+            ("words", pipeline.backlog_words),
+            ("seconds", pipeline.inbox.seconds),
+        ):
+            if backlog > (most := getattr(settings, f"max_backlog_{key}")):
+                told = f"The room is over {most:,} {key} behind (max_backlog_{key}). Wait for it."
+                raise Refusal(429, "too_far_behind", told, number=self._number)
 
-async def _obey(service: Service, pipeline: Pipeline, message: Spoken) -> None:
-    match message:
-        case Text():
-            pipeline.say(message.text, message.end, message.final)
-        case Audio():
-            await pipeline.start_audio(message.rate)
-        case Lag():
-            pipeline.set_lag(message.words)
-        case Stop(type="pause"):
-            await pipeline.settle()
-            pipeline.room.set_state("paused")
-        case Stop():
-            await service.end(pipeline)
+    def _obey(self, data: str | bytes) -> None:
+        intake, most = self._pipeline.intake, self._service.settings.max_message_bytes
+        if len(data if isinstance(data, bytes) else data.encode()) > most:
+            told = f"A message may have {most:,} bytes. Send shorter ones."
+            raise Refusal(413, "too_large", told, number=self._number)
+        match data if isinstance(data, bytes) else parse(data):
+            case bytes(samples):
+                intake.samples(samples)
+            case Text(text=text, end=end, final=final):
+                intake.text(text, end, final)
+            case Audio(rate=rate):
+                intake.audio(rate)
+            case Lag(words=words):
+                self._pipeline.set_lag(words)
+            case Stop(type=kind):
+                intake.stop(kind)
 
+    async def send_status(self) -> None:
+        try:
+            await self._send_status()
+        except (WebSocketDisconnect, RuntimeError):
+            await asyncio.Future()  # What came before the socket closed is still being read.
 
-async def _send_status(socket: WebSocket, pipeline: Pipeline) -> None:
-    told = None
-    while pipeline.room.state != "ended":
-        while pipeline.errors:
-            error = {"type": "error", "code": "failed", "message": pipeline.errors.popleft()}
-            await socket.send_json(error)
-        if (status := pipeline.status()) != told:
-            await socket.send_json(told := status)
-        await asyncio.sleep(TICK_SECONDS)
+    async def _send_status(self) -> None:
+        pipeline, send, told, told_at = self._pipeline, self._socket.send_json, None, 0.0
+        while told is None or told["state"] != "ended":
+            while pipeline.errors:
+                await send(
+                    {"type": "error", "code": "failed", "message": pipeline.errors.popleft()}
+                )
+            # A client with no name may take a refusal to mean that its pause has been carried out.
+            while told and self._refusals and (self._sender or not pipeline.finishing):
+                await send(self._refusals.popleft())
+            accepted = pipeline.inbox.saved.get(self._sender, 0)
+            status = pipeline.status() | {"accepted": accepted}
+            if status != told or (self._sender and time.monotonic() > told_at + _HEARTBEAT_SECONDS):
+                await send(status)
+                told, told_at = status, time.monotonic()
+            await asyncio.sleep(TICK_SECONDS)

@@ -1,9 +1,11 @@
 """What a room has said in one language. It only grows, so a count of words is a place in it."""
 
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from simultrans.data import units
 from simultrans.live.formats.captions import FORMATS, Captions
 
 DOWNLOADS = {"txt": "text/plain", "srt": "application/x-subrip", "vtt": "text/vtt"}
@@ -15,34 +17,46 @@ class Entry(NamedTuple):
     time: float
 
 
+def _line_of(entry: Entry) -> int:
+    return entry.line
+
+
 class Transcript:
     def __init__(self, language: str, gap: str) -> None:
         """`gap` stands between words."""
         self.language, self.gap = language, gap
         self.entries: list[Entry] = []
         self.sources: dict[int, str] = {}  # By line.
+        self.amended: set[int] = set()  # Lines whose source changed after their last word.
 
-    @property
-    def next_line(self) -> int:
-        return self.entries[-1].line + 1 if self.entries else 0
-
-    def add(self, line: int, words: Iterable[tuple[str, float]], source: str) -> None:
+    def add(self, line: int, words: Sequence[tuple[str, float]], source: str) -> None:
+        if not words and self.sources.get(line, source) != source:
+            self.amended.add(line)
         self.entries += (Entry(line, text, time) for text, time in words)
         self.sources[line] = source
 
-    def lines(self, start: int = 0, stop: int | None = None) -> list[dict[str, Any]]:
+    def timed_words(self, line: int, unit: units.Unit) -> list[tuple[str, float]]:
+        span = (find(self.entries, line, key=_line_of) for find in (bisect_left, bisect_right))
+        entries = self.entries[slice(*span)]
+        return [(word, e.time) for e in entries for word in units.split_rest(e.text, unit)]
+
+    def lines(self, start: int, stop: int) -> list[dict[str, Any]]:
         """The text to add to each line, and all of that line's source."""
+        last = self.entries[start - 1 : start]
+        amended = [entry._replace(text="") for entry in last if entry.line in self.amended]
         return [
             {"line": line, "text": "".join(e.text for e in entries), "source": self.sources[line]}
-            for line, entries in groupby(self.entries[start:stop], key=lambda entry: entry.line)
+            for line, entries in groupby(amended + self.entries[start:stop], key=_line_of)
         ]
 
     def download(self, kind: str) -> str:
+        """Another thread may ask for it while words are added."""
+        lines = groupby(self.entries[:], key=_line_of)
         if kind not in FORMATS:
-            return "".join(line["text"].strip() + "\n" for line in self.lines())
+            return "".join("".join(e.text for e in line).strip() + "\n" for _, line in lines)
         parts: list[str] = []
         captions = Captions(kind, self.gap, parts.append, self.language)
-        for _, entries in groupby(self.entries[:], key=lambda entry: entry.line):
+        for _, entries in lines:
             for _, text, time in entries:
                 joins = not text.startswith(self.gap)
                 captions.add(text.removeprefix(self.gap), time, joins)

@@ -1,6 +1,7 @@
 """`translate --stream`, its input and its captions, and the SimulEval agent."""
 
 import contextlib
+import html
 import importlib.util
 import itertools
 import json
@@ -18,7 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simultrans.live.formats.captions import Captions
-from simultrans.live.formats.parsers import PlainText
+from simultrans.live.formats.text import PlainText
 
 PAIRS = [*toy.pairs(3, 8), ("", ""), *toy.pairs(5, 9)]
 TEXT = "".join(f"{source}\n" for source, _ in PAIRS)
@@ -163,8 +164,9 @@ def test_captions_are_readable_escaped_and_parse(kind, cli, toy_model):
     captions.end_cue()
     cues = parsed(kind, "".join(pieces))
     text = " ".join(cue[2] for cue in cues)
-    assert "<" not in text and "-->" not in text and len(text.split()) == len(words)
-    assert text.startswith("&lt;b&gt;bold&lt;/b&gt; --&gt; R&") and "&amp;lt;" in text
+    assert "<b" not in text and "-->" not in text and len(text.split()) == len(words)
+    shown = html.unescape(text) if kind == "vtt" else text.replace("\u2060", "")
+    assert shown.split() == words and "{\\" not in text * (kind == "srt")
     assert all(1 <= round(end - begin, 3) <= 7 for begin, end, _ in cues) and cues[0][0] == 3599
     assert all(a[1] <= b[0] for a, b in itertools.pairwise(cues))
     assert all(

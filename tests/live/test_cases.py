@@ -58,8 +58,8 @@ def t5():
 
 def lines_of(live, text):
     parser, stream, words = PARSERS[input_format("", text)]("input", "word"), live.stream(), []
-    for said, time, end, final, start in (*parser.feed(text, 0), *parser.finish(0)):
-        words += stream.push(said, end, final=final, time=time, start=start)
+    for given in (*parser.feed(text, 0), *parser.finish(0)):
+        words += stream.take(given)
     words += stream.flush()
     return [live.join(word for word in words if word.line == line) for line in range(stream.line)]
 
@@ -86,10 +86,10 @@ def test_several_sentences_of_a_file_stay_on_their_line(t5):
 @pytest.mark.parametrize(
     ("spoken", "written"),
     [
-        ("We hired thirty seven people.", "We hired 37 people."),
-        ("It began in nineteen ninety nine.", "It began in 1999."),
-        ("It cost three point five million dollars.", "It cost 3.5 million dollars."),
-        ("One hundred and five came, and one left.", "105 came, and one left."),
+        ("we hired thirty seven people", "We hired 37 people"),
+        ("it began in nineteen ninety nine", "It began in 1999"),
+        ("it cost three point five million dollars", "It cost 3.5 million dollars"),
+        ("one hundred and five came and one left", "105 came and one left"),
         ("WE MEET IN LONDON ON MONDAY.", "We meet in London on Monday."),
         ("but the water is not safe.", "But the water is not safe."),
         ('We met. "so we did not stay."', 'We met. "So we did not stay."'),
@@ -151,7 +151,10 @@ def test_what_cannot_be_kept_is_reported(t5, caplog):
 def test_an_unknown_quotation_mark_is_not_taken_for_a_letter(t5, source, mark):
     words = ["#Tradition#,", "#lang#", "#Land", "#exotisch#.", "#l", "gro#"]
     found = Restorer(Preparation(t5.info, t5.alphabet)).take(
-        Chunk([source], [1], closed_at=1), [w.replace("#", "\ufffd") for w in words], [1] * 6, True
+        Chunk(0, [source], [1], closed_at=1),
+        [w.replace("#", "\ufffd") for w in words],
+        [1] * 6,
+        True,
     )
     expected = "#Tradition#, #lang# #Land #exotisch#. Öl groß".replace("#", mark)
     assert " ".join(word.text for word in found) == expected

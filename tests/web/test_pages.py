@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import toy
 from playwright.sync_api import expect, sync_playwright
-from serving import SECRET, eventually, send, server, settle
+from serving import SECRET, Network, eventually, send, server, settle
 
 from simultrans.live.speech.audio import RATE, read_audio
 
@@ -89,6 +89,35 @@ def test_typed_text_reaches_a_phone_which_survives_a_reload_and_a_killed_server(
             assert first.evaluate("line => line.isConnected")  # Nothing was drawn again.
 
 
+def test_both_pages_notice_a_dead_connection_and_what_was_typed_comes_once(toy_model):
+    network = Network()
+    options = ["--model", toy_model, "--policy", "wait-k:7", "--url", network.base]
+    with chromium() as browser, server(*options, port=network.new_target()) as api:
+        room = api.open_room()
+        with page_at(browser, room.audience) as phone, page_at(browser, room.speaker) as speaker:
+
+            def type_in(text):
+                speaker.get_by_label("Text to translate").fill(text)
+                speaker.keyboard.press("Enter")
+
+            type_in(SOURCES[0])
+            expect(translations(phone)).to_have_text([TARGETS[0]])
+            network.cut()
+            type_in(SOURCES[1])
+            for page in (phone, speaker):
+                expect(page.locator("#state")).to_have_text("Reconnecting")
+            expect(speaker.locator("#warning")).to_contain_text("Waiting to be sent: 1 line")
+            network.mend()
+            speaker.on("dialog", lambda dialog: dialog.accept())
+            speaker.reload()
+            type_in(too_long := "x" * 400)
+            expect(speaker.locator("#text")).to_have_value(too_long)
+            type_in(SOURCES[2])
+            expect(translations(phone)).to_have_text(list(TARGETS))
+            expect(speaker.locator("#warning")).to_be_empty()
+        assert api.transcript(room, "vf.txt").splitlines() == list(SOURCES)
+
+
 def test_markup_stays_text_and_the_overlay_is_transparent(toy_model):
     markup = "<img src=x onerror=alert(1)> <b>ana</b>"
     with chromium() as browser, server("--model", toy_model, "--policy", "wait-k:2") as api:
@@ -124,6 +153,10 @@ def test_a_microphone_gives_captions_in_two_languages(tmp_path):
             speaker.locator("#glossary").set_input_files(tmp_path / "terms.csv")
             expect(speaker.locator("#terms")).to_have_text("Terms in use: 1.")
             speaker.locator("#wanted").fill("6")
+            speaker.locator("#context").fill("A tour of the museum")
+            speaker.locator("#context").blur()
+            context = f"{room.path}/context"
+            eventually(lambda: "tour" in api.call("GET", context, room.key).json()["context"])
             speaker.get_by_text("Start the microphone").click()
             eventually(lambda: speaker.locator("#level").evaluate("meter => meter.value") > -50)
             # How Whisper words and cuts live speech depends on how busy the machine is.

@@ -5,7 +5,7 @@ import socket
 import psutil
 import pytest
 import toy
-from serving import SECRET, Client, ended, eventually, read_until, receive, send, settle, text_of
+from serving import SECRET, Client, ended, eventually, read_until, send, settle, text_of
 
 from simultrans import LiveTranslator
 from simultrans.cluster.session import ray_session
@@ -26,7 +26,16 @@ def test_no_word_is_lost_or_repeated_when_a_replica_dies(toy_model, monkeypatch)
         port = free.getsockname()[1]
     sources = [source for source, _ in toy.pairs(6, 3)]
     live = LiveTranslator(toy_model, "wait-k:2")
-    wanted = "".join(live.join(live.stream().push(text, True)) + "\n" for text in sources)
+
+    def parts(source):
+        return " ".join(source.split()[:3]), " ".join(source.split()[3:])
+
+    def translated(source):
+        """The words of each part are read together."""
+        stream, (start, rest) = live.stream(), parts(source)
+        return live.join(stream.push(start, final=True) + stream.push(rest, True, final=True))
+
+    wanted = "".join(translated(source) + "\n" for source in sources)
     with ray_session(cpus=3):
         from ray import serve
 
@@ -35,22 +44,23 @@ def test_no_word_is_lost_or_repeated_when_a_replica_dies(toy_model, monkeypatch)
         serve.start(http_options={"host": "127.0.0.1", "port": port})
         try:
             given = {"model": str(toy_model), "policy": "wait-k:2", "replicas": 2, "silence": 0}
-            serve.run(build(given))
-            api, lines = Client(f"http://127.0.0.1:{port}"), {}
+            given["url"] = "https://captions.example.org/live"
+            serve.run(build(given), route_prefix="/live")
+            origin = "https://captions.example.org"
+            api, lines = Client(f"http://127.0.0.1:{port}/live", origin=origin), {}
             room = api.open_room()
             assert "Live captions" in api.call("GET", f"/audience/{room.room}").text
+            assert api.call("GET", "/static/room.js").ok and room.audience.startswith(given["url"])
             with api.listen(room) as listener, api.speak(room) as speaker:
                 # Each in turn, as Serve may have sent all the work so far to the other.
                 doomed = replicas()
                 assert len(doomed) == 2
-                for source in sources:
-                    words = source.split()
-                    send(speaker, "text", text=" ".join(words[:3]))
+                for number, (start, rest) in enumerate(map(parts, sources), 1):
+                    send(speaker, "text", text=start)
+                    read_until(listener, lines, lambda _, count=number: len(lines) == count)
                     if doomed:
-                        receive(speaker, lambda m, w=words: m.get("heard") == " ".join(w[:3]))
                         doomed.pop().kill()
-                    for word in words[3:]:
-                        send(speaker, "text", text=word, end=word == "stop")
+                    send(speaker, "text", text=rest, end=True)
                 settle(speaker, "end")
                 read_until(listener, lines, ended)
             assert text_of(lines) == wanted == api.transcript(room, "en.txt")

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from simultrans.live.formats.stamps import RESET_SECONDS
 from simultrans.live.text.lexicon import function_words
 
 _COLUMNS = 42
@@ -18,6 +19,7 @@ _LONGEST_SECONDS = 4.0  # That a word waits for its cue.
 _SHORTEST_SECONDS = 1.0
 _COLUMNS_PER_SECOND = 21  # A quick reader's pace. It is above that of speech, so no backlog grows.
 _FEWEST_WORDS = 2
+_WORD_JOINER = "\u2060"
 
 
 class Cue(NamedTuple):
@@ -60,9 +62,10 @@ class SRT(CueFormat):
 
     @staticmethod
     def _escape(text: str) -> str:
-        # SRT players differ on entities, so a harmless "&" is left bare. They also obey {\an8}.
-        text = re.sub(r"&amp;(?![#\w]+;)", "&", html.escape(text, quote=False))
-        return text.replace("{", "{\u2060")
+        """SRT has no escapes, and FFmpeg shows `&lt;` as it stands. So an invisible character
+        breaks up whatever a player would obey: a tag, an entity, an arrow, `{\\an8}` and `\\N`."""
+        markup = r"<(?=[^ \d=]|.*>)|&(?=[#\w]+;)|--(?=>)|\{|\\(?=[Nnh])"
+        return re.sub(markup, rf"\g<0>{_WORD_JOINER}", text)
 
 
 FORMATS: dict[str, CueFormat] = {"vtt": WebVTT(), "srt": SRT()}
@@ -74,7 +77,7 @@ def _width(text: str) -> int:
 
 class Captions:
     """A cue starts when its first word is committed. It is written when it is full, when its
-    sentence ends, or when it is due. Cues never overlap, unless time itself goes back."""
+    sentence ends, or when it is due. Cues never overlap, unless the clock is reset."""
 
     def __init__(
         self, kind: str, gap: str, write: Callable[[str], None], language: str = ""
@@ -90,9 +93,10 @@ class Captions:
         write(self._format.header)
 
     def add(self, word: str, time: float, joins: bool = False) -> None:
-        if time < self._latest - _SHORTEST_SECONDS:
+        if time < self._latest - RESET_SECONDS:
             self.end_cue()
-            self._free_from = time
+            self._latest = self._free_from = time
+        time = max(time, self._latest)
         self.tick(time)
         if self._words and (joins or (not self._gap and word in _CLOSING)):
             self._words[-1] += word

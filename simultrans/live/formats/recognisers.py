@@ -1,33 +1,52 @@
-"""What speech recognisers write, as timed arrivals. To add one, give it a branch in `_records`."""
+"""What speech recognisers write, as timed inputs. To add one, give it a branch in `_records`."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from simultrans.data import units
-from simultrans.data.units import MAX_WORD_CHARACTERS, Unit
+from simultrans.data.units import Unit
 from simultrans.errors import UserError
-from simultrans.live.stream import Input
+from simultrans.files import FORMATS, check_version
+from simultrans.live.formats.stamps import stamp_seconds
+from simultrans.live.inputs import Input, spread
 
 MAX_DOCUMENT_CHARACTERS = 64 << 20
 MAX_SECONDS = 1e10  # Leaves room for times counted from 1970.
 
-_NON_SPEECH = re.compile(r"\[(?:[A-Z_ ]+|_[A-Z]+_\d*)\]")  # As in [BLANK_AUDIO].
+_SOUNDS = (
+    "music|applause|laughter|laugh(?:s|ing)|chuckles|silence|noise|inaudible|cough(?:s|ing)|"
+    "cheering|clapping|sighs|musik|applaus|lachen|musique|applaudissements|rires"
+)
+# As in [BLANK_AUDIO] and (upbeat music).
+_NON_SPEECH = re.compile(
+    rf"(?<!\w)(?:\[(?:[A-Z_ ]{{4,}}|_[A-Z]+_\d*)\]"
+    rf"|[\[(*] ?(?:\w+ )?(?i:{_SOUNDS})(?: playing)? ?[\])*])"
+)
+_NOTICES = ("Connected", "Metadata", "SpeechStarted", "UtteranceEnd")  # Deepgram's.
+_TEXT_KEYS = ("text", "punctuated_word", "word", "partial", "transcript")
 # A value is whole only once a line that is not indented has closed it.
 _CLOSING_LINE = re.compile(r"^(?:\S.*)?[}\]],?[ \t\r]*$", re.MULTILINE)
 _FINAL_KEYS = ("final", "is_final", "isFinal")
 
 
-def spread(text: str, start: float | None, end: float | None, unit: Unit) -> Iterator[Input]:
-    """A timed segment's words, each with an even share of its time."""
-    words = units.split(text, unit)
-    if start is None or end is None or end <= start or len(words) < 2:
-        yield Input(text.replace("\n", " "), end, start=start)
-        return
-    share = (end - start) / len(words)
-    for i, word in enumerate(words):
-        yield Input(units.spell(word), start + (i + 1) * share, start=start + i * share)
+def without_sounds(text: str) -> str:
+    """Without a recogniser's notes on what was not speech."""
+    return _NON_SPEECH.sub("", text)
+
+
+def stored_guesses(inputs: Iterable[Input], recogniser: str) -> str:
+    """What our own recogniser gave, as JSON Lines that can be replayed."""
+    version = {"format": "simultrans-guesses", "format_version": FORMATS["guesses"]}
+    records: list[dict[str, Any]] = [version | {"recogniser": recogniser}]
+    for given in inputs:
+        fields: dict[str, Any] = {"text": given.text, "end": given.time}
+        if given.draft is not None:
+            fields |= {"start": given.start, "draft": given.draft, "ends_sentence": given.end}
+        records.append(fields | {"cost": round(given.cost, 4)})
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
 
 class RecogniserJSON:
@@ -69,12 +88,13 @@ class RecogniserJSON:
                 value, end = json.JSONDecoder().raw_decode(text, done)
             except json.JSONDecodeError as error:
                 if last or text[error.pos :].strip():
+                    self._line += text.count("\n", done, min(error.pos, len(text.rstrip())))
                     raise self._error(f"not JSON ({error.msg})") from None
                 break
             except (RecursionError, ValueError):
                 raise self._error("not valid JSON text") from None
-            arrivals = [a for item in _listed(value) for a in self._records(item)]
-            yield from (whole_word for arrival in arrivals for whole_word in self._glued(arrival))
+            inputs = [a for item in _listed(value) for a in self._records(item)]
+            yield from (whole_word for given in inputs for whole_word in self._glued(given))
             self._line += text.count("\n", done, end)
             done = end
         self._held, self._searched = self._held[done:], max(self._searched - done, 0)
@@ -82,36 +102,49 @@ class RecogniserJSON:
     def _records(self, fields: Any, depth: int = 0) -> Iterator[Input]:
         if not isinstance(fields, dict) or depth > 2:
             raise self._error('no "text"')
+        silent = any(fields.get(key, "") is None for key in _TEXT_KEYS)
         fields = {key: value for key, value in fields.items() if value is not None}
         final = next((fields[key] for key in _FINAL_KEYS if key in fields), None)
         if not isinstance(final, bool | None):
             raise self._error('"final" is neither true nor false')
-        if fields.get("type") in (
-            "Metadata",
-            "SpeechStarted",
-            "UtteranceEnd",
-        ):  # Deepgram's notices.
+        if "format_version" in fields:
+            check_version(fields, Path(self.name), "guesses")
+            return
+        if fields.get("type") in _NOTICES:
+            return
+        if fields.get("type") == "TurnInfo":  # Deepgram's Flux gives all of the turn each time.
+            final, fields["end"] = (
+                fields.get("event") == "EndOfTurn",
+                fields.get("audio_window_end"),
+            )
+        if isinstance(results := fields.get("results"), dict) and "channels" in results:
+            yield from self._recording(results["channels"], depth)
             return
         for key in ("segments", "transcription", "chunks", "words"):  # Whisper and its ports.
             parts = fields.get(key)
-            if isinstance(parts, list) and final is None and (parts or "text" not in fields):
-                yield from (arrival for part in parts for arrival in self._records(part, depth + 1))
+            if (
+                isinstance(parts, list)
+                and final is None
+                and (parts or fields.keys().isdisjoint(_TEXT_KEYS))
+            ):
+                yield from (given for part in parts for given in self._records(part, depth + 1))
                 return
         start, end = self._times(fields)
         inner = fields["channel"] if isinstance(fields.get("channel"), dict) else fields
         best = next(iter(_listed(inner.get("alternatives", []))), inner)
-        texts = (
-            best.get(key)
-            for key in ("text", "word", "partial", "transcript")
-            if isinstance(best, dict)
-        )
-        text = self._text(next((text for text in texts if text is not None), None))
+        texts = (best.get(key) for key in _TEXT_KEYS if isinstance(best, dict))
+        text = self._text(next((t for t in texts if t is not None), "" if silent else None))
         if "partial" in fields:  # Vosk
             final = False
         if isinstance(timed := best.get("result", best.get("partial_result")), list) and timed:
             final = "partial" not in fields
             start, end = self._times(timed[0])[0], self._times(timed[-1])[1]
-        if final is None:
+        if "draft" in fields:  # As `stored_guesses` writes it.
+            cost, over = fields.get("cost", 0.0), fields.get("ends_sentence") is True
+            if not (isinstance(cost, float) and 0 <= cost <= MAX_SECONDS):
+                raise self._error('"cost" is not a number of seconds')
+            yield Input(text, end, over, None, start, self._text(fields["draft"]), cost=cost)
+        elif final is None:
             yield Input(text, end, start=start)
         else:
             over = (
@@ -121,16 +154,23 @@ class RecogniserJSON:
             )
             yield Input(text, end, bool(over), final, start)
 
+    def _recording(self, channels: Any, depth: int) -> list[Input]:
+        """Deepgram's result for a file: the words of all its channels, in the order of time."""
+        found: list[Input] = []
+        for channel in _listed(channels):
+            best = _listed(channel.get("alternatives"))[:1] if isinstance(channel, dict) else [None]
+            found += (given for each in best for given in self._records(each, depth + 1))
+        return sorted(found, key=lambda given: given.start or 0)
+
     def _text(self, text: Any) -> str:
         if not isinstance(text, str):
             raise self._error('no "text"')
         if re.search("[\ud800-\udfff]", text):
             raise self._error("not valid JSON text")
-        if (
-            longest := max(map(len, units.split(text, self.unit)), default=0)
-        ) > MAX_WORD_CHARACTERS:
-            raise self._error(f"a word of {longest:,} characters, past {MAX_WORD_CHARACTERS}")
-        return _NON_SPEECH.sub("", text)
+        for word in units.split(text, self.unit):
+            if len(word) > (most := units.most_characters(word)):
+                raise self._error(f"a word of {len(word):,} characters, past {most:,}")
+        return without_sounds(text)
 
     def _times(self, fields: Any) -> tuple[float | None, float | None]:
         if not isinstance(fields, dict):
@@ -141,6 +181,8 @@ class RecogniserJSON:
         elif isinstance(pair := fields.get("timestamp"), list):  # transformers' pipeline
             named = dict(zip(("start", "end"), pair, strict=False))
         for key, value in named.items():
+            if isinstance(value, str) and (number := stamp_seconds(value)) is not None:
+                named[key] = value = number
             if value is not None and not (
                 type(value) in (int, float) and 0 <= value <= MAX_SECONDS
             ):
@@ -151,27 +193,24 @@ class RecogniserJSON:
             end = start + seconds.get("duration", 0)
         return start, end
 
-    def _glued(self, arrival: Input) -> Iterator[Input]:
-        text, piece = arrival.text, self._piece
-        if arrival.final is not None or self.unit == "char":
+    def _glued(self, given: Input) -> Iterator[Input]:
+        text, piece = given.text, self._piece
+        whole = given.final is not None or given.draft is not None
+        if whole or self.unit == "char":
             yield from self.pause()
-            yield from (
-                [arrival]
-                if arrival.final is not None
-                else spread(text, arrival.start, arrival.time, self.unit)
-            )
+            yield from [given] if whole else spread(text, given.start, given.time, self.unit)
             return
         self._spaced |= text.startswith(" ")
         if piece and text[:1].strip():
             self._piece, text = None, self._text(piece.text + text)
-            arrival = arrival._replace(text=text, start=piece.start)
+            given = given._replace(text=text, start=piece.start)
         elif piece and not text:
             return
         yield from self.pause()
         if self._spaced and len(text.split()) == 1:
-            self._piece = arrival
+            self._piece = given
         else:
-            yield from spread(text, arrival.start, arrival.time, self.unit)
+            yield from spread(text, given.start, given.time, self.unit)
 
     def _error(self, reason: str) -> UserError:
         return UserError(

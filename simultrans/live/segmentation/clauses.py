@@ -4,13 +4,13 @@ import re
 
 from simultrans.data.units import CHARACTERS_PER_WORD, Unit
 
-# A piece ends at a clause's mark, or anywhere, from this many words on.
+# A chunk ends at a clause's mark, or anywhere, from this many words on.
 _AT_CLAUSE, _ANYWHERE = 45, 64
 _CLAUSE = re.compile("[,;:—–、，；：][\"'”’»«“)\\]」』）]*$")
 
 
 def is_cut(word: str, length: int, unit: Unit, simultaneous: bool) -> bool:
-    """Whether a piece of `length` units, whose last is `word`, is to be translated on its own.
+    """Whether a chunk of `length` units, whose last is `word`, is to be translated on its own.
     It looks at no later word, so a live stream is cut just as a file is."""
     words = length / (CHARACTERS_PER_WORD if unit == "char" else 1)
     if not simultaneous:  # It is then encoded once, and only its length is a burden.

@@ -4,7 +4,6 @@ A logistic regression over hashed features of the words before a gap, the one wo
 the length of the sentence so far. It is learnt from ordinary sentences, and stores none of them.
 """
 
-import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -21,16 +20,11 @@ from simultrans.data import units
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
 from simultrans.files import read_versioned, stored, write_versioned
+from simultrans.live.text.words import bare
 
 _BUCKETS = 1 << 17
 _SENTENCES = 30_000
 _EPOCHS, _BATCH, _RATE = 4, 64, 0.3
-
-
-def bare(word: str) -> str:
-    """A word as a speech recogniser would give it: lower case, and no punctuation around it."""
-    marks = "".join(char for char in word if unicodedata.category(char).startswith("P"))
-    return word.strip(marks).lower()
 
 
 def _features(before: Sequence[str], length: int, after: str) -> list[int]:
@@ -45,15 +39,13 @@ def _features(before: Sequence[str], length: int, after: str) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Segmenter:
+class LinearSegmenter:
     weights: np.ndarray
-    # How its sentences were written, which is how the translator expects them.
     capitalised: bool
     mark: str  # What most often ends one.
     mark_is_word: bool
 
     def ends_before(self, word: str, sentence: Sequence[str]) -> bool:
-        """Whether `word` starts a new sentence after the words of `sentence`."""
         before = [bare(earlier) for earlier in sentence[-3:]]
         score = self.weights[_features(before, len(sentence), bare(word))].sum(dtype=float)
         return bool(score > 0)
@@ -78,7 +70,7 @@ class Segmenter:
 
 
 @lru_cache(1)  # A recipe trains many policies on one text.
-def learn_segmenter(sentences: tuple[str, ...], unit: Unit) -> Segmenter | None:
+def learn_segmenter(sentences: tuple[str, ...], unit: Unit) -> LinearSegmenter | None:
     """None if there are not even two sentences to learn from."""
     rng, step = np.random.default_rng(0), max(1, -(-len(sentences) // _SENTENCES))
     written = [words for text in sentences[::step] if (words := units.split(text, unit))]
@@ -97,7 +89,7 @@ def learn_segmenter(sentences: tuple[str, ...], unit: Unit) -> Segmenter | None:
     capitalised = sum(words[0][0].isupper() for words in written) > len(written) / 2
     weights = _fit(np.array(rows), np.array(ends), rng)
     mark, mark_is_word = max(endings, key=endings.__getitem__)
-    return Segmenter(weights, capitalised, mark, mark_is_word)
+    return LinearSegmenter(weights, capitalised, mark, mark_is_word)
 
 
 def _fit(rows: np.ndarray, ends: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -11,70 +11,10 @@ from simultrans.live.text.lexicon import function_words
 _OPENERS = "\"'“‘«„(["
 _FINAL = re.compile(r"([.!?…。！？؟।]+)([\"'”’»«“)\]」』）]*)$")
 _INITIALS = re.compile(r"([^\W\d_]{1,2}\.)+[^\W\d_]{1,2}|[^\W\d_]")
-_TITLES = frozenset(
-    [
-        "Mr",
-        "Mrs",
-        "Ms",
-        "Dr",
-        "Prof",
-        "Rev",
-        "Capt",
-        "Det",
-        "Sgt",
-        "Lt",
-        "Gen",
-        "Gov",
-        "Sen",
-        "Rep",
-        "Mme",
-        "Hr",
-        "vs",
-        "e.g",
-        "i.e",
-    ]
-)
-_ABBREVIATIONS = frozenset(
-    [
-        "etc",
-        "al",
-        "approx",
-        "ca",
-        "cf",
-        "dept",
-        "est",
-        "fig",
-        "vol",
-        "inc",
-        "ltd",
-        "co",
-        "corp",
-        "jr",
-        "sr",
-        "ave",
-        "blvd",
-        "rd",
-        "ft",
-        "oz",
-        "lb",
-        "lbs",
-        "jan",
-        "feb",
-        "apr",
-        "jun",
-        "jul",
-        "aug",
-        "sep",
-        "sept",
-        "oct",
-        "nov",
-        "dec",
-        "usw",
-        "bzw",
-        "ggf",
-        "evtl",
-        "nr",
-    ]
+_TITLES = "Mr Mrs Ms Dr Prof Rev Capt Det Sgt Lt Gen Gov Sen Rep Mme Hr vs e.g i.e"
+_ABBREVIATIONS = (
+    "etc al approx ca cf dept est fig vol inc ltd co corp jr sr ave blvd rd ft oz lb lbs jan feb "
+    "apr jun jul aug sep sept oct nov dec usw bzw ggf evtl nr"
 )
 
 
@@ -91,7 +31,7 @@ class SentenceEnds:
             return None  # As in: "Stop!" he said.
         if marks != "." or match[2]:
             return True
-        if stem in _TITLES:
+        if stem in _TITLES.split():
             return False
         return (
             None
@@ -112,11 +52,11 @@ class SentenceEnds:
         # A name may follow "U.S.", and only a sentence starts with "The".
         opening = re.split(r"\W", following.lower())[0]
         return opening in function_words(self._language) and not _INITIALS.fullmatch(
-            following[:-1] * (following[-1] == ".")
+            following[:-1] * following.endswith(".")
         )
 
     def _is_short_form(self, stem: str) -> bool:
-        listed = stem in _moses(self._language)[0] or stem.lower() in _ABBREVIATIONS
+        listed = stem in _moses(self._language)[0] or stem.lower() in _ABBREVIATIONS.split()
         return listed or bool(_INITIALS.fullmatch(stem))
 
     @property

@@ -10,7 +10,7 @@ from typing import Self
 import torch
 
 from simultrans.files import read_versioned, write_versioned
-from simultrans.live.segmentation.linear import bare
+from simultrans.live.text.words import bare
 from simultrans.models.sentence_ends import SENTENCE_END, SentenceEndNetwork
 from simultrans.nmt.folder import load_weights, save_weights
 

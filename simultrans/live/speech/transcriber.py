@@ -1,141 +1,218 @@
-"""One speaker's audio, cut into utterances by voice activity and guessed at as it grows."""
+"""One speaker's audio becomes settled words and drafts.
 
-from collections.abc import Iterator
+The recogniser guesses at the last few seconds again and again. When it does depends on the audio
+alone. Some guesses are anchors, which settle words. The others only bring a draft, and are skipped
+by a machine that is behind, so a backlog gives the same words as the same audio in real time.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
-from simultrans.data import units
-from simultrans.data.units import Unit
-from simultrans.live.revisions import covered
+from simultrans.live.inputs import Input
 from simultrans.live.speech.audio import RATE
-from simultrans.live.speech.whisper import Whisper
-from simultrans.live.stream import Input
+from simultrans.live.speech.languages import Languages
+from simultrans.live.speech.recogniser import HeardWord, Question, Recogniser, Window
+from simultrans.live.speech.voice import FRAME, VoiceDetector
 
-_FRAME = 512  # Samples that the detector judges at a time.
-_VOICED, _UNVOICED = 0.5, 0.35
 # In seconds.
+_FRAME = FRAME / RATE
 STEP = 0.8  # Between guesses.
+_ANCHOR_STEP = 2.2
 _TICK = 0.25  # Between tellings of the time, while nobody speaks.
 _LEAD_IN = 0.4  # Kept from before the voice starts.
 _LEAST_VOICE = 0.25  # Less is a click or a cough.
-_BREATH, _PAUSE = 0.09, 0.7  # The window may start after the one. The other ends the utterance.
-_USUAL_WINDOW, _LONGEST_WINDOW = 7.0, 24.0
-_KEPT = 2.0  # A window is cut no nearer than this to its end.
-_LONGEST_UTTERANCE = 100  # In words. Past that, a breath ends it.
-_CONTEXT_WORDS = 24
+_BREATH, _PAUSE = 0.12, 0.7  # A sentence may end at the one. The other ends the utterance.
+_ACROSS = True
+_LONGEST_PAUSE = 2.0  # That the window spans.
+_AFTER_BREATH = 0.6  # Of speech, which shows whether it did.
+_UNFINISHED = 0.15  # A word this near the end of the audio may not be whole.
+_SETTLING = 0.4  # A word is settled once the next began this long ago.
+_USUAL_WINDOW, _LONGEST_WINDOW = 16.0, 24.0  # Past the first, the window's start moves up.
+_KEPT = 5.0  # Of settled speech, which then stays in the window as its context.
+_EARLIER_WORDS = 32
 _MARKS = ".,;:!?…-。，！？"
+_SENTENCE_MARKS = tuple(".!?。！？।؟")
+
+log = logging.getLogger("simultrans")
 
 
-def _voice_detector() -> Any:
-    threads = torch.get_num_threads()
-    from silero_vad import load_silero_vad
-
-    torch.set_num_threads(threads)  # Importing it sets one, for the whole process.
-    return load_silero_vad()
+def _text(words: Sequence[HeardWord]) -> str:
+    return "".join(word.text for word in words)
 
 
 class Transcriber:
-    """It holds one window of audio and one utterance, and nothing older. It reads no clock."""
+    """It holds one window of audio and its words, and nothing older. It reads no clock."""
 
-    def __init__(self, whisper: Whisper, unit: Unit) -> None:
-        self._whisper, self._unit, self._detector = whisper, unit, _voice_detector()
+    def __init__(
+        self,
+        recogniser: Recogniser,
+        languages: Sequence[str],
+        context: str = "",
+        warn: Callable[[str], None] = log.warning,
+    ) -> None:
+        self._recogniser, self.context, self._detector = recogniser, context, VoiceDetector()
+        self._languages = Languages([recogniser.language(label) for label in languages], warn)
         self._unjudged = np.zeros(0, np.float32)
         self._frames: list[np.ndarray] = []  # The window.
-        self._samples = 0
-        self._voiced = self._quiet = self._unguessed = 0.0  # In seconds.
-        self._speaking, self._told = False, 0.0
-        self._earlier: list[str] = []  # The last words of finished utterances.
-        self._settled: list[str] = []  # This utterance's, from before the window.
-        self._draft: tuple[int, ...] = ()
-        self._breaths: list[tuple[int, list[str]]] = []  # Frames into the window, and its words.
+        self._window: Window | None = None  # As the last guess encoded it,
+        self._anchor_window: Window | None = None  # and the last anchor.
+        self._first = 0  # The frames before it.
+        self._earlier: list[str] = []  # The last words before it.
+        self._known: list[HeardWord] = []  # Its settled words. Times count from the audio's start.
+        self._quiet = self._told = self._resume_at = 0.0
+        self._start_utterance()
+
+    def _start_utterance(self) -> None:
+        self._voiced = self._unguessed = 0.0  # Seconds of speech: in all, and since the last guess.
+        self._guessed = self._anchored = self._unsettled_from = self.time
+        self._since_breath: float | None = None  # Speech since one that no anchor has judged.
+        self._expected = self._drafted = ""  # What the last anchor, and guess, left unsettled.
+        self._fresh = True  # None of its words is settled.
 
     @property
     def time(self) -> float:
-        return self._samples / RATE
+        return (self._first + len(self._frames)) * _FRAME
 
-    def feed(self, audio: np.ndarray) -> Iterator[Input]:
-        """At most one guess for all of `audio`, so that a slow machine guesses less often and
-        does not fall behind."""
-        audio = np.concatenate([self._unjudged, audio])
-        whole = len(audio) - len(audio) % _FRAME
-        self._unjudged = audio[whole:]
-        for frame in audio[:whole].reshape(-1, _FRAME):
+    def feed(self, audio: np.ndarray, waiting: float | None = None) -> Iterator[Input]:
+        """Live, `waiting` has the seconds of audio that have come after this. A draft that newer
+        audio has overtaken is then skipped."""
+        self._unjudged = np.concatenate([self._unjudged, audio])
+        while len(self._unjudged) >= FRAME:
+            frame, self._unjudged = self._unjudged[:FRAME], self._unjudged[FRAME:]
             self._judge(frame)
-            seconds = len(self._frames) * _FRAME / RATE
-            long = len(self._settled) > _LONGEST_UTTERANCE or seconds > _LONGEST_WINDOW * 2 / 3
-            if self._voiced and self._quiet >= (_BREATH if long else _PAUSE):
-                yield from self.finish(self._quiet >= _PAUSE)
-            elif seconds >= _LONGEST_WINDOW:
-                yield from self.finish(False)
-        # A guess in a breath has a whole last word, and shows where the window can be cut.
-        breath = self._quiet >= _BREATH
-        wait = STEP / 3 if breath and self._unguessed > self._quiet else STEP
-        if self._voiced >= _LEAST_VOICE and self._unguessed >= wait:
-            yield from self._guess(breath)
-        elif not self._voiced and self.time - self._told >= _TICK:
-            self._told = self.time
-            yield Input("", self.time)
+            if self.time <= self._resume_at:
+                continue
+            waited, in_breath = self.time - self._guessed, self._quiet >= _BREATH
+            if not self._voiced:
+                if self.time - self._told >= _TICK:
+                    self._told = self.time
+                    yield Input("", self.time)
+            elif self._quiet >= _PAUSE:
+                yield from self.finish()
+            # A guess in a breath has a whole last word.
+            elif (
+                self._voiced >= _LEAST_VOICE
+                and self._unguessed
+                and waited >= STEP / (1 + in_breath)
+            ):
+                self._guessed, self._unguessed = self.time, 0.0
+                judged = (self._since_breath or 0) >= _AFTER_BREATH
+                if judged or self.time - self._anchored >= _ANCHOR_STEP:
+                    self._since_breath = None if judged else self._since_breath
+                    yield self._anchor()
+                elif waiting is None or waiting + len(self._unjudged) / RATE < STEP / 2:
+                    yield self._input([], self._transcribe(self._drafted))
 
-    def finish(self, ends_sentence: bool = True) -> Iterator[Input]:
+    def finish(self) -> Iterator[Input]:
         """End the utterance."""
-        heard = self._voiced >= _LEAST_VOICE or self._settled
-        words = self._settled + self._transcribe() if heard else []
-        self._earlier = (self._earlier + words)[-_CONTEXT_WORDS:]
-        self._frames, self._settled, self._breaths, self._draft = [], [], [], ()
-        self._voiced = self._unguessed = 0.0
+        heard = self._voiced >= _LEAST_VOICE and bool(self._frames)
+        words = self._transcribe(self._expected, closing=True) if heard else []
+        # A speaker may pause in mid-sentence. The stream's own silence ends that one.
+        given = self._input(words, [])._replace(end=_text(words).endswith(_SENTENCE_MARKS))
+        self._known += words
+        self._start_utterance()
+        # The next utterance is heard better after this one, if it is in the same language.
+        if words and not self._languages.several and _ACROSS:
+            self._shorten()
+        else:
+            self._move_window(self.time - min(self._quiet, _LEAD_IN), len(self._known))
         if heard:
-            text = units.join(words, self._unit)
-            # A speaker may pause in mid-sentence. The stream's own silence ends that one.
-            yield Input(text, self.time, ends_sentence and text.endswith(tuple(".!?。！？")), True)
+            yield given
 
     def _judge(self, frame: np.ndarray) -> None:
-        with torch.inference_mode():
-            chance = float(self._detector(torch.from_numpy(frame), RATE))
-        self._speaking = chance >= (_UNVOICED if self._speaking else _VOICED)
-        seconds = _FRAME / RATE
-        self._samples += _FRAME
+        speaking = self._detector.hears(frame)
         self._frames.append(frame)
-        self._voiced += seconds * self._speaking
-        self._quiet = 0.0 if self._speaking else self._quiet + seconds
-        if self._voiced:
-            self._unguessed += seconds
-        else:
-            del self._frames[: -round(_LEAD_IN / seconds)]
+        if speaking:
+            if self._voiced and self._quiet >= _BREATH and self._since_breath is None:
+                self._since_breath = 0.0
+            if self._since_breath is not None:
+                self._since_breath += _FRAME
+            self._voiced, self._unguessed = self._voiced + _FRAME, self._unguessed + _FRAME
+        elif not self._voiced and self.time > self._resume_at:
+            if not self._known or self._quiet >= _LONGEST_PAUSE:
+                self._move_window(self.time - _LEAD_IN, len(self._known))
+            self._start_utterance()
+        self._quiet = 0.0 if speaking else self._quiet + _FRAME
 
-    def _transcribe(self) -> list[str]:
-        context = units.join((self._earlier + self._settled)[-_CONTEXT_WORDS:], self._unit)
-        found = self._whisper.transcribe(
-            np.concatenate(self._frames or [np.zeros(_FRAME, np.float32)]), context, self._draft
-        )
-        self._draft, self._unguessed = found.tokens, 0.0
-        return units.split(found.text, self._unit)
+    def _transcribe(
+        self, expected: str, closing: bool = False, anchor: bool = False
+    ) -> list[HeardWord]:
+        """The window's words after the settled ones."""
+        settles = closing or anchor
+        reused = self._anchor_window if settles else self._window
+        self._window = window = self._recogniser.encode(np.concatenate(self._frames), reused)
+        start = self._first * _FRAME
+        language = self._languages.current
+        if self._fresh and self._languages.several:
+            language = self._languages.choose(window.languages(), self._voiced)
+        earlier = "".join(self._earlier) * (language == self._languages.current)
+        if settles:
+            self._anchor_window = window
+            self._languages.check(window.languages, min(self._voiced, self.time - start))
+            self._languages.current, self._earlier = language, self._earlier if earlier else []
+        self._language = language
+        until = self.time - start - (_UNFINISHED if not (closing or self._quiet) else 0)
+        until -= max(self._quiet - 2 * _BREATH, 0)
+        question = Question(language, until, _text(self._known), earlier, self.context, expected)
+        return [word._replace(time=start + word.time) for word in window.transcribe(question)]
 
-    def _guess(self, breath: bool) -> Iterator[Input]:
-        words = self._transcribe()
+    def _anchor(self) -> Input:
+        self._anchored, words = self.time, self._transcribe(self._expected, anchor=True)
+        count = sum(word.time <= self.time - _SETTLING for word in words[1:])
+        if self._fresh and self._languages.several and self._voiced < _ANCHOR_STEP:
+            count = 0  # It is too soon to be sure of the language.
+        overlong = len(self._frames) * _FRAME >= _LONGEST_WINDOW
+        count = len(words) if overlong else count
+        given = self._input(words[:count], words[count:])
+        self._known, self._expected = self._known + words[:count], _text(words[count:])
+        if count:
+            self._fresh = False
+            self._unsettled_from = words[count].time if words[count:] else self.time
+        if overlong:  # Nothing in it was like speech.
+            self._move_window(self.time - _LEAD_IN, len(self._known))
+        self._shorten()
+        return given
+
+    def _shorten(self) -> None:
+        dropped = sum(word.time < self._unsettled_from - _KEPT for word in self._known) - 1
+        if len(self._frames) * _FRAME >= _USUAL_WINDOW and dropped > 0:
+            self._move_window(self._known[dropped].time - _UNFINISHED, dropped)
+
+    def _input(self, settled: list[HeardWord], unsettled: list[HeardWord]) -> Input:
+        self._drafted = _text(unsettled)
         # Whisper closes whatever it has heard with a mark, so that one is not believed yet.
-        text = units.join(self._settled + words, self._unit).rstrip(_MARKS)
-        if breath and words:
-            self._breaths.append((len(self._frames) - 1, words))
-        self._shorten(words)
-        yield Input(text, self.time, final=False)
+        draft = _text(self._trusted(unsettled)).rstrip(_MARKS)
+        start = min(self._unsettled_from, self.time)
+        language = self._language if self._languages.several and (settled or draft) else None
+        return Input(_text(settled), self.time, start=start, draft=draft, language=language)
 
-    def _shorten(self, words: list[str]) -> None:
-        """Move the window's start up to a breath whose words the latest guess bears out."""
-        seconds = _FRAME / RATE
-        if len(self._frames) * seconds < _USUAL_WINDOW:
-            return
-        for frames, before in reversed(self._breaths):
-            count = covered(before, words)[0]
-            same_end = covered(before[-1:], words[count - 1 : count]) == (1, 0)
-            if (len(self._frames) - frames) * seconds >= _KEPT and same_end and count < len(words):
-                self._settled += words[:count]
-                self._frames = self._frames[frames:]
-                self._breaths = [
-                    (at - frames, later[covered(words[:count], later)[0] :])
-                    for at, later in self._breaths
-                    if at > frames
-                ]
-                self._draft = self._whisper.tokens(units.join(words[count:], self._unit))
-                return
+    def _trusted(self, unsettled: list[HeardWord]) -> list[HeardWord]:
+        return unsettled
+
+    def _move_window(self, start: float, words: int) -> None:
+        """Its first `words` are left behind."""
+        frames = min(max(round(start / _FRAME) - self._first, 0), len(self._frames))
+        self._first, self._frames = self._first + frames, self._frames[frames:]
+        self._window = self._anchor_window = None
+        self._earlier = [*self._earlier, *(w.text for w in self._known[:words])][-_EARLIER_WORDS:]
+        self._known = self._known[words:]
+
+    def state(self) -> dict[str, Any]:
+        """As JSON. Given the audio from `start` on, another transcriber goes on from here."""
+        words = {"earlier": self._earlier, "known": self._known}
+        place = {"start": self._first * FRAME, "time": self.time, "from": self._unsettled_from}
+        return words | place | {"language": self._languages.current, "voiced": self._voiced}
+
+    def restore(self, state: dict[str, Any]) -> int:
+        """Returns the sample from which it is to be fed. A `start` alone gives a fresh one."""
+        self._first = state["start"] // FRAME
+        self._start_utterance()
+        if "time" in state:
+            self._earlier, self._known = state["earlier"], [HeardWord(*w) for w in state["known"]]
+            self._resume_at = self._guessed = self._anchored = state["time"]
+            self._languages.current, self._unsettled_from = state["language"], state["from"]
+            self._voiced, self._fresh = state["voiced"], not self._known
+        return self._first * FRAME

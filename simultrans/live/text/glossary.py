@@ -2,83 +2,142 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from simultrans.data import units
+from simultrans.data.languages import language_code
 from simultrans.data.readers import read_rows
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
-from simultrans.live.text.normalise import edges
+from simultrans.live.text.placeholders import Span
+from simultrans.live.text.words import edges
 from simultrans.printing import printable
 
 Terms = str | os.PathLike[str] | Mapping[str, str]
 
 _POSSESSIVE = re.compile(r"['’]s$")
+_PLURAL_IN_S = frozenset({"en", "es", "fr", "pt"})
+_SHORTEST_WITH_PLURAL = 4  # "news" is no plural of "new".
 
 
 class Match(NamedTuple):
     length: int  # In source units. 0 if no term starts here.
-    translation: str = ""
-    before: str = ""  # The marks around the term, and a possessive.
-    after: str = ""
+    span: Span | None = None  # Its `original` is the term's translation.
+
+
+@dataclass(slots=True)
+class _Node:
+    """Of a trie over the terms' words."""
+
+    following: dict[str, "_Node"] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)  # Of terms that end here.
 
 
 class Glossary:
-    def __init__(self, rows: Iterable[tuple[str, str, str]], unit: Unit) -> None:
+    def __init__(self, rows: Iterable[tuple[str, str, str]], language: str, unit: Unit) -> None:
         """Each row is where it stands, a term and its translation."""
-        self._unit = unit
-        self._terms: dict[tuple[str, ...], dict[str, str]] = {}  # By key, then by spelling.
-        self._starts: set[tuple[str, ...]] = set()
+        self._unit, self._root = unit, _Node()
+        self._plurals = unit == "word" and language_code(language) in _PLURAL_IN_S
+        self._neighbours: dict[str, set[str]] = {}
+        by_key: dict[tuple[str, ...], dict[str, str]] = {}
         for where, term, translation in rows:
             term, translation = (units.clean(printable(text)) for text in (term, translation))
             if not term or not translation:  # A table of many languages has gaps.
                 continue
-            key = self._key(units.split(term, unit))
-            if (
-                earlier := self._terms.setdefault(key, {}).setdefault(term, translation)
-            ) != translation:
+            words = units.split(term, unit)
+            key = tuple(part for word in words for part in self._parts(word))
+            if (earlier := by_key.setdefault(key, {}).setdefault(term, translation)) != translation:
                 raise UserError(
                     f"{where}: '{term}' is both '{earlier}' and '{translation}'. Keep one of them."
                 )
-            self._starts.update(key[:length] for length in range(1, len(key)))
+            for word, following in pairwise([*words, ""]):
+                self._neighbours.setdefault(word.casefold(), set()).add(self._parts(following)[0])
+        self.pairs = [pair for spellings in by_key.values() for pair in spellings.items()]
+        for key, spellings in by_key.items():
+            node = self._root
+            for part in key:
+                node = node.following.setdefault(part, _Node())
+            node.spellings = spellings
 
     @classmethod
     def of(cls, terms: Terms, languages: Sequence[str], unit: Unit) -> Self:
         """From a mapping, or from a table whose header names the languages."""
         if isinstance(terms, Mapping):
-            return cls((("The glossary", *pair) for pair in terms.items()), unit)
+            return cls((("The glossary", *pair) for pair in terms.items()), languages[0], unit)
         path = Path(terms)
-        rows = ((f"{path}, line {line}", a, b) for line, (a, b) in read_rows([path], languages))
-        if not (glossary := cls(rows, unit))._terms:
+        if not (glossary := cls.read(path, languages, unit)).pairs:
             raise UserError(f"{path} holds no term in both {' and '.join(languages)}. Add some.")
         return glossary
 
-    @property
-    def pairs(self) -> list[tuple[str, str]]:
-        return [pair for spellings in self._terms.values() for pair in spellings.items()]
+    @classmethod
+    def read(cls, path: Path, languages: Sequence[str], unit: Unit) -> Self:
+        rows = ((f"{path}, line {line}", a, b) for line, (a, b) in read_rows([path], languages))
+        return cls(rows, languages[0], unit)
 
-    def _key(self, words: Sequence[str]) -> tuple[str, ...]:
+    def followers(self, word: str) -> set[str]:
+        """What follows this word, marks and all, within a term. "" stands for a term's end."""
+        return self._neighbours.get(word.casefold(), set())
+
+    def keeps_together(self, word: str, following: str) -> bool:
+        first = self._parts(following)[0]
+        return any(form in self.followers(word) for form in (first, *self._singulars(first)))
+
+    def _parts(self, word: str) -> list[str]:
+        """A hyphen counts as a space."""
         if self._unit == "char":
-            return tuple(units.spell(char).strip().casefold() for char in words)
-        return tuple(_POSSESSIVE.sub("", edges(word)[1]).casefold() or word for word in words)
+            return [units.spell(word).strip().casefold()]
+        return (_POSSESSIVE.sub("", edges(word)[1]).casefold() or word).split("-")
+
+    def _singulars(self, part: str) -> Iterator[str]:
+        for ending, stem in (("s", ""), ("es", ""), ("ies", "y")) if self._plurals else ():
+            if part.endswith(ending):
+                yield part.removesuffix(ending) + stem
 
     def match(self, words: Sequence[str], last: bool, any_case: bool) -> Match | None:
-        """The longest term that `words` start with. None if more words could make a longer one."""
-        key = self._key(words)
-        if not last and key in self._starts and not words[-1].endswith(tuple(",;:!?")):
-            return None
-        for length in range(len(key), 0, -1):
-            for term, translation in self._terms.get(key[:length], {}).items():
-                if found := self._fit(words[:length], term, any_case):
-                    return Match(length, translation, *found)
+        """The longest term that starts in the first word. None if more words could lengthen it."""
+        for skipped in range(len(self._parts(words[0]))):
+            parts = (
+                (length, part)
+                for length, word in enumerate(words, 1)
+                for part in self._parts(word)[skipped * (length == 1) :]
+            )
+            node, found = self._root, list[tuple[int, _Node, bool]]()
+            for length, part in parts:
+                singulars = filter(None, map(node.following.get, self._singulars(part)))
+                found += [(length, singular, True) for singular in singulars]
+                if part not in node.following:
+                    break
+                node = node.following[part]
+                found.append((length, node, False))
+            else:
+                if node.following and not last and not words[-1].endswith(tuple(",;:")):
+                    return None
+            for length, node, plural in reversed(found):
+                for term, translation in node.spellings.items():
+                    if span := self._fit(words[:length], term, translation, plural, any_case):
+                        return Match(length, span)
         return Match(0)
 
-    def _fit(self, words: Sequence[str], term: str, any_case: bool) -> tuple[str, str] | None:
-        """What stands before and after the term in these words, if they do spell it."""
-        text = units.join(words, self._unit)
-        # "Apple" is no apple and "IT" is not it, unless the text has no case to tell them by.
-        loose = any_case or len(words) > 1 or term == term.lower()
-        found = re.search(re.escape(term), text, re.IGNORECASE if loose else 0)
-        return (text[: found.start()], text[found.end() :]) if found else None
+    def _fit(
+        self, words: Sequence[str], term: str, translation: str, plural: bool, any_case: bool
+    ) -> Span | None:
+        """If these words do spell the term."""
+        text, pattern = units.join(words, self._unit), re.sub(r"\\[ -]", "[ -]", re.escape(term))
+        if plural:
+            # A name, such as Apple, has none. An acronym has: GPUs.
+            last = re.split("[ -]", term)[-1]
+            if not (last.isupper() or (last.islower() and len(last) >= _SHORTEST_WITH_PLURAL)):
+                return None
+            ending = "e?s" if last.endswith(("s", "x", "z", "ch", "sh", "o")) else "s"
+            pattern = f"{pattern[:-1]}(?:ys|ies)" if last[-1] == "y" else pattern + ending
+        # "Apple" is not "apple" and "IT" is not "it", unless the text has no case to tell them by.
+        loose = (any_case and not (plural and term.isupper())) or " " in term or term.islower()
+        edge = r"(?<![^\W_]){}(?![^\W_])" if self._unit == "word" and term[0].isalnum() else "{}"
+        if not (found := re.search(edge.format(pattern), text, re.IGNORECASE * loose)):
+            return None
+        kept = plural and translation == term  # What is not translated keeps its plural.
+        return Span(text[: found.start()], found[0] if kept else translation, text[found.end() :])

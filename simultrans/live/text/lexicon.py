@@ -13,10 +13,10 @@ def _has_list(language: str) -> bool:
 
 
 @cache
-def function_words(language: str) -> frozenset[str]:
+def function_words(language: str, count: int = _FUNCTION_WORDS) -> frozenset[str]:
     """The commonest words. Empty for a language with no list."""
     known = _has_list(language)
-    return frozenset(wordfreq.top_n_list(language, _FUNCTION_WORDS, "small") if known else ())
+    return frozenset(wordfreq.top_n_list(language, count, "small") if known else ())
 
 
 @cache

@@ -10,18 +10,27 @@ from typing import NamedTuple
 
 from anyascii import anyascii
 
-from simultrans.live.text.normalise import edges
+from simultrans.data.units import ADDRESS
+from simultrans.live.text.words import edges
 
-_ADDRESS = re.compile(r"(?i)(?:[a-z][a-z+]*://|www\.)\S*[\w/#=]|\w[\w.+~%=-]*@[\w-]+(?:\.[\w-]+)+")
 CODE = re.compile(r"(?i)ZX[- ]?(\d+)")  # Of several tried, t5-small copied this kind most surely.
+_PUNCTUATION = ".,;:!?\"'()[]“”‘’«»„…"
 
 
 class Placeholder(NamedTuple):
     text: str  # What the translator was given. Empty for a symbol that it was not given at all.
     original: str
-    position: int  # The words of its piece that came before it.
-    heard: int  # The words of the stream that had arrived when it was made.
+    position: int  # The words of its chunk that came before it.
+    heard: int  # The words of the line that had arrived when it was made.
     required: bool  # If the translation lacks it, it is added at the end.
+
+
+class Span(NamedTuple):
+    """A word, around the part of it that is given as a code."""
+
+    before: str
+    original: str
+    after: str
 
 
 def code(number: int) -> str:
@@ -33,26 +42,40 @@ def fold(text: str) -> str:
     return re.sub(r"[\W_]", "", anyascii(text)).lower()
 
 
-def split_address(word: str) -> tuple[str, str, str] | None:
-    """What precedes a URL or an e-mail address, the address, and what follows it."""
-    found = ("." in word or ":" in word) and (_ADDRESS.search(word))
-    return (word[: found.start()], found[0], word[found.end() :]) if found else None
+def find_address(word: str) -> Span | None:
+    """A URL or an e-mail address, or what would be mistaken for a code."""
+    found = (("." in word or ":" in word) and ADDRESS.search(word)) or CODE.search(word)
+    return Span(word[: found.start()], found[0], word[found.end() :]) if found else None
+
+
+def find_unspellable(word: str, lacks: Callable[[str], bool]) -> Span | None:
+    """A word that would lose its meaning in the model's characters: a name in another script,
+    a sign such as `<`, or a symbol between digits."""
+    lost = [char for char in word if lacks(char) and not _plain(char, lacks)]
+    core = edges(word)[1]
+    signs = any(unicodedata.category(char) == "Sm" for char in lost)
+    alone = not core and any(unicodedata.category(char) == "Sc" for char in lost)
+    if signs or alone:
+        core = word.strip(_PUNCTUATION)
+    elif not any(char in core for char in lost):
+        return None
+    return Span(*word.partition(core))
+
+
+def _plain(char: str, lacks: Callable[[str], bool]) -> str:
+    """A Latin letter without its accent, or a mark's ASCII form."""
+    latin = unicodedata.name(char, "").startswith("LATIN")
+    plain = anyascii(char) if latin or unicodedata.category(char)[0] == "P" else ""
+    return "" if any(map(lacks, plain)) else plain
 
 
 def readable(word: str, lacks: Callable[[str], bool]) -> tuple[str, str, str]:
     """The word in characters that the model has; the part of it to put back; and its symbols."""
-    kept, symbols = [], []
-    for char in word:
-        kind = unicodedata.category(char)[0]
-        if not lacks(char):
-            kept.append(char)
-        elif kind in "LNP" and (plain := anyascii(char)) and not any(map(lacks, plain)):
-            kept.append(plain)
-        else:
-            symbols.append(char)
-    text = "".join(kept)
-    if any(map(str.isdigit, text)) and symbols:  # ¥500 stays in one piece.
-        return text, word.strip(".,;:!?\"'()“”"), ""
+    spelt = [_plain(char, lacks) if lacks(char) else char for char in word]
+    text = "".join(spelt)
+    symbols = "".join(char for char, plain in zip(word, spelt, strict=True) if not plain)
+    if any(map(str.isdigit, text)) and symbols and not CODE.search(text):
+        return text, word.strip(_PUNCTUATION), ""  # ¥500 stays in one piece.
     core = edges("".join(char for char in word if char not in symbols))[1]
     renamed = any(char.isalnum() and lacks(char) for char in core)
-    return text, core if renamed else "", "".join(symbols)
+    return text, core if renamed else "", symbols

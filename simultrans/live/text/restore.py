@@ -10,9 +10,9 @@ from typing import NamedTuple
 from simultrans.data import units
 from simultrans.live.text import lexicon
 from simultrans.live.text.lexicon import MISSING
-from simultrans.live.text.normalise import edges
 from simultrans.live.text.placeholders import CODE, Placeholder, fold
 from simultrans.live.text.prepare import Chunk, Preparation
+from simultrans.live.text.words import edges
 from simultrans.printing import printable
 
 _LATE_MARK = re.compile(r"[,;:]|[.!?…)\]]+$")
@@ -31,36 +31,36 @@ class Written(NamedTuple):
 
 
 class Restorer:
-    """For one piece."""
+    """For one chunk."""
 
-    def __init__(self, reading: Preparation) -> None:
-        self._alphabet, self._unit = reading.alphabet, reading.info.target_unit
-        self._language = reading.info.languages[1]
+    def __init__(self, preparation: Preparation) -> None:
+        self._alphabet, self._unit = preparation.alphabet, preparation.info.target_unit
+        self._language = preparation.info.languages[1]
         self._restored: Counter[str] = Counter()
         self._taken, self._previous, self._quotes = 0, "", False
         self._run = ""  # In a target without spaces: letters that may be part of a placeholder.
 
     def take(
-        self, piece: Chunk, words: Sequence[str], reads: Sequence[int], done: bool
+        self, chunk: Chunk, words: Sequence[str], reads: Sequence[int], done: bool
     ) -> list[Written]:
         """`words` are the translator's new ones, committed when so many words had arrived."""
         found: list[tuple[str, int]] = []
         for word, read in zip(words, reads, strict=True):
-            known = [placeholder for placeholder in piece.placeholders if placeholder.heard <= read]
+            known = [placeholder for placeholder in chunk.placeholders if placeholder.heard <= read]
             due = [s for s in known if not s.text and s.position <= self._taken]
             if not _LATE_MARK.match(word):
                 found += [(text, read) for text in self._missing(due)]
             self._taken += 1
-            heard = (w for w, at in zip(piece.words, piece.heard, strict=True) if at <= read)
+            heard = (w for w, at in zip(chunk.words, chunk.heard, strict=True) if at <= read)
             self._quotes = MISSING in word and any(map(_QUOTE.search, heard))
             if self._unit == "char" and any(placeholder.text for placeholder in known):
                 word = self._gather(units.spell(word))
             found.append((self._restore(units.spell(word), known), read))
         if done:
-            assert piece.closed_at is not None
+            assert chunk.closed_at is not None
             if self._run:
-                found.append((self._restore(self._run, piece.placeholders), piece.closed_at))
-            found = self._completed(found, piece)
+                found.append((self._restore(self._run, chunk.placeholders), chunk.closed_at))
+            found = self._completed(found, chunk)
         return [written for text, read in found for written in self._units(text, read)]
 
     def _gather(self, char: str) -> str:
@@ -78,11 +78,11 @@ class Restorer:
         self._restored += missing
         return list(missing.elements())
 
-    def _completed(self, found: list[tuple[str, int]], piece: Chunk) -> list[tuple[str, int]]:
-        read = piece.closed_at or 0
-        symbols = self._missing([s for s in piece.placeholders if not s.text])
-        lost = self._missing([s for s in piece.placeholders if s.required])
-        for name in self._missing([s for s in piece.placeholders if not s.required]):
+    def _completed(self, found: list[tuple[str, int]], chunk: Chunk) -> list[tuple[str, int]]:
+        read = chunk.closed_at or 0
+        symbols = self._missing([s for s in chunk.placeholders if not s.text])
+        lost = self._missing([s for s in chunk.placeholders if s.required])
+        for name in self._missing([s for s in chunk.placeholders if not s.required]):
             log.warning("The model cannot read '%s', and its translation does not hold it.", name)
         last = found[-1][0] if found and found[-1][1] == read else ""
         if lost and (mark := _FINAL_MARKS.search(last)):  # They go before the full stop.

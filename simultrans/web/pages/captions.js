@@ -21,7 +21,7 @@ export function follow(element, room, language, { added, state, refused }) {
     if (last.source.textContent !== source) last.source.textContent = source;
   };
   clear();
-  const link = connect(() => `listen?language=${encodeURIComponent(language)}&after=${count}`, {
+  const link = connect(() => `listen?language=${encodeURIComponent(language)}&after=${count}&heartbeat=true`, {
     received(message) {
       if (message.type === "error") return refused?.(message.message);
       if (message.after !== count) clear();

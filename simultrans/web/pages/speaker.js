@@ -1,31 +1,58 @@
 import { follow, keepAtEnd } from "./captions.js";
+import { outbox } from "./outbox.js";
 import { $, api, connect, describeRoom, roomId, showDownloads, showState } from "./room.js";
 
-const MOST_UNSENT = 600; // A minute of audio.
 const key = location.hash.slice(1);
 const warn = (text) => ($("alert").textContent = text);
 const setText = (id, text) => $(id).textContent === text || ($(id).textContent = text);
+const counted = (count, unit) => `${count} ${unit}${count === 1 ? "" : "s"}`;
 
-let link, sound = null, player = null, connected = false;
-const unsent = []; // Held while the connection is down.
+let sound = null, player = null, connection = "opening", status = {};
 
-function send(data) {
-  if (connected && link.send(data)) return;
-  if (unsent.length >= MOST_UNSENT) return warn("The connection has been down for a minute. Speech is being lost.");
-  unsent.push(data);
+// It is taken out of the storage, or a duplicated tab would number its messages alike.
+const unsent = outbox(JSON.parse(sessionStorage.getItem(roomId)));
+sessionStorage.removeItem(roomId);
+addEventListener("pagehide", () => sessionStorage.setItem(roomId, JSON.stringify(unsent.save())));
+addEventListener("pageshow", () => sessionStorage.removeItem(roomId));
+addEventListener("beforeunload", (event) => connection === "lost" && waiting() && event.preventDefault());
+
+function send(data, duration) {
+  unsent.add(data, duration);
+  showProblems();
+}
+
+// What the server has not acknowledged, in words.
+function waiting() {
+  const lines = unsent.texts().length, seconds = Math.round(unsent.audio().waiting);
+  return [lines && counted(lines, "line"), seconds && `${counted(seconds, "second")} of speech`].filter(Boolean).join(" and ");
+}
+
+function showProblems() {
+  const held = waiting(), { waiting: seconds, lost } = unsent.audio();
+  const problems = [
+    connection === "lost" && "The connection is down.",
+    held && (connection === "lost" || (connection === "open" && seconds > 3)) && `Waiting to be sent: ${held}. Keep this page open.`,
+    held && connection === "over" && `The room did not confirm ${held}. ${unsent.texts().join(" ")}`,
+    lost >= 1 && `Lost: ${counted(Math.round(lost), "second")} of speech that this page could not keep.`,
+    status.finishing && "Finishing what was said.",
+    status.behind && !status.finishing && "The server cannot keep up. Nothing is lost, but the captions are late: pause for a moment.",
+    status.unsaved && `The transcript is not being saved: ${status.unsaved}.`,
+    status.warning,
+  ];
+  setText("warning", problems.filter(Boolean).join(" "));
 }
 
 async function capture(makeSource, release) {
   stopSound();
   const context = new AudioContext();
   sound = { context, release };
-  await context.audioWorklet.addModule("/static/capture.js");
+  await context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
   const node = new AudioWorkletNode(context, "capture", { channelCount: 1, channelCountMode: "explicit" });
   node.port.onmessage = ({ data }) => {
     if (sound?.context !== context || player?.paused) return;
     const power = data.reduce((sum, sample) => sum + (sample / 32768) ** 2, 0) / data.length;
     $("level").value = Math.max(10 * Math.log10(power), -60);
-    send(data.buffer);
+    send(data.buffer, data.length / context.sampleRate);
   };
   send({ type: "audio", rate: context.sampleRate });
   makeSource(context).connect(node).connect(context.destination);
@@ -105,15 +132,28 @@ $("typing").onsubmit = (event) => {
 $("wanted").oninput = () => ($("wanted-text").value = $("wanted").value);
 $("wanted").onchange = () => send({ type: "lag", words: Number($("wanted").value) });
 
+// Returns the server's answer, or null once its refusal is shown.
+async function call(name, method, body, type = "text/plain") {
+  try {
+    const response = await fetch(`${api}/${name}`, { method, body, headers: { authorization: `Bearer ${key}`, "content-type": type } });
+    const answer = await response.json();
+    if (response.ok) return answer;
+    if (method !== "GET") warn(answer.message);
+  } catch {
+    warn(`The ${name} did not reach the server. Try again.`);
+  }
+  return null;
+}
+
+async function changeContext(text) {
+  const answer = await call("context", text === undefined ? "GET" : "PUT", text);
+  if (answer && document.activeElement !== $("context")) $("context").value = answer.context;
+}
+$("context").onchange = () => changeContext($("context").value);
+
 async function changeGlossary(file) {
   const type = /\.(tsv|txt)$/i.test(file?.name) ? "text/tab-separated-values" : "text/csv";
-  const headers = { authorization: `Bearer ${key}`, "content-type": type };
-  try {
-    const response = await fetch(`${api}/glossary`, { method: file ? "PUT" : "DELETE", headers, body: file });
-    warn(response.ok ? "" : (await response.json()).message);
-  } catch {
-    warn("The glossary did not reach the server. Try again.");
-  }
+  if (await call("glossary", file ? "PUT" : "DELETE", file, type)) warn("");
 }
 $("glossary").onchange = async ({ target }) => {
   await changeGlossary(target.files[0]);
@@ -121,7 +161,7 @@ $("glossary").onchange = async ({ target }) => {
 };
 $("no-glossary").onclick = () => changeGlossary();
 
-function showStatus(status) {
+function showStatus() {
   showState(status.state);
   setText("heard", status.heard);
   setText("lag", `${status.lag}`);
@@ -131,26 +171,27 @@ function showStatus(status) {
   $("no-glossary").hidden = !status.terms;
   $("dial").hidden = status.wanted_lag === null;
   if (document.activeElement !== $("wanted")) $("wanted").value = $("wanted-text").value = status.wanted_lag;
-  const problems = [
-    status.behind && "The server cannot keep up. Nothing is lost, but the captions are late: pause for a moment.",
-    status.unsaved && `The transcript is not being saved: ${status.unsaved}.`,
-  ];
-  setText("warning", problems.filter(Boolean).join(" "));
   $("controls").disabled = $("settings").disabled = status.state === "ended";
 }
 
 function received(message) {
-  if (message.type === "error") return warn(message.message);
-  if (!connected) {
-    connected = true;
-    if (sound) send({ type: "audio", rate: sound.context.sampleRate });
-    unsent.splice(0).forEach(send);
+  if (message.type === "error") {
+    const text = unsent.message(message.number)?.text;
+    if (message.code === "too_large") unsent.acknowledge(message.number);
+    if (text && ["bad_message", "too_large"].includes(message.code)) $("text").value ||= text;
+    return warn(message.message);
   }
-  showStatus(message);
+  [connection, status] = ["open", message];
+  unsent.acknowledge(status.accepted);
+  showStatus();
+  showProblems();
 }
 
 function lost(over) {
-  connected = false;
+  unsent.closed();
+  connection = over ? "over" : "lost";
+  status = {};
+  showProblems();
   if (!over) return showState("lost");
   stopSound();
   $("controls").disabled = $("settings").disabled = true;
@@ -163,8 +204,9 @@ try {
   $("pairs").textContent = `${room.source.name} → ${room.languages.map(({ name }) => name).join(", ")}`;
   $("qr").src = `${api}/qr.svg`;
   $("audience-link").href = room.audience;
-  $("overlay-link").href = `/overlay/${roomId}`;
+  $("overlay-link").href = `../overlay/${roomId}`;
   showDownloads(language);
+  showDownloads(room.source.code, "source-downloads");
   if (!room.audio || !isSecureContext) {
     $("microphone").disabled = $("recording").disabled = true;
     $("no-audio").hidden = false;
@@ -173,7 +215,9 @@ try {
       : "This server takes text only. For speech, start it with --asr.";
   }
   follow($("captions"), room, language, { added: () => scroll() });
-  link = connect(() => "speak", { opened: (socket) => socket.send(JSON.stringify({ type: "hello", key })), received, lost });
+  connect(() => "speak", { opened: (socket) => unsent.opened(socket, key), received, lost });
+  $("about").hidden = !room.audio;
+  if (room.audio) await changeContext();
 } catch (error) {
   warn(error.message);
   showState("closed");

@@ -9,20 +9,17 @@ from hypothesis import strategies as st
 
 from simultrans import LiveTranslator
 from simultrans.live.formats.captions import Captions
-from simultrans.live.lines import translate_lines
-from simultrans.live.text.prepare import Preparation, Reader
+from simultrans.live.lines import chunks_of, translate_lines
+from simultrans.live.text.prepare import Preparation
 from simultrans.metrics.fidelity import Sentence, fidelity, repeats
 from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.model import ModelInfo
 from simultrans.policies.rules import WaitK
 
 
-def pieces(text, pair="en-de"):
-    reader, words = (
-        Reader(Preparation(ModelInfo("", pair, "", "word", "word", 1, 1), Alphabet())),
-        text.split(),
-    )
-    return [p for i, word in enumerate(words, 1) for p in reader.push(word, i == len(words))]
+def chunks(text, pair="en-de"):
+    info = ModelInfo("", pair, "", "word", "word", 1, 1)
+    return chunks_of(Preparation(info, Alphabet()), text.split())
 
 
 @pytest.mark.parametrize(
@@ -38,12 +35,12 @@ def pieces(text, pair="en-de"):
     ],
 )
 def test_sentences_end_where_a_reader_would_end_them(pair, text):
-    found = pieces(text.replace("|", ""), pair)
-    assert "| ".join(" ".join(piece.words) for piece in found) == text
+    found = chunks(text.replace("|", ""), pair)
+    assert "| ".join(" ".join(chunk.words) for chunk in found) == text
 
 
 def test_only_a_doubtful_end_waits_for_the_next_word():
-    assert [piece.closed_at for piece in pieces("It is late. She is 12. Do it")] == [3, 7, 8]
+    assert [chunk.closed_at for chunk in chunks("It is late. She is 12. Do it")] == [3, 7, 8]
 
 
 WORDS = [
@@ -75,8 +72,8 @@ def test_a_line_gives_the_same_words_live_and_from_a_file(translator, words):
 
 
 def test_a_long_sentence_is_cut_at_its_clauses():
-    assert [len(p.words) for p in pieces("a b c d e f, " * 30)] == [48, 48, 48, 36]
-    assert [len(p.words) for p in pieces("word " * 150)] == [64, 64, 22]
+    assert [len(p.words) for p in chunks("a b c d e f, " * 30)] == [48, 48, 48, 36]
+    assert [len(p.words) for p in chunks("word " * 150)] == [64, 64, 22]
 
 
 def test_no_translation_loops_unless_its_source_does(untrained):
