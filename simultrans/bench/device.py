@@ -20,6 +20,7 @@ from simultrans.models.hardware import has_bfloat16, mixed_precision
 from simultrans.models.int8 import has_int8
 from simultrans.models.sublayers import TransformerShape
 from simultrans.models.transformer import Transformer
+from simultrans.models.whisper import WhisperNetwork
 from simultrans.nmt.backends.causal import CausalDecoder
 from simultrans.nmt.backends.converted import convert
 from simultrans.nmt.backends.native import NativeDecoder
@@ -182,3 +183,21 @@ def gru_trains_and_resumes(device: torch.device) -> bool:
     pairs = list(zip(network.parameters(), restored.parameters(), strict=True))
     learns = all(p.grad is not None and p.grad.isfinite().all() and p.grad.any() for p, _ in pairs)
     return learns and torch.float16 not in kinds and all(torch.equal(*pair) for pair in pairs)
+
+
+@torch.inference_mode()
+def recogniser_agrees(device: torch.device) -> bool:
+    """Whether our Whisper, in the precision that it has there, gives transformers' own scores."""
+    torch.manual_seed(0)
+    sizes = {"d_model": _DIM, "encoder_ffn_dim": _DIM, "decoder_ffn_dim": _DIM, "init_std": 0.1}
+    sizes |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+    config = transformers.WhisperConfig(max_source_positions=40, **sizes)
+    model, mel = transformers.WhisperForConditionalGeneration(config).eval(), torch.randn(80, 80)
+    tokens = [5, 6, 7, 8, 9]
+    wanted = model(mel[None], decoder_input_ids=torch.tensor([tokens])).logits[0, 2:]
+    precision = "float32" if device.type == "cpu" else "float16"
+    network = WhisperNetwork(model.to(device, getattr(torch, precision)), None, False)
+    memory = network.encode(mel, network.encode(mel), 25).memory  # It reuses its first frames.
+    past = network.decode(memory, tokens[:2], ())[2]
+    found = network.logits(network.decode(memory, tokens[2:], past)[0]).cpu()
+    return float((found - wanted).abs().mean()) <= _TOLERANCE[precision]

@@ -203,7 +203,7 @@ def check_device(
     streams: Annotated[int, typer.Option(min=1, max=4096, help="Requests in a batch.")] = 32,
 ) -> None:
     """Check every back end on a device against the CPU, and time it. Needs no network."""
-    from simultrans.bench.device import check_back_ends, gru_trains_and_resumes
+    from simultrans.bench.device import check_back_ends, gru_trains_and_resumes, recogniser_agrees
     from simultrans.models.hardware import best_device, named_device
 
     chosen = named_device(device) if device else best_device()
@@ -212,6 +212,8 @@ def check_device(
     faults = [f"{row['back end']} in {row['precision']}" for row in rows if not row["agrees"]]
     if not gru_trains_and_resumes(chosen):
         faults.append("training a GRU")
+    if not recogniser_agrees(chosen):
+        faults.append("the recogniser")
     if faults:
         raise UserError(f"On {chosen}, these differ from the CPU: {', '.join(faults)}. Avoid them.")
-    print(f"Every back end on {chosen} agrees with the CPU, and a GRU trains and resumes.")
+    print(f"Every back end on {chosen} agrees with the CPU. So does Whisper, and a GRU trains.")

@@ -129,12 +129,12 @@ def translate_stream(live: LiveTranslator, source: Iterable[Input | float], writ
     def write(words: list[Word]) -> None:
         nonlocal line
         for word in words:
-            for _ in range(line, word.line):
-                writer.end_line()
+            for over in range(line, word.line):
+                writer.end_line(stream.ended.get(over, ()))
             line = word.line
             writer.word(word)
-        for _ in range(line, stream.line):
-            writer.end_line()
+        for over in range(line, stream.line):
+            writer.end_line(stream.ended.get(over, ()))
         line = stream.line
         writer.heard(stream.source)
 

@@ -33,7 +33,7 @@ class Writer:
     def tick(self, time: float) -> None:
         """Time has passed."""
 
-    def end_line(self) -> None:
+    def end_line(self, source: Sequence[str]) -> None:
         """A sentence is over."""
 
     def close(self) -> None:
@@ -48,7 +48,7 @@ class TextWriter(Writer):
         _write(self.gap * (not word.joins) + word if self._open else word.lstrip())
         self._open = True
 
-    def end_line(self) -> None:
+    def end_line(self, source: Sequence[str]) -> None:
         _write("\n")
         self._open = False
 
@@ -62,28 +62,31 @@ class CaptionWriter(Writer):
     def __init__(
         self, kind: str, gap: str, language: str, source_gap: str | None, live: bool
     ) -> None:
-        """With a `source_gap`, each cue shows the source words heard since the last. A cue that is
-        `live` starts when its first word was committed, and any other when its source was said."""
+        """With a `source_gap`, each cue shows the source words settled since the last. A cue
+        that is `live` starts when its first word was committed, and any other with its source."""
         self._captions, self._source_gap = Captions(kind, gap, _write, language), source_gap
         self._shown, self._live = 0, live
 
     def word(self, word: Word) -> None:
         self._captions.add(word, word.time if self._live else word.spoken, word.joins)
+        self._show(word.source[: word.settled])
+
+    def _show(self, source: Sequence[str]) -> None:
         if self._source_gap is not None:
-            self._captions.source += "".join(
-                self._source_gap + w for w in word.source[self._shown :]
-            )
-            self._shown = max(self._shown, len(word.source))
+            self._captions.source += "".join(self._source_gap + w for w in source[self._shown :])
+            self._shown = max(self._shown, len(source))
 
     def tick(self, time: float) -> None:
         if self._live:
             self._captions.tick(time)
 
-    def end_line(self) -> None:
+    def end_line(self, source: Sequence[str]) -> None:
+        self._show(source)
         self._captions.end_cue()
         self._shown = 0
 
-    close = end_line
+    def close(self) -> None:
+        self.end_line(())
 
 
 class SideBySide(Writer):
@@ -109,7 +112,7 @@ class SideBySide(Writer):
         self._sides[1] += self._gaps[1] * (not word.joins) + word
         self.heard(word.source)
 
-    def end_line(self) -> None:
+    def end_line(self, source: Sequence[str]) -> None:
         row, self._sides = self._row(), ["", ""]
         self._live.update(self._row())
         self._live.console.print(row)

@@ -149,7 +149,7 @@ class LiveTranslator:
             check_input(given, self.source_unit)
         with self._lock:
             for stream, given in inputs.items():
-                stream.translation.queue += stream.transcript.take(given)
+                stream.hear(given)
             moving = [stream.translation for stream in inputs]
             while moving:
                 moving = self.step(moving)

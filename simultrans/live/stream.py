@@ -44,6 +44,14 @@ class Stream:
     def reset(self) -> None:
         """Forget everything, the untranslated words too."""
         self.transcript, self.translation = self._new_stages()
+        self.ended: dict[int, tuple[str, ...]] = {}  # What the last input ended, by line.
+
+    def hear(self, given: Input) -> None:
+        """For the translator that made this stream."""
+        self.translation.queue += (sentences := self.transcript.take(given))
+        self.ended = {
+            s.line: tuple(map(units.spell, s.earlier + s.words)) for s in sentences if s.ended
+        }
 
     @property
     def line(self) -> int:

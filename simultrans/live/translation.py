@@ -20,6 +20,7 @@ class Word(str):
     time: float = 0.0  # The stream's time.
     joins: bool = False  # It is a mark that belongs to the word before, with no space between.
     source: tuple[str, ...] = ()  # The words of its sentence that had arrived.
+    settled: int = 0  # So many of those can no longer change.
     spoken: float = 0.0  # When the source word in the same place was said.
     received: float = 0.0  # As in `Sentence`.
 
@@ -194,6 +195,7 @@ class Translation:
             word = Word(units.spell(text))
             word.line, word.read, word.time = sentence.line, sentence.heard, sentence.time
             word.joins, word.source, word.received = joins, source, sentence.received
+            word.settled = len(sentence.earlier) + sentence.settled
             word.spoken = times[min(number // stretch, len(times) - 1)]
             self._out.append(word)
         self._given += len(found)

@@ -56,6 +56,13 @@ def attention_kernels(device: torch.device) -> AbstractContextManager[Any]:
     return sdpa_kernel(_ANY_SHAPE) if device.type == "cuda" else nullcontext()
 
 
+def use_threads(count: int) -> None:
+    """For this thread's operations, and at least one. A new thread starts with the count that
+    another set last."""
+    if torch.get_num_threads() != max(count, 1):
+        torch.set_num_threads(max(count, 1))
+
+
 @contextmanager
 def live_threads(dim: int) -> Iterator[None]:
     """A narrow model's live step is thousands of tiny operations, and waking a second thread for

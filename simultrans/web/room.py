@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import time
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,7 +74,7 @@ class Room:
         self, language: str, lines: Sequence[Record], progress: Progress, model: str
     ) -> None:
         before, known_model = self._progress[language]
-        sources = self.targets[language].sources | {line["line"]: line["source"] for line in lines}
+        sources = ChainMap({x["line"]: x["source"] for x in lines}, self.targets[language].sources)
         # The last words of a sentence may have drawn no words of their own.
         amended = [
             {"line": line, "words": [], "source": said}

@@ -5,6 +5,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from simultrans.errors import UserError
 from simultrans.live.segmentation.sentences import Sentence
 from simultrans.live.session import LiveTranslator
 from simultrans.live.translation import Progress, Translation, Word
-from simultrans.models.hardware import live_threads
+from simultrans.models.hardware import live_threads, use_threads
 
 _ENDING_WORDS = 2  # Of a sentence's ending, in one round.
 # A translation that is this many words behind yields most rounds to those that are not.
@@ -46,7 +47,8 @@ class Channel:
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, free_cores: Callable[[], int]) -> None:
+        self._free_cores = free_cores
         self._busy: dict[Channel, None] = {}
         self._woken = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, "translating")
@@ -71,7 +73,7 @@ class Scheduler:
                 await self._woken.wait()
             current = [channel for channel in self._busy if channel.backlog < _FLOODED_WORDS]
             channels = current if current and number % _FLOODED_EVERY else list(self._busy)
-            reports = await loop.run_in_executor(self._thread, _round, channels)
+            reports = await loop.run_in_executor(self._thread, _round, channels, self._free_cores())
             for channel, report in zip(channels, reports, strict=True):
                 if channel not in self._busy:  # Its room has been abandoned.
                     continue
@@ -83,11 +85,14 @@ class Scheduler:
                 channel.publish(report)
 
 
-def _round(channels: Sequence[Channel]) -> list[Report]:
+def _round(channels: Sequence[Channel], cores: int) -> list[Report]:
     outcomes: dict[Channel, tuple[bool, str]] = {}
     for live in dict.fromkeys(channel.live for channel in channels):
-        with live_threads(live.dim):
-            outcomes.update(_step(live, [channel for channel in channels if channel.live is live]))
+        own = [channel for channel in channels if channel.live is live]
+        use_threads(cores)
+        # A batch is worth more threads even where one stream is not.
+        with live_threads(live.dim) if len(own) == 1 else nullcontext():
+            outcomes.update(_step(live, own))
     return [
         Report(channel.translation.take_words(), channel.translation.progress, *outcomes[channel])
         for channel in channels

@@ -16,7 +16,10 @@ class ServeSettings(Settings):
         65_536, ge=1024, le=1 << 24, description="A WebSocket message, of text or of audio"
     )
     max_messages_per_second: float = Field(
-        200, gt=0, description="From one speaker, who may send five seconds' worth at once"
+        200,
+        gt=0,
+        description="From one speaker, who may send five seconds' worth at once. Audio in blocks "
+        "of 10 ms or more is not counted",
     )
     max_backlog_words: int = Field(
         100_000, ge=1, description="Words that a room has accepted and not yet translated"

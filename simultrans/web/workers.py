@@ -14,6 +14,7 @@ from simultrans.data.readers import UnknownColumns, read_rows
 from simultrans.errors import UserError
 from simultrans.live.session import LiveTranslator
 from simultrans.live.text.glossary import Glossary
+from simultrans.models.hardware import use_threads
 from simultrans.web.metrics import Metrics
 from simultrans.web.room import Room
 from simultrans.web.scheduler import Scheduler
@@ -34,7 +35,8 @@ class Workers:
     ) -> None:
         """`lives` are by target language."""
         self.source, self.lives, self._recogniser = source, lives, recogniser
-        self.hears, self.metrics, self.scheduler = recogniser is not None, Metrics(), Scheduler()
+        self.hears, self.metrics = recogniser is not None, Metrics()
+        self.scheduler = Scheduler(lambda: self._cores // (1 + self._recognising))
         # For a room that has none of its own.
         self.glossaries: dict[str, Glossary] = {}
         self.context = ""
@@ -52,8 +54,7 @@ class Workers:
         """In another thread. The rooms that are recognising speech share the cores."""
 
         def run() -> T | None:
-            torch.get_num_threads()  # A new thread first takes the count that another set last.
-            torch.set_num_threads(max(self._cores // self._recognising, 1) if speech else 1)
+            use_threads(self._cores // max(self._recognising, 1) if speech else 1)
             return next(steps, None)
 
         self._recognising += speech

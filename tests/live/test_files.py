@@ -56,6 +56,8 @@ def test_each_word_is_heard_once_and_in_the_order_of_time(name, text, size):
     content = (CASES / name).read_bytes().decode()
     times = [given.time for given in parsed(content, size)]
     assert said(content, size=size) == text and times == sorted(times)
+    if "\r" not in content and "json" not in name:
+        assert parsed(content.replace("\n", "\r"), size) == parsed(content, size)
 
 
 def test_an_untidy_file_has_the_times_of_a_clean_one():

@@ -1,39 +1,43 @@
-"""Speech in, with a real Whisper. speech.opus is a Piper voice that reads model-written text."""
+"""Speech in, with a real Whisper."""
 
-import io
 import json
 import sys
-import wave
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 import srt
+import transformers
+from speech import SAID, SPEECH, samples, silence, wav
 
+from simultrans.bench.device import recogniser_agrees
 from simultrans.bench.speech import word_error_rate
 from simultrans.errors import UserError, require_extra
 from simultrans.live.speech.audio import RATE, read_audio
+from simultrans.live.speech.languages import Languages
+from simultrans.live.speech.recogniser import HeardWord
 from simultrans.live.speech.transcriber import Transcriber
-from simultrans.live.speech.whisper import Whisper
+from simultrans.live.speech.whisper import Whisper, _loop, _respelt
+from simultrans.models.hardware import best_device
 
-SPEECH = Path(__file__).parents[1] / "speech.opus"
-SAID = "good morning and welcome to the museum the water in this fountain is not safe to drink"
 BETWEEN_SENTENCES = 4.0  # In seconds.
 OPTIONS = ["translate", "--stream", "--model", "google-t5/t5-small", "--pair", "en-de"]
 OPTIONS += ["--asr", "openai/whisper-base"]
 
 
 @pytest.fixture(scope="module")
-def samples():
-    return np.concatenate(list(read_audio(SPEECH)))
+def whisper():
+    return Whisper("openai/whisper-base")
 
 
-def wav(samples):
-    with wave.open(content := io.BytesIO(), "wb") as file:
-        file.setparams((1, 2, RATE, 0, "NONE", ""))
-        file.writeframes((samples * 32767).astype("<i2").tobytes())
-    return content.getvalue()
+def hear(transcriber, audio, waiting=None):
+    blocks = np.array_split(audio, len(audio) // RATE)
+    return [given for block in blocks for given in transcriber.feed(block, waiting)]
+
+
+def settled(inputs):
+    return "".join(given.text for given in inputs)
 
 
 def music(seconds):
@@ -44,28 +48,109 @@ def music(seconds):
     return (np.concatenate([note * np.exp(-4 * t) for note in notes]) / 8).astype(np.float32)
 
 
-def test_silence_noise_and_music_yield_no_words_and_speech_goes_on_after_them(samples):
+def test_silence_noise_and_music_yield_no_words_and_no_context_is_recited(whisper):
     noise = np.random.default_rng(0).normal(0, 0.05, 4 * RATE).astype(np.float32)
-    nothing = np.concatenate([np.zeros(5 * RATE, np.float32), music(8), noise])
-    transcriber = Transcriber(Whisper("openai/whisper-base", "en"), "word")
-
-    def hear(audio):
-        blocks = np.array_split(audio, len(audio) // RATE)
-        return [arrival for block in blocks for arrival in transcriber.feed(block)]
-
-    for _ in range(2):
-        assert not any(arrival.text for arrival in hear(nothing))
-        heard = hear(np.concatenate([samples, nothing[: 2 * RATE]]))
-        finals = " ".join(arrival.text for arrival in heard if arrival.final)
-        assert word_error_rate(finals, SAID) < 12 and "not safe" in finals
+    nothing = np.concatenate([silence(5), music(8), noise])
+    context = "Zebra Quantum Harbour. Zebra Quantum Harbour. Zebra Quantum Harbour."
+    transcriber = Transcriber(whisper, ["en"], context)
+    assert not any(given.text or given.draft for given in hear(transcriber, nothing))
+    heard = hear(transcriber, np.concatenate([samples(), silence(2)]))
+    assert word_error_rate(settled(heard), SAID) < 12 and "not safe" in settled(heard)
+    # Speech played backwards is a voice, with no words to hold Whisper to.
+    heard += hear(transcriber, np.concatenate([samples()[::-1], silence(2)]))
+    shown = " ".join(f"{given.text} {given.draft}" for given in heard).lower()
+    assert not any(word in shown for word in ("zebra", "quantum", "harbour"))
 
 
-def test_a_file_gives_words_timed_to_the_recording_and_a_pause_ends_a_sentence(
-    cli, samples, tmp_path
-):
+def test_a_context_may_respell_words_and_not_add_them():
+    def respelt(plain, informed):
+        words = ([HeardWord(f" {w}", 0) for w in text.split()] for text in (plain, informed))
+        return "".join(word.text for word in _respelt(*words)).strip()
+
+    assert respelt("with Mark Zurki today", "with Marco Turchi today") == "with Marco Turchi today"
+    assert respelt("so thank you", "so Attention as a Guide thank you") == "so thank you"
+    assert respelt("we begin", "Fudan University") == "we begin" and respelt("", "Fudan") == ""
+
+
+def test_a_context_and_the_glossary_reach_the_recogniser(cli, tmp_path):
+    (tmp_path / "about").write_text("The blockbooks\nWho produced the blockbooks\n")
+    (tmp_path / "terms.csv").write_text("en,de\nthe blockbooks,die Blockbücher\n")
+    options = [*OPTIONS, "--format=srt", "--show-source", SPEECH.parent / "live/cases/offset.mkv"]
+    assert "block books" in cli(*options).out
+    assert "blockbooks" in cli(*options, "--context", tmp_path / "about").out
+    assert "Blockbücher" in cli(*options, "--glossary", tmp_path / "terms.csv").out
+    assert "Give --asr" in cli(*OPTIONS[:-2], "--context", tmp_path / "about").error
+
+
+def test_skipped_drafts_change_no_settled_word_and_the_window_stays_short(whisper):
+    audio = np.concatenate([samples(), samples()[::-1][:RATE] / 50] * 3 + [silence(1)])
+    transcribers = [Transcriber(whisper, ["en"]) for _ in range(2)]
+    live, behind = (hear(t, audio, w) for t, w in zip(transcribers, (None, 9), strict=True))
+    assert [given for given in live if given.text] == [given for given in behind if given.text]
+    assert len(behind) < len(live) and word_error_rate(settled(live), f"{SAID} " * 3) < 8
+    assert settled(live).count("morning") == 3
+    assert transcribers[0].state()["start"] > 5 * RATE
+
+
+def test_another_language_is_named_once_and_told_among_several(whisper):
+    audio, warnings = np.concatenate([samples(), silence(1)] * 2), []
+    hear(Transcriber(whisper, ["de"], warn=warnings.append), audio, 9)
+    assert len(warnings) == 1 and "like English, not German" in warnings[0]
+    heard = hear(Transcriber(whisper, ["de", "fr", "en"], warn=warnings.append), audio, 9)
+    assert {given.language for given in heard if given.text} == {"en"} and len(warnings) == 1
+    assert word_error_rate(settled(heard), f"{SAID} " * 2) < 12
+
+
+def test_a_short_utterance_keeps_the_language_unless_it_is_clear():
+    languages, unsure = Languages(["en", "de"], print), {"en": 0.2, "de": 0.7}
+    assert [languages.choose(unsure, seconds) for seconds in (0.5, 4)] == ["en", "de"]
+    assert languages.choose({"en": 0.001, "de": 0.99}, 1) == "de"
+
+
+def test_a_tuned_whisper_that_lists_no_languages_or_heads_hears_as_well(tmp_path):
+    for file in Path(
+        transformers.utils.cached_file("openai/whisper-base", "config.json")
+    ).parent.iterdir():
+        if file.name != "generation_config.json":
+            (tmp_path / file.name).symlink_to(file)
+    tuned = Whisper(str(tmp_path))
+    assert tuned.language("German") == "de"
+    heard = hear(Transcriber(tuned, ["en"]), np.concatenate([samples(), silence(1)]))
+    assert word_error_rate(settled(heard), SAID) < 12
+
+
+def test_a_loop_of_any_length_is_cut_and_a_repetition_is_not():
+    phrase = list(range(20))
+    assert _loop(phrase * 3) == 40 and _loop(phrase * 2) == _loop([1, 1, 1]) == 0
+
+
+def test_our_network_gives_the_scores_of_transformers():
+    assert recogniser_agrees(best_device())
+
+
+def test_guesses_are_stored_and_replay_without_the_recogniser(cli, tmp_path):
+    (tmp_path / "a.yaml").write_text("- {wav: speech.opus, offset: 0, duration: 8}")
+    (tmp_path / "a.de").write_text("Guten Morgen. Das Wasser ist nicht sicher.")
+    (tmp_path / "about").mkdir()
+    (tmp_path / "about" / "speech.txt").write_text("Welcome to the museum")
+    options = ["evaluate", *OPTIONS[2:6], "--policy=auto:3", "--segments", tmp_path / "a.yaml"]
+    options += ["--reference", tmp_path / "a.de"]
+    heard = [*options, *OPTIONS[6:], "--source", SPEECH, "--out", tmp_path / "heard"]
+    assert cli(*heard, "--context", tmp_path / "about").ok
+    assert "the speech differs" in cli(*heard).error
+    assert cli(*options, "--source", tmp_path / "heard/guesses", "--out", tmp_path / "again").ok
+    first, again = (
+        json.loads(next(tmp_path.glob(f"{n}/logs/*/talks.jsonl")).read_text())
+        for n in ("heard", "again")
+    )
+    assert (first["prediction"], first["delays"]) == (again["prediction"], again["delays"])
+    assert "Wasser" in first["prediction"]
+
+
+def test_a_file_gives_words_timed_to_the_recording_and_a_pause_ends_a_sentence(cli, tmp_path):
     """Whether Whisper writes a full stop in a short pause depends on the CPU's rounding."""
     between = int(BETWEEN_SENTENCES * RATE)
-    paused = np.insert(samples, between, np.zeros(3 * RATE))
+    paused = np.insert(samples(), between, np.zeros(3 * RATE))
     (tmp_path / "a.wav").write_bytes(wav(paused))
     rows = cli(*OPTIONS, "--format=jsonl", tmp_path / "a.wav").out.splitlines()
     words = {word["word"].strip(".,"): word for word in map(json.loads, rows)}
@@ -75,8 +160,8 @@ def test_a_file_gives_words_timed_to_the_recording_and_a_pause_ends_a_sentence(
     assert times == sorted(times) and times[-1] < len(paused) / RATE + 0.1
 
 
-def test_piped_audio_gives_captions(cli, samples):
-    late = np.concatenate([np.zeros(10 * RATE), samples])
+def test_piped_audio_gives_captions(cli):
+    late = np.concatenate([np.zeros(10 * RATE), samples()])
     cues = list(srt.parse(cli(*OPTIONS, "--format=srt", stdin=wav(late)).out))
     assert cues[0].start.total_seconds() > 10 and "nicht" in " ".join(c.content for c in cues)
 
@@ -84,7 +169,7 @@ def test_piped_audio_gives_captions(cli, samples):
 @pytest.mark.parametrize(
     ("name", "codec"), [("a.mp3", "mp3"), ("a.mp4", "aac"), ("a.flac", "flac"), ("a.mkv", "flac")]
 )
-def test_formats_rates_and_channels_give_the_same_sound(name, codec, samples, tmp_path):
+def test_formats_rates_and_channels_give_the_same_sound(name, codec, tmp_path):
     with av.open(SPEECH) as source, av.open(tmp_path / name, "w") as target:
         stream = target.add_stream(codec, 44_100, layout="stereo")
         for frame in [*source.decode(audio=0), None]:
@@ -92,10 +177,10 @@ def test_formats_rates_and_channels_give_the_same_sound(name, codec, samples, tm
     found = np.concatenate(list(read_audio(tmp_path / name)))
 
     def loudness(audio):
-        return np.abs(audio[: len(samples) // 3200 * 3200]).reshape(-1, 3200).mean(axis=1)
+        return np.abs(audio[: len(samples()) // 3200 * 3200]).reshape(-1, 3200).mean(axis=1)
 
-    assert len(found) == pytest.approx(len(samples), abs=RATE / 5)
-    assert np.corrcoef(loudness(found), loudness(samples))[0, 1] > 0.9
+    assert len(found) == pytest.approx(len(samples()), abs=RATE / 5)
+    assert np.corrcoef(loudness(found), loudness(samples()))[0, 1] > 0.9
 
 
 def test_bad_input_gets_one_message(cli, tmp_path, monkeypatch):
@@ -104,7 +189,7 @@ def test_bad_input_gets_one_message(cli, tmp_path, monkeypatch):
         with pytest.raises(UserError, match="is not audio or video"):
             list(read_audio(tmp_path / "a.wav"))
     with pytest.raises(UserError, match="is a t5 model"):
-        Whisper("google-t5/t5-small", "en")
+        Whisper("google-t5/t5-small")
     assert "does not exist" in cli(*OPTIONS, tmp_path / "none.wav").error
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(UserError, match=r"pip install '\.\[speech\]'"):

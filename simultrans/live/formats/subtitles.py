@@ -48,7 +48,7 @@ class Subtitles:
         self._last = Cue(0, 0, [])
 
     def feed(self, text: str, now: float) -> Iterator[Input]:
-        *lines, self._held = re.split(r"\r*\n|\r(?=[^\r\n])", self._held + text)
+        *lines, self._held = re.split(r"\r*\n|\r(?=\r*[^\r\n])", self._held + text)
         for line in lines:
             self._line += 1
             yield from self._take(units.clean(line))

@@ -38,5 +38,6 @@ class Recogniser(Protocol):
     def language(self, label: str) -> str:
         """Its own code for a language. Raises UserError if it does not know it."""
 
-    def encode(self, audio: np.ndarray, earlier: Any = None) -> Window:
-        """Mono samples at 16 kHz. The work of an `earlier` window on them may be reused."""
+    def encode(self, audio: np.ndarray, earlier: Any = None, again: float = 0) -> Window:
+        """Mono samples at 16 kHz. Given an `earlier` window of their start, it may reuse all of
+        that but the last `again` seconds."""

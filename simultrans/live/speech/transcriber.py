@@ -16,6 +16,7 @@ from simultrans.live.speech.audio import RATE
 from simultrans.live.speech.languages import Languages
 from simultrans.live.speech.recogniser import HeardWord, Question, Recogniser, Window
 from simultrans.live.speech.voice import FRAME, VoiceDetector
+from simultrans.live.text.words import bare
 
 # In seconds.
 _FRAME = FRAME / RATE
@@ -25,14 +26,17 @@ _TICK = 0.25  # Between tellings of the time, while nobody speaks.
 _LEAD_IN = 0.4  # Kept from before the voice starts.
 _LEAST_VOICE = 0.25  # Less is a click or a cough.
 _BREATH, _PAUSE = 0.12, 0.7  # A sentence may end at the one. The other ends the utterance.
-_ACROSS = True
-_LONGEST_PAUSE = 2.0  # That the window spans.
 _AFTER_BREATH = 0.6  # Of speech, which shows whether it did.
+_LONGEST_PAUSE = 2.0  # That the window spans.
+_OVERLOOKED = 2.5  # Of speech with no words.
+_DRAFT_AGAIN, _ANCHOR_AGAIN = 1.0, 2.5  # Of the audio that is encoded, so much is encoded again.
 _UNFINISHED = 0.15  # A word this near the end of the audio may not be whole.
+_SAME_PLACE = 0.1
 _SETTLING = 0.4  # A word is settled once the next began this long ago.
 _USUAL_WINDOW, _LONGEST_WINDOW = 16.0, 24.0  # Past the first, the window's start moves up.
 _KEPT = 5.0  # Of settled speech, which then stays in the window as its context.
 _EARLIER_WORDS = 32
+_SURE = 0.7  # A probability.
 _MARKS = ".,;:!?…-。，！？"
 _SENTENCE_MARKS = tuple(".!?。！？।؟")
 
@@ -41,6 +45,18 @@ log = logging.getLogger("simultrans")
 
 def _text(words: Sequence[HeardWord]) -> str:
     return "".join(word.text for word in words)
+
+
+def _new_words(known: list[HeardWord], found: Sequence[HeardWord], start: float) -> list[HeardWord]:
+    """Timed from `start`. The same word at the same place in the audio has been heard twice."""
+    words = known.copy()
+    for word in (word._replace(time=start + word.time) for word in found):
+        near = (old for old in words if abs(old.time - word.time) < _SAME_PLACE)
+        if len(word.text) == 1 or all(
+            bare(old.text.strip()) != bare(word.text.strip()) for old in near
+        ):
+            words.append(word)
+    return words[len(known) :]
 
 
 class Transcriber:
@@ -62,6 +78,7 @@ class Transcriber:
         self._first = 0  # The frames before it.
         self._earlier: list[str] = []  # The last words before it.
         self._known: list[HeardWord] = []  # Its settled words. Times count from the audio's start.
+        self._language = self._languages.current  # Of the last guess.
         self._quiet = self._told = self._resume_at = 0.0
         self._start_utterance()
 
@@ -115,7 +132,7 @@ class Transcriber:
         self._known += words
         self._start_utterance()
         # The next utterance is heard better after this one, if it is in the same language.
-        if words and not self._languages.several and _ACROSS:
+        if words and not self._languages.several:
             self._shorten()
         else:
             self._move_window(self.time - min(self._quiet, _LEAD_IN), len(self._known))
@@ -142,8 +159,8 @@ class Transcriber:
     ) -> list[HeardWord]:
         """The window's words after the settled ones."""
         settles = closing or anchor
-        reused = self._anchor_window if settles else self._window
-        self._window = window = self._recogniser.encode(np.concatenate(self._frames), reused)
+        reused = (self._anchor_window, _ANCHOR_AGAIN) if settles else (self._window, _DRAFT_AGAIN)
+        self._window = window = self._recogniser.encode(np.concatenate(self._frames), *reused)
         start = self._first * _FRAME
         language = self._languages.current
         if self._fresh and self._languages.several:
@@ -157,11 +174,26 @@ class Transcriber:
         until = self.time - start - (_UNFINISHED if not (closing or self._quiet) else 0)
         until -= max(self._quiet - 2 * _BREATH, 0)
         question = Question(language, until, _text(self._known), earlier, self.context, expected)
-        return [word._replace(time=start + word.time) for word in window.transcribe(question)]
+        words = _new_words(self._known, window.transcribe(question), start)
+        return words + self._overlooked(words, question) if settles else words
+
+    def _overlooked(self, words: list[HeardWord], question: Question) -> list[HeardWord]:
+        """Whisper may stop short, as at a change of speaker. The rest is then heard on its own."""
+        before, start = [*self._known, *words], self._first * _FRAME
+        reached = words[-1].time + _UNFINISHED if words else self._unsettled_from - _LEAD_IN
+        if not before or start + question.until - reached < _OVERLOOKED:
+            return []
+        skipped = max(round((reached - start) / _FRAME), 0)
+        window, start = (
+            self._recogniser.encode(np.concatenate(self._frames[skipped:])),
+            start + skipped * _FRAME,
+        )
+        alone = Question(question.language, question.until - skipped * _FRAME, context=self.context)
+        return _new_words(before, window.transcribe(alone), start)
 
     def _anchor(self) -> Input:
-        self._anchored, words = self.time, self._transcribe(self._expected, anchor=True)
-        count = sum(word.time <= self.time - _SETTLING for word in words[1:])
+        words = self._transcribe(self._expected, anchor=True)
+        count, self._anchored = self._settling(words), self.time
         if self._fresh and self._languages.several and self._voiced < _ANCHOR_STEP:
             count = 0  # It is too soon to be sure of the language.
         overlong = len(self._frames) * _FRAME >= _LONGEST_WINDOW
@@ -176,6 +208,15 @@ class Transcriber:
         self._shorten()
         return given
 
+    def _settling(self, words: list[HeardWord]) -> int:
+        """How many of these words settle. A doubtful one waits for the next anchor, which hears
+        more of what follows, unless its sentence has ended."""
+        ripe = words[: sum(word.time <= self.time - _SETTLING for word in words[1:])]
+        doubtful = (w.probability < _SURE and w.time > self._anchored - _SETTLING for w in ripe)
+        sure = next((i for i, doubt in enumerate(doubtful) if doubt), len(ripe))
+        ends = (i for i, word in enumerate(ripe, 1) if word.text.endswith(_SENTENCE_MARKS))
+        return max([sure, *ends])
+
     def _shorten(self) -> None:
         dropped = sum(word.time < self._unsettled_from - _KEPT for word in self._known) - 1
         if len(self._frames) * _FRAME >= _USUAL_WINDOW and dropped > 0:
@@ -184,13 +225,10 @@ class Transcriber:
     def _input(self, settled: list[HeardWord], unsettled: list[HeardWord]) -> Input:
         self._drafted = _text(unsettled)
         # Whisper closes whatever it has heard with a mark, so that one is not believed yet.
-        draft = _text(self._trusted(unsettled)).rstrip(_MARKS)
+        draft = self._drafted.rstrip(_MARKS)
         start = min(self._unsettled_from, self.time)
         language = self._language if self._languages.several and (settled or draft) else None
         return Input(_text(settled), self.time, start=start, draft=draft, language=language)
-
-    def _trusted(self, unsettled: list[HeardWord]) -> list[HeardWord]:
-        return unsettled
 
     def _move_window(self, start: float, words: int) -> None:
         """Its first `words` are left behind."""

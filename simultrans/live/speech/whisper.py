@@ -24,7 +24,6 @@ WINDOW_SECONDS = 30
 _FRAMES_PER_SECOND = 50
 # Whisper learnt from 30 s at a time. Up to this width it is known to do with much less.
 _SILENCE_SECONDS, _LEAST_SECONDS, _WIDEST_SHORTENED = 1.0, 6, 768
-_FRESH_SECONDS = 1.0  # Audio that was this near the end of a window is encoded again.
 _MULTILINGUAL_TOKENS = 51_865
 CONTEXT_TOKENS, _EARLIER_TOKENS = 96, 32
 _TOKENS_PER_SECOND = 50  # Georgian needs 36.
@@ -98,7 +97,9 @@ class Whisper:
         return self.tokenizer.encode(text, **options) if text else []
 
     @torch.inference_mode()
-    def encode(self, audio: np.ndarray, earlier: "WhisperWindow | None" = None) -> "WhisperWindow":
+    def encode(
+        self, audio: np.ndarray, earlier: "WhisperWindow | None" = None, again: float = 0
+    ) -> "WhisperWindow":
         seconds = max(len(audio) / RATE + _SILENCE_SECONDS, _LEAST_SECONDS)
         seconds = (
             min(math.ceil(5 * seconds) / 5, WINDOW_SECONDS) if self._shortens else WINDOW_SECONDS
@@ -106,7 +107,7 @@ class Whisper:
         mel = self._features(
             audio, sampling_rate=RATE, max_length=round(RATE * seconds), return_tensors="pt"
         )
-        kept = int((earlier.seconds - _FRESH_SECONDS) * _FRAMES_PER_SECOND) if earlier else 0
+        kept = int((earlier.seconds - again) * _FRAMES_PER_SECOND) if earlier else 0
         reused = (earlier.encoded, kept) if earlier and kept > 0 and self._shortens else ()
         encoded = self.network.encode(mel.input_features[0], *reused)
         decoded = earlier.decoded if earlier and reused else {}

@@ -12,7 +12,10 @@ let sound = null, player = null, connection = "opening", status = {};
 // It is taken out of the storage, or a duplicated tab would number its messages alike.
 const unsent = outbox(JSON.parse(sessionStorage.getItem(roomId)));
 sessionStorage.removeItem(roomId);
-addEventListener("pagehide", () => sessionStorage.setItem(roomId, JSON.stringify(unsent.save())));
+addEventListener("pagehide", () => {
+  if (sound) pause();
+  sessionStorage.setItem(roomId, JSON.stringify(unsent.save()));
+});
 addEventListener("pageshow", () => sessionStorage.removeItem(roomId));
 addEventListener("beforeunload", (event) => connection === "lost" && waiting() && event.preventDefault());
 
