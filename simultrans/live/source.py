@@ -44,9 +44,7 @@ class Source:
         go in singly unless `together`, so that how a text was cut into inputs changes nothing."""
         self._out, utterance = [], self._utterance
         words = self._split(given.text)
-        guessed = given.final is not None or bool(
-            words and utterance.guess and not utterance.paused
-        )
+        guessed = given.final is not None or self._is_final(words, given)
         known = shared_start(utterance.guess, words) if guessed else 0
         self._pass_time(given, len(words) - known, guessed)
         if guessed and (words or (given.final and utterance.guess)):
@@ -60,6 +58,14 @@ class Source:
         if given.end:
             self._end()
         return self._out
+
+    def _is_final(self, words: list[str], given: Input) -> bool:
+        """Vosk follows its guesses with plain words, which may come after a silence."""
+        utterance = self._utterance
+        if not (words and utterance.guess):
+            return False
+        late = utterance.paused
+        return not late or utterance.relation(words, True, given.start) is Relation.REVISES
 
     def _split(self, text: str) -> list[str]:
         split = units.split_rest if self.words else units.split

@@ -150,6 +150,7 @@ class Pipeline:
             self._ended(self)
         elif self.idle and self.inbox.speakers.stop and self.room.state == "live":
             self.room.set_state("paused")
+            self.inbox.save()  # To delete the last of the audio.
 
     def close(self) -> None:
         """Whatever is not done is left in the inbox."""

@@ -196,7 +196,8 @@ def test_no_run_of_guesses_swallows_or_doubles_a_sentence(seed):
         if ending in ("silence", "both") or (ending == "restart" and text[:3] == following[:3]):
             inputs.append(Input(rng.choice(["", text]), now := now + 3, final=False))
         if ending in ("final", "both"):
-            inputs.append(Input(rng.choice(["", text]), now, end=True, final=True))
+            final = rng.choice([True, None])  # Vosk does not mark it.
+            inputs.append(Input(text if not final else rng.choice(["", text]), now, True, final))
     assert heard(inputs) == said
 
 

@@ -25,7 +25,8 @@ _FRAMES_PER_SECOND = 50
 # Whisper learnt from 30 s at a time. Up to this width it is known to do with much less.
 _SILENCE_SECONDS, _LEAST_SECONDS, _WIDEST_SHORTENED = 1.0, 6, 768
 _MULTILINGUAL_TOKENS = 51_865
-CONTEXT_TOKENS, _EARLIER_TOKENS = 96, 32
+# Of the 448 that Whisper takes, these leave enough for four seconds in any script.
+_CONTEXT_TOKENS, _EARLIER_TOKENS, _KNOWN_TOKENS = 96, 32, 160
 _TOKENS_PER_SECOND = 50  # Georgian needs 36.
 _FRESH_TOKENS = 4  # So many of the last known ones are always decoded again.
 _NO_SPEECH, _UNSURE = 0.6, -1.0  # Whisper's own thresholds.
@@ -163,11 +164,11 @@ class WhisperWindow:
         """Greedily, while attention moves on through the audio. As much of what is expected as
         the model would write is confirmed in one pass. Also says if the last word is unfinished."""
         whisper, network = self._whisper, self._whisper.network
-        prompt = whisper.tokens(f" {question.context}".rstrip())[:CONTEXT_TOKENS]
+        prompt = whisper.tokens(f" {question.context}".rstrip())[:_CONTEXT_TOKENS]
         prompt += whisper.tokens(question.earlier)[-_EARLIER_TOKENS:]
         task = [whisper.tags[question.language], whisper.task] if whisper.tags else []
         opening = [whisper.previous, *prompt] * bool(prompt)
-        known = whisper.tokens(question.known)[-network.most_tokens // 2 :]
+        known = whisper.tokens(question.known)[-_KNOWN_TOKENS:]
         given = [*opening, whisper.start, *task, whisper.untimed, *known]
         most = min(int(_TOKENS_PER_SECOND * self.seconds), network.most_tokens - len(given) - 1)
         expected = whisper.tokens(question.expected)
