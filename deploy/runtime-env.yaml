@@ -15,6 +15,7 @@ pip:
   - "py3langid>=0.3"
   - "pyarrow>=17"
   - "pydantic>=2.7,<3"
+  - "pysubs2>=1.8"
   - "pyyaml>=6"
   - "ray[default,rllib,train,tune]>=2.61,<2.62"
   - "requests>=2.31"

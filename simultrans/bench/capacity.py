@@ -107,7 +107,7 @@ def capacity(
         with serving(arguments, checkout) as server:
             results[name] = found = _measure(server, sentences, first)
         yield from (Measurement(f"{name}: {what}", found[what, unit], unit) for what, unit in found)
-        first = max(int(2 * next(iter(found.values()))), 1)
+        first = min(max(int(2 * next(iter(found.values()))), 1), _MOST_ROOMS)
     for (what, unit), value in results["ours"].items():
         if unit in ("rooms", "MB") and (theirs := results["baseline"][what, unit]):
             yield Measurement(f"{what}, ours over the baseline's", value / theirs, "ratio")
