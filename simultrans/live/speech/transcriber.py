@@ -34,6 +34,7 @@ _UNFINISHED = 0.15  # A word this near the end of the audio may not be whole.
 _SAME_PLACE = 0.1
 _SETTLING = 0.4  # A word is settled once the next began this long ago.
 _USUAL_WINDOW, _LONGEST_WINDOW = 16.0, 24.0  # Past the first, the window's start moves up.
+_CONTEXT_WINDOW = 12.0  # The usual one, where each anchor encodes all of it.
 _KEPT = 5.0  # Of settled speech, which then stays in the window as its context.
 _EARLIER_WORDS = 32
 _SURE = 0.7  # A probability.
@@ -159,7 +160,9 @@ class Transcriber:
     ) -> list[HeardWord]:
         """The window's words after the settled ones."""
         settles = closing or anchor
-        reused = (self._anchor_window, _ANCHOR_AGAIN) if settles else (self._window, _DRAFT_AGAIN)
+        # A context's names are found far less often in an encoding that is partly reused.
+        anchored = None if self.context else self._anchor_window
+        reused = (anchored, _ANCHOR_AGAIN) if settles else (self._window, _DRAFT_AGAIN)
         self._window = window = self._recogniser.encode(np.concatenate(self._frames), *reused)
         start = self._first * _FRAME
         language = self._languages.current
@@ -219,7 +222,8 @@ class Transcriber:
 
     def _shorten(self) -> None:
         dropped = sum(word.time < self._unsettled_from - _KEPT for word in self._known) - 1
-        if len(self._frames) * _FRAME >= _USUAL_WINDOW and dropped > 0:
+        usual = _CONTEXT_WINDOW if self.context else _USUAL_WINDOW
+        if len(self._frames) * _FRAME >= usual and dropped > 0:
             self._move_window(self._known[dropped].time - _UNFINISHED, dropped)
 
     def _input(self, settled: list[HeardWord], unsettled: list[HeardWord]) -> Input:
