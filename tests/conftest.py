@@ -39,10 +39,21 @@ os.environ["OMP_NUM_THREADS"] = "1"  # In child processes too: on busy cores, id
 
 def pytest_collection_modifyitems(items):
     """The long files go first, so that parallel workers finish together."""
-    slow = ["two_nodes", "learners", "sweep", "families", "dual", "v1", "v2", "local_ray", "bench"]
+    slow = [
+        "two_nodes",
+        "recovery",
+        "learners",
+        "sweep",
+        "families",
+        "dual",
+        "v1",
+        "v2",
+        "local_ray",
+        "bench",
+    ]
     slow += ["quickstart", "ray_serve", "fine_tuning", "pretrained_pairs", "pages", "v2_client"]
     slow += ["supervised", "translator", "auto", "s3", "pretrained", "cases", "speech", "commands"]
-    slow += ["recovery", "fuzz"]
+    slow += ["fuzz"]
     order = {f"test_{name}": i for i, name in enumerate(slow)}
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 

@@ -143,7 +143,11 @@ class Network:
             connection.dead = True
 
     def mend(self):
+        """The dead connections are reset, or the browser would go on using them for pages."""
         self._up = True
+        for end in (end for each in self._open if each.dead for end in each.ends):
+            with suppress(OSError):
+                end.shutdown(sockets.SHUT_RDWR)
 
     def _accept(self):
         while True:

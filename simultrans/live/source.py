@@ -64,8 +64,10 @@ class Source:
         utterance = self._utterance
         if not (words and utterance.guess):
             return False
-        late = utterance.paused
-        return not late or utterance.relation(words, True, given.start) is Relation.REVISES
+        alike = len(words) == len(utterance.guess) > 1
+        return not utterance.paused or (
+            alike and utterance.relation(words, True, given.start) is Relation.REVISES
+        )
 
     def _split(self, text: str) -> list[str]:
         split = units.split_rest if self.words else units.split

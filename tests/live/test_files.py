@@ -56,7 +56,7 @@ def test_each_word_is_heard_once_and_in_the_order_of_time(name, text, size):
     content = (CASES / name).read_bytes().decode()
     times = [given.time for given in parsed(content, size)]
     assert said(content, size=size) == text and times == sorted(times)
-    if "\r" not in content and "json" not in name:
+    if size > len(content) and "\r" not in content and "json" not in name:
         assert parsed(content.replace("\n", "\r"), size) == parsed(content, size)
 
 

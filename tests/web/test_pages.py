@@ -89,6 +89,7 @@ def test_typed_text_reaches_a_phone_which_survives_a_reload_and_a_killed_server(
             assert first.evaluate("line => line.isConnected")  # Nothing was drawn again.
 
 
+@pytest.mark.slow
 def test_both_pages_notice_a_dead_connection_and_what_was_typed_comes_once(toy_model):
     network = Network()
     options = ["--model", toy_model, "--policy", "wait-k:7", "--url", network.base]

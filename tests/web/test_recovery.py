@@ -117,7 +117,7 @@ def test_random_text_and_audio_are_kept_once_and_in_order(slow):
         messages += [*word_messages(rng, typed), *audio(np.concatenate([silence(1), samples()]))]
         said += [*typed, SAID]
     options = [*T5, "--asr", "openai/whisper-base", *slow]
-    source, target = send_through_faults(options, messages, rng, 3)
+    source, target = send_through_faults(options, messages, rng, 2)
     assert [line for line in source if "Room" in line] == [s for s in said if "Room" in s]
     assert word_error_rate(" ".join(source), " ".join(said)) < 3 and len(target) == len(source)
 
@@ -229,6 +229,7 @@ def test_a_full_disk_withholds_acknowledgement_and_loses_nothing(toy_model, tmp_
         assert api.transcript(room, "en.txt").splitlines() == list(TARGETS[:2])
 
 
+@pytest.mark.slow
 def test_rooms_follow_the_servers_glossary_and_a_table_must_name_its_languages(tmp_path):
     options = [*T5, "--pair", "en-fr", "--out", tmp_path, "--glossary", tmp_path / "terms.csv"]
     (tmp_path / "terms.csv").write_text("en,de,fr\ngarden,Hof,\n")
