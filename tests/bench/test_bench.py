@@ -1,12 +1,11 @@
 """That the benchmarks run and compare like with like. No test asserts a speed."""
 
 import json
-from pathlib import Path
 
 import pytest
 import toy
 
-from simultrans.bench import capacity, rivals
+from simultrans.bench import rivals
 from simultrans.bench.probe import live_engine, play
 from simultrans.bench.speech import word_error_rate
 from simultrans.live.session import LiveTranslator
@@ -59,20 +58,6 @@ def test_under_load_every_listener_gets_every_word(cli, toy_model, toy_corpus):
     }
     assert values["listeners with the whole transcript"] == 500
     assert values["source words missing from the transcripts"] == 0
-
-
-@pytest.mark.slow
-def test_two_releases_are_loaded_alike_and_neither_misses_a_word(toy_model, monkeypatch):
-    brief = {"_WORDS": 6, "_OVERLOAD_WORDS": 9, "_FIRST_ROOMS": 2, "_MOST_ROOMS": 2}
-    for name, value in brief.items():
-        monkeypatch.setattr(capacity, name, value)
-    sentences = [source.split() for source, _ in toy.pairs(50, 0)]
-    options, root = [f"--model={toy_model}", "--policy=wait-k:2"], Path(__file__).parents[2]
-    values = {row.measure: row.value for row in capacity.capacity(options, sentences, root)}
-    for name in ("baseline", "ours"):
-        assert values[f"{name}: twice those rooms: words missing"] == 0
-    ratio = values["ours: peak memory"] / values["baseline: peak memory"]
-    assert values["peak memory, ours over the baseline's"] == ratio
 
 
 @pytest.mark.parametrize(

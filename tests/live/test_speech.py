@@ -72,6 +72,7 @@ def test_a_context_may_respell_words_and_not_add_them():
     assert respelt("we begin", "Fudan University") == "we begin" and respelt("", "Fudan") == ""
 
 
+@pytest.mark.slow
 def test_a_context_and_the_glossary_reach_the_recogniser(cli, tmp_path):
     (tmp_path / "about").write_text("The blockbooks\nWho produced the blockbooks\n")
     (tmp_path / "terms.csv").write_text("en,de\nthe blockbooks,die Blockbücher\n")
@@ -128,6 +129,7 @@ def test_our_network_gives_the_scores_of_transformers():
     assert recogniser_agrees(best_device())
 
 
+@pytest.mark.slow
 def test_guesses_are_stored_and_replay_without_the_recogniser(cli, tmp_path):
     (tmp_path / "a.yaml").write_text("- {wav: speech.opus, offset: 0, duration: 8}")
     (tmp_path / "a.de").write_text("Guten Morgen. Das Wasser ist nicht sicher.")

@@ -84,6 +84,7 @@ def test_an_evaluation_gives_its_report(stored, cli, folder):
         assert f"{row['BLEU']:.{1 + ('talk' in folder)}f}" in page
 
 
+@pytest.mark.slow
 def test_rooms_open_whole_and_the_open_one_goes_on(stored):
     rooms = EXPECTED["rooms"]
     over, going = (

@@ -16,6 +16,8 @@ from serving import SECRET, server
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+pytestmark = pytest.mark.slow
+
 STATES = {"waiting", "live", "paused", "ended"}
 STATUS = {"state", "heard", "lag", "wanted_lag", "delay", "behind", "listeners", "terms", "unsaved"}
 

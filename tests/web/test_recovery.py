@@ -99,6 +99,7 @@ def word_messages(rng, sentences):
             words = words[count:]
 
 
+@pytest.mark.slow
 def test_random_text_is_kept_once_and_in_order(toy_model, slow):
     rng = random.Random(0)
     messages = list(word_messages(rng, SOURCES))

@@ -63,7 +63,10 @@ def test_with_no_pairs_at_all_the_round_trip_improves_and_only_lora_travels(trai
 
 def test_a_recipe_takes_given_models_and_splits_its_only_pairs(cli, texts, tmp_path_factory):
     family, folder = families.saved("t5_prompted", tmp_path_factory)
-    recipe = {"base": "dual-news", "models": [str(folder)], "prompts": [BACK, family.prompt]}
+    # Each has learnt its direction. What one writes under a strange prompt depends on the CPU.
+    forward = families.saved("marian", tmp_path_factory)[1]
+    recipe = {"base": "dual-news", "models": [str(forward), str(folder)]}
+    recipe["prompts"] = ["", family.prompt]
     recipe |= {"monolingual": ["en", "de"], "valid": "valid.tsv", "systems": {"dual": None}}
     (texts / "own.yaml").write_text(json.dumps(recipe))
     command = ["run", texts / "own.yaml", "--out", texts / "run"]
