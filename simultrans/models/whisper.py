@@ -86,6 +86,11 @@ class WhisperNetwork:
     def __init__(self, model: Any, heads: Sequence[Sequence[int]] | None, int8: bool) -> None:
         """From transformers' model, which it empties. `heads` follow the speech: (layer, head)."""
         encoder, decoder = model.model.encoder, model.model.decoder
+        # One tensor left in the mapped file would keep all of its float32 weights in memory.
+        for module in model.modules():
+            if not isinstance(module, torch.nn.Linear):
+                for weight in module.parameters(recurse=False):
+                    weight.data = weight.data.clone()
         self._convolutions = encoder.conv1, encoder.conv2
         self._frames, self._encoder_norm = encoder.embed_positions.weight, encoder.layer_norm
         self._tokens, self._positions = decoder.embed_tokens.weight, decoder.embed_positions.weight

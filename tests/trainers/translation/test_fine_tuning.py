@@ -105,7 +105,7 @@ def test_one_of_our_models_is_tuned_from_source_text_alone(cli, toy_model, tmp_p
 
 @pytest.mark.slow
 def test_two_workers_learn_too(tune, cli, tmp_path):
-    result, _ = tune("t5_prompted", "workers=2", "lora_rank=8", "prefix_share=0")
+    result, _ = tune("t5_prompted", "workers=2", "lora_rank=8", "prefix_share=0", "epochs=240")
     assert result.ok, result.error
     found = cli("translate", "--model", tmp_path / "run/model", stdin=SOURCES[0].encode())
     assert found.out == TARGETS[0] + "\n"
