@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from simultrans.data.text import read_lines
-from simultrans.evaluation.talks import read_talks
 from simultrans.live.session import LiveTranslator
+from simultrans.live.talks import read_talks
 from simultrans.live.text.words import bare
 from simultrans.metrics.quality import corpus_bleu
 

@@ -21,8 +21,8 @@ import numpy as np
 
 from simultrans.bench.speech import word_error_rate
 from simultrans.data.text import read_lines
-from simultrans.evaluation.talks import read_talks
 from simultrans.live.speech.audio import RATE, read_audio
+from simultrans.live.talks import read_talks
 from simultrans.process import tune_memory
 
 Engine = Callable[[np.ndarray, str], str]  # From audio and its context.

@@ -14,8 +14,8 @@ from simultrans.data.readers import read_rows
 from simultrans.errors import UserError
 from simultrans.evaluation.logs import read_log
 from simultrans.evaluation.scores import summarise
-from simultrans.evaluation.talks import read_talks
 from simultrans.live.formats.parsers import PARSERS
+from simultrans.live.talks import read_talks
 from simultrans.live.text.glossary import Glossary
 from simultrans.policies.specs import load_policy
 from simultrans.printing import printable

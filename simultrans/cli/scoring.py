@@ -49,7 +49,7 @@ def evaluate(
     options.check_speech(asr, context=context, full_window=full_window)
     languages = parse_pair(pair) if pair else ("source", "reference")
     if segments and reference:
-        from simultrans.evaluation.talks import Speech, read_talks
+        from simultrans.live.talks import Speech, read_talks
 
         talks = read_talks(segments, reference)
     elif segments or asr:

@@ -14,7 +14,10 @@ from simultrans.data.units import Unit
 from simultrans.errors import UserError
 from simultrans.evaluation.comparison import RIVALS
 from simultrans.evaluation.evaluate import EvaluationSettings, digests, log_folder
-from simultrans.evaluation.talks import (
+from simultrans.files import parse_json, sha256, write_json, write_text, write_versioned
+from simultrans.live.inputs import Input
+from simultrans.live.session import LiveTranslator
+from simultrans.live.talks import (
     MAX_TALK_UNITS,
     Speech,
     Talk,
@@ -22,9 +25,6 @@ from simultrans.evaluation.talks import (
     recognise,
     recordings,
 )
-from simultrans.files import parse_json, sha256, write_json, write_text, write_versioned
-from simultrans.live.inputs import Input
-from simultrans.live.session import LiveTranslator
 from simultrans.live.text.glossary import Glossary
 from simultrans.live.translation import Word
 from simultrans.metrics import significance

@@ -4,7 +4,7 @@ TEXTS holds news.en.gz, podcasts.en.gz and addresses.en.gz. The same command res
 """
 
 import sys
-from itertools import chain, pairwise, zip_longest
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ def sentences(folder: Path) -> list[str]:
         [t for t in read_lines(folder / f"{name}.en.gz") if _SHORTEST <= len(t.split()) <= _LONGEST]
         for name in _TEXTS
     )
-    return list(filter(None, chain(*zip_longest(news[::2], podcasts, news[1::2], addresses))))
+    return list(chain(*zip(news[::2], podcasts, news[1::2], addresses, strict=False)))
 
 
 def rebuild(texts: Path, out: Path) -> None:

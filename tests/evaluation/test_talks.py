@@ -8,7 +8,7 @@ import toy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simultrans.evaluation.talks import read_talks
+from simultrans.live.talks import read_talks
 from simultrans.metrics.longform import resegment, word_lags
 
 PAIRS = toy.pairs(6, 4)
