@@ -11,6 +11,7 @@ from simultrans.data.prepare import PrepareSettings
 from simultrans.envs.task import Task
 from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.policies.features import SCALARS
+from simultrans.policies.live_features import HEARING
 from simultrans.policies.named_features import PACE, STATE
 from simultrans.trainers.dual.settings import DUAL_PRESETS, dual_settings, system_settings
 from simultrans.trainers.policy.settings import POLICY_PRESETS, policy_settings
@@ -60,8 +61,8 @@ def keys(variants: Mapping[str, Settings], but: Container[str] = ()) -> str:
     return _table(["Key", *variants, "Meaning"], rows)
 
 
-def features(meanings: Mapping[str, str]) -> str:
-    rows = ([str(i), f"`{name}`", text] for i, (name, text) in enumerate(meanings.items()))
+def features(meanings: Mapping[str, str], first: int = 0) -> str:
+    rows = ([str(i), f"`{name}`", text] for i, (name, text) in enumerate(meanings.items(), first))
     return _table(["Index", "Name", "Meaning"], rows)
 
 
@@ -88,6 +89,7 @@ def tables() -> dict[str, str]:
         "task": keys({"Default": Task()}),
         "scalars": features(SCALARS),
         "named": features(STATE | PACE),
+        "live": features(HEARING, len(STATE)),
     }
 
 

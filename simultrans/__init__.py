@@ -1,6 +1,6 @@
 """Simultaneous translation with learned WAIT/COMMIT policies.
 
-Importing the package registers the Gymnasium env `SimulTrans-v0`. It loads neither torch nor Ray.
+Importing the package registers its Gymnasium envs. It loads neither torch nor Ray.
 """
 
 from importlib import import_module
@@ -23,6 +23,8 @@ gymnasium.register(
     entry_point="simultrans.envs.simultaneous:SimulTransEnv",
     vector_entry_point="simultrans.envs.simultaneous:SimulTransVectorEnv",
 )
+gymnasium.register("SimulTransGrid-v0", vector_entry_point="simultrans.envs.stored:GridVectorEnv")
+gymnasium.register("SimulTransTalk-v0", entry_point="simultrans.envs.talks:TalkEnv")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,11 @@
-"""What a user's own policy, feature set or reward is given, and how it is found.
+"""What a user's own policy, feature set, reward or metric is given, and how it is found.
 
 Each is a class that takes no arguments, named as `module:Name` or `path/to/file.py:Name`.
 """
 
 import importlib
 import importlib.util
+import math
 import re
 import sys
 import traceback
@@ -53,20 +54,40 @@ class Reward(Protocol):
         """Each step's reward is the change in this."""
 
 
+class Metric(Protocol):
+    def scores(
+        self, sources: Sequence[str], translations: Sequence[str], references: Sequence[str]
+    ) -> Sequence[float]:
+        """One for each sentence. More is better, and as a reward it should span about 0 to 1."""
+
+
+def measure(spec: str, metric: Metric, texts: Sequence[tuple[str, str, str]]) -> list[float]:
+    """Each text is a source, its translation and its reference."""
+    with blaming(spec):
+        scores = list(map(float, metric.scores(*map(list, zip(*texts, strict=True)))))
+    if len(scores) != len(texts) or not all(map(math.isfinite, scores)):
+        raise UserError(f"'{spec}' must give one finite score for each of the {len(texts)} texts.")
+    return scores
+
+
 def names_plugin(text: str) -> bool:
     return bool(re.fullmatch(r"(.+\.py|[^\W\d][\w.]*):[^\W\d]\w*", text))
 
 
-def load_plugin(spec: str, *members: str) -> Any:
-    """An instance of the class, which must have these members."""
+def find_plugin(spec: str) -> Any:
     where, _, name = spec.rpartition(":")
     try:
-        found = getattr(_import(where), name)
+        return getattr(_import(where), name)
     except Exception as error:  # It is the user's code, and can fail in any way.
         raise UserError(
             f"Cannot load '{spec}' ({type(error).__name__}: {error}). Give module:Name, with the "
             "module in the working folder or installed, or path/to/file.py:Name."
         ) from None
+
+
+def load_plugin(spec: str, *members: str) -> Any:
+    """An instance of the class, which must have these members."""
+    found = find_plugin(spec)
     if not isinstance(found, type) or not all(hasattr(found, member) for member in members):
         raise UserError(f"'{spec}' must be a class with {' and '.join(members)}.")
     with blaming(spec):

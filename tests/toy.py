@@ -5,6 +5,7 @@ The target has the verb second, so a translator must wait there, and nowhere els
 """
 
 import contextlib
+import json
 import random
 import subprocess
 import sys
@@ -14,10 +15,13 @@ import psutil
 import torch
 
 from simultrans.data.tokenizers import train_tokenizer
+from simultrans.live.formats.recognisers import stored_guesses
+from simultrans.live.inputs import Input
 from simultrans.models.layers import freeze
 from simultrans.models.policy import PolicyNetwork, PolicyShape
 from simultrans.nmt.backends.native import native_model
 from simultrans.policies.features import Observer
+from simultrans.policies.hearing import Hearing
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.trainers.translation.settings import NMTSettings
 from simultrans.trainers.translation.supervised import new_network
@@ -117,6 +121,32 @@ def write_pairs(folder, name, rows):
     for path, side in zip(paths, zip(*rows, strict=True), strict=True):
         path.write_text("\n".join(side) + "\n", encoding="utf-8")
     return paths
+
+
+def write_talks(folder, count, seed):
+    """Talks of four sentences, and the guesses of a recogniser that gets half of its newest words
+    wrong at first, and knows when it may have."""
+    rng, segments, rows = random.Random(seed), [], pairs(4 * count, seed)
+    (folder / "guesses").mkdir(parents=True)
+    for talk in range(count):
+        inputs, now = [], 0.0
+        for source, _ in rows[4 * talk :][:4]:
+            words = source.split()
+            segments.append({"wav": f"{talk}.wav", "offset": now, "duration": 0.4 * len(words)})
+            for before, word in zip(["", *words], words, strict=False):
+                kind = next((k for k in (SUBJECTS, OBJECTS, VERBS, ADVERBS) if word in k), [word])
+                now, sure = now + 0.4, rng.random() < 0.5
+                hearing = Hearing((0.99 if sure else 0.3,))
+                draft = word if sure else rng.choice(list(kind))
+                inputs.append(Input(before, now, start=now - 0.4, draft=draft, hearing=hearing))
+            closing = Hearing((0.99,), 0.2, ".")
+            inputs.append(Input("", now + 0.2, start=now - 0.4, draft="stop", hearing=closing))
+            inputs.append(Input("stop", now + 0.7, True, start=now - 0.4, draft=""))
+            now += 1
+        (folder / "guesses" / f"{talk}.jsonl").write_text(stored_guesses(inputs, "made up"))
+    (folder / "talks.yaml").write_text(json.dumps(segments))
+    write_pairs(folder, "talks", rows)
+    return folder
 
 
 def untrained_model(architecture, seed=0):

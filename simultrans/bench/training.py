@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,10 +25,11 @@ from simultrans.nmt.interface import Request
 from simultrans.nmt.server import RESTART_REMARK, RemoteTranslator, serve
 from simultrans.progress import muted, say
 from simultrans.trainers.policy.config import algorithm_config
-from simultrans.trainers.policy.settings import PolicySettings
+from simultrans.trainers.policy.settings import PolicySettings, policy_settings
 
 _TRAINED = ("learners", "default_policy", "num_module_steps_trained_lifetime")
 _CALLS = 1000
+_GRID_SENTENCES, _GRID_FACTOR = 30, 40
 _ENV = "simultrans:SimulTrans-v0"
 _UNVECTORISED_ENVS = 16  # RLlib's default steps them one by one, so more would change nothing.
 
@@ -91,6 +92,20 @@ def _cost(algorithm: Any, advance: Callable[[], object], steps: int) -> Cost:
         advance()
     done = algorithm.sampled - before
     return Cost(watch.cpu() / done, watch.wall() / done, (busy() - busy_before) / done)
+
+
+def grid(bench: Bench) -> Iterator[Measurement]:
+    """With the defaults of a pretrained model. The steps' speed does not depend on how many
+    sentences have been labelled, so few are."""
+    for learner in ("dqn", "pg"):
+        say(f"Grid: {learner}, learning included.")
+        values = {"learner": learner, "dense_sentences": _GRID_SENTENCES}
+        with replace(
+            bench, settings=policy_settings(values, "pretrained")
+        ).algorithm() as algorithm:
+            algorithm.train()
+            cost = _cost(algorithm, algorithm.train, _GRID_FACTOR * bench.steps)
+        yield Measurement(f"{learner} on stored grids", 1 / cost.cpu, "steps per CPU second")
 
 
 def sampling(bench: Bench) -> Iterator[Measurement]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class Part(StrEnum):
     SAMPLING = "sampling"
     DQN = "dqn"
+    GRID = "grid"
     RECOVERY = "recovery"
     MEMORY = "memory"
     SCALING = "scaling"
@@ -33,7 +34,7 @@ class Part(StrEnum):
     DUAL = "dual"
 
 
-_ON_RAY = (Part.SAMPLING, Part.DQN, Part.RECOVERY, Part.MEMORY, Part.SCALING)
+_ON_RAY = (Part.SAMPLING, Part.DQN, Part.GRID, Part.RECOVERY, Part.MEMORY, Part.SCALING)
 _ONLY_IF_NAMED = (Part.SERVE, Part.SPEECH, Part.DUAL)
 
 
@@ -83,7 +84,8 @@ def bench(
     from simultrans.recipes.jobs import PolicyJob
     from simultrans.trainers.policy.settings import default_preset, policy_settings
 
-    settings = policy_settings(options.settings_from(None, overrides), default_preset(model))
+    values = {"env": "real"} | options.settings_from(None, overrides)
+    settings = policy_settings(values, default_preset(model))
     if settings.learner != "dqn" or settings.env_runners != 1:
         raise UserError("The benchmarks are of DQN with one env runner. Leave those keys out.")
     if baseline and not (baseline / "simultrans" / "__init__.py").is_file():

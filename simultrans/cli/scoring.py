@@ -36,6 +36,9 @@ def evaluate(
         Path | None,
         options.file_option("For --asr: a few lines about the talk, or a folder of them by talk."),
     ] = None,
+    metric: Annotated[
+        list[str] | None, typer.Option(help="Repeatable: a metric of your own, as module:Name.")
+    ] = None,
     full_window: options.FullWindow = False,
     verbatim: options.Verbatim = False,
     lowercase: Lowercase = False,
@@ -66,7 +69,8 @@ def evaluate(
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
 
-    values = {"lowercase": lowercase, "verbatim": verbatim} | options.settings_from(None, overrides)
+    values = {"lowercase": lowercase, "verbatim": verbatim, "metrics": metric or ()}
+    values |= options.settings_from(None, overrides)
     settings = build(evaluation.EvaluationSettings, values)
     policies = [
         (redacted(spec), load_policy(options.local_name(spec), settings.seed)) for spec in policy
@@ -77,20 +81,18 @@ def evaluate(
         sentences.check_languages(info.languages)
     terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
     if segments:
-        from simultrans.evaluation import longform, talks_report
+        from simultrans.evaluation import longform
 
         speech = Speech(asr, context, full_window) if asr else None
         scores = longform.evaluate(
             translators, policies, talks, source, speech, settings, out, terms
         )
         print_scores(scores)
-        for line in talks_report.headlines(scores):
-            say(line)
     else:
         scores = evaluation.evaluate(translators, policies, sentences, settings, out, terms)
         print_scores(scores)
         print_fidelity(scores)
-        print_headlines(out)
+    print_headlines(out)
     say(f"Report: {shown(write_report(out))}")
 
 
@@ -119,7 +121,9 @@ def score(
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run or evaluation folder.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A run, a policy or an evaluation.")
+    ],
 ) -> None:
     """Write report.html, its figures and its tables again from the logs."""
     from simultrans.evaluation.report import write_report

@@ -16,10 +16,13 @@ _DIGITS = {"BLEU": 1, "chrF": 1, "waits": 2, "return": 3} | dict.fromkeys(
 def print_scores(rows: Sequence[dict[str, Any]], label: str = "policy") -> None:
     agreement = rows[0].get("against") == "agreement"
     keys = [key for key in _DIGITS if key in rows[0]]
-    table = [[label, *("agreement" if key == "BLEU" and agreement else key for key in keys)]]
+    titles = {"BLEU": "agreement" if agreement else "BLEU", "return": "BLEU-return"}
+    table = [[label, *(titles.get(key, key) for key in keys), *rows[0].get("metrics", ())]]
     for row in rows:
         cells = ("-" if row[key] is None else f"{row[key]:.{_DIGITS[key]}f}" for key in keys)
-        table.append([str(row[label]), *cells])
+        table.append(
+            [str(row[label]), *cells, *map("{:.3f}".format, row.get("metrics", {}).values())]
+        )
     _print_aligned(table)
     if agreement:
         print("Agreement compares with the model's own full-sentence output. It is not BLEU")

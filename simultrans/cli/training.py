@@ -115,6 +115,16 @@ def train_policy(
     preset: Annotated[
         str | None, typer.Option(help="default, pretrained or thesis. Default: to suit the model.")
     ] = None,
+    talks: Annotated[
+        Path | None,
+        options.file_option("Also learn from speech: a folder of talks with their guesses."),
+    ] = None,
+    asr: Annotated[
+        str | None, typer.Option(help="The Whisper that makes those guesses, from audio/.")
+    ] = None,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=100, help="Train so many policies, as NAME-seed0 and on.")
+    ] = 1,
     config: options.Config = None,
     address: options.Address = None,
     overrides: options.Overrides = None,
@@ -124,6 +134,8 @@ def train_policy(
         raise UserError("Give either --corpus, or --source with an optional --reference.")
     if valid_reference and not valid_source:
         raise UserError("--valid-reference needs --valid-source.")
+    if asr and not talks:
+        raise UserError("--asr needs --talks.")
 
     from simultrans.data.corpus import Corpus
     from simultrans.data.languages import parse_pair
@@ -137,6 +149,8 @@ def train_policy(
     has_references = len(Corpus(corpus).languages) == 2 if corpus else reference is not None
     settings = policy_settings(values, default_preset(model), "", name, has_references)
     settings = resumed(settings, out, name or settings.learner)
+    if talks and settings.env != "grid":
+        raise UserError("--talks needs env=grid.")
     info = open_model(model, pair, prompt).info
     languages = parse_pair(info.pair)
     validation = Sentences.read(valid_source, valid_reference, languages) if valid_source else None
@@ -147,7 +161,8 @@ def train_policy(
         train = Corpus(corpus).sentences(languages, "train", settings.train_sentences)
         validation = validation or Corpus(corpus).sentences(languages, "valid")
     job = PolicyJob.plan(name or settings.learner, settings, model, info, train, validation)
-    _print(*train_jobs([job], out, address))
+    jobs = (job.with_talks(talks, asr, out) if talks else job).over_seeds(seeds)
+    _print(*train_jobs(jobs, out, address))
 
 
 def train_lm(

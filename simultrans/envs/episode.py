@@ -14,7 +14,7 @@ from simultrans.errors import UserError
 from simultrans.metrics.latency import idle_steps
 from simultrans.metrics.quality import SentenceBLEU
 from simultrans.nmt.interface import Answer, Request
-from simultrans.plugins import Progress, Reward, blaming, load_plugin
+from simultrans.plugins import Progress, Reward, blaming, find_plugin, load_plugin
 from simultrans.policies.features import DEFAULT_LAG, Observer
 from simultrans.policies.machine import Action, Machine
 
@@ -162,7 +162,7 @@ class SupportEpisode(Episode):
     _unsupported = 0.0
 
     def act(self, action: Action) -> None:
-        if action != Action.WAIT and not self.machine.ended:
+        if action == Action.COMMIT and not self.machine.ended:
             self._verdict = self.machine.verdict()
         super().act(action)
 
@@ -200,6 +200,16 @@ class PluggedEpisode(Episode):
         return score
 
 
+class MetricEpisode(Episode):
+    """Its quality is a plug-in's score of the whole translation, which the env asks for."""
+
+    def _score(self) -> float:
+        return -self._cost()
+
+    def grade(self, quality: float) -> None:
+        self._paid += quality
+
+
 def _rest_after(start: list[str], earlier: list[str]) -> list[str]:
     """What an `earlier` translation had after the point that `start` has reached."""
 
@@ -213,4 +223,6 @@ def _rest_after(start: list[str], earlier: list[str]) -> list[str]:
 
 def episode_class(reward: str) -> type[Episode]:
     built_in = {"bleu": Episode, "regret": RegretEpisode, "support": SupportEpisode}
-    return built_in.get(reward, PluggedEpisode)
+    if reward in built_in:
+        return built_in[reward]
+    return PluggedEpisode if not hasattr(find_plugin(reward), "scores") else MetricEpisode

@@ -13,11 +13,12 @@ from gymnasium.vector.utils import batch_space
 from simultrans.config import build
 from simultrans.data import units
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
-from simultrans.envs.episode import Episode, episode_class
+from simultrans.envs.episode import Episode, MetricEpisode, episode_class
 from simultrans.envs.task import MAX_ENVS, Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, Translator
 from simultrans.nmt.loading import load_translator
+from simultrans.plugins import load_plugin, measure
 from simultrans.policies.features import BOUND, DEFAULT_LAG, Observer
 from simultrans.policies.machine import Action, Machine, stretch_of
 
@@ -43,7 +44,7 @@ class _Game:
     ) -> None:
         self.task = build(Task, task)
         sentences = _sentences(sources, references)
-        self.translator = _translator(
+        self.translator = open_translator(
             model, pair, server, server_timeout, prompt=prompt, precision=precision
         )
         info = self.translator.info
@@ -55,6 +56,9 @@ class _Game:
         self.playable = sentences.complete()
         if not self.playable:
             raise UserError("Every reference is blank. Leave them out to train from source text.")
+        self._episode_class = episode_class(self.task.reward)
+        graded = self._episode_class is MetricEpisode
+        self._metric = load_plugin(self.task.reward, "scores") if graded else None
         self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (self.observer.size,))
         self.action_space: gymnasium.Space = gymnasium.spaces.Discrete(self.observer.actions)
 
@@ -73,7 +77,7 @@ class _Game:
         if lag is None:
             lags = self.task.lags
             lag = rng.uniform(min(lags), max(lags)) if self.observer.takes_lag else DEFAULT_LAG
-        return episode_class(self.task.reward)(self.task, machine, source, reference, lag)
+        return self._episode_class(self.task, machine, source, reference, lag)
 
     def observe(self, episodes: Sequence[Episode]) -> np.ndarray:
         machines = [episode.machine for episode in episodes]
@@ -82,7 +86,7 @@ class _Game:
     def action(self, value: Any) -> Action:
         if not 0 <= int(value) < self.observer.actions:
             raise InvalidAction(f"{value} is not in {self.action_space}: 0 is WAIT, 1 is COMMIT.")
-        return Action(int(value))
+        return self.observer.choices[int(value)]
 
     def advance(self, episodes: Sequence[Episode], upcoming: Sequence[Episode] = ()) -> list[float]:
         """Bring every episode up to date in one call to the translator, and return the rewards.
@@ -94,10 +98,27 @@ class _Game:
         answers = iter(self.translator.answer(requests))
         for episode, _ in ahead:
             episode.foresee(next(answers))
-        return [
+        rewards = [
             episode.receive({name: next(answers) for name in named})
             for episode, named in zip(episodes, wanted, strict=True)
         ]
+        ended = {
+            i: e for i, e in enumerate(episodes) if isinstance(e, MetricEpisode) and e.machine.done
+        }
+        if self._metric and ended:
+            scores = measure(self.task.reward, self._metric, list(map(self._texts, ended.values())))
+            for (i, episode), quality in zip(ended.items(), scores, strict=True):
+                episode.grade(quality)
+                rewards[i] += quality
+        return rewards
+
+    def _texts(self, episode: Episode) -> tuple[str, str, str]:
+        info = self.translator.info
+        written, reference = (
+            units.join(words, info.target_unit)
+            for words in (episode.machine.words, episode.reference or ())
+        )
+        return units.join(episode.source, info.source_unit), written, reference
 
     def outcome(self, episode: Episode) -> dict[str, Any]:
         translation = units.join(episode.machine.words, self.translator.info.target_unit)
@@ -122,7 +143,7 @@ def _sentences(sources: Text | Sentences, references: Text | None) -> Sentences:
     raise UserError("Give sources and references both as files, or both as lists of sentences.")
 
 
-def _translator(
+def open_translator(
     model: str | os.PathLike[str] | Translator | None,
     pair: str | None,
     server: str | None,

@@ -1,7 +1,7 @@
 """The settings that define the task, shared by the env, training and evaluation."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
@@ -31,11 +31,13 @@ class Task(Settings):
     laal_floor: float | None = Field(
         None, description="A lower LAAL counts as this, so that guessing far ahead does not pay"
     )
-    features: str = Field("both", description="`scalars`, `named`, `thesis`, `both` or a plug-in")
+    features: str = Field(
+        "both", description="`scalars`, `named`, `live`, `thesis`, `both` or a plug-in"
+    )
     reward: str = Field("bleu", description="`bleu`, `regret`, `support` or a plug-in")
     lags: tuple[PositiveFloat, PositiveFloat] = Field(
         (2.0, 7.0),
-        description="With `features=named`, each episode's wanted lag is drawn from this range",
+        description="With `features=named` or `live`, the range of the episodes' wanted lags",
     )
     horizon: int | None = Field(
         None,
@@ -51,6 +53,12 @@ class Task(Settings):
         thesis = isinstance(values, dict) and values.get("pacing") == "thesis"
         return {**_THESIS, **values} if thesis else values
 
+    @model_validator(mode="after")
+    def _no_phrases_when_live(self) -> Self:
+        if self.phrases and self.features == "live":
+            raise ValueError("features=live takes no phrases.")
+        return self
+
     @field_validator("features", "reward")
     @classmethod
     def _built_in_or_plugged(cls, value: str, field: ValidationInfo) -> str:
@@ -58,6 +66,11 @@ class Task(Settings):
         if value not in known and not names_plugin(value):
             raise ValueError(f"Give one of {', '.join(known)}, or module:Name")
         return value
+
+    @property
+    def fits_grid(self) -> bool:
+        played = self.features, self.reward, self.pacing, self.phrases
+        return played == ("live", "support", "read-write", False) and self.latency != "waits"
 
     def latency_cost(
         self,

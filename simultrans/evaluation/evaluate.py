@@ -2,9 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from simultrans.config import MAX_SEED, Settings, build
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.envs.task import Latency, Task
+from simultrans.evaluation.companions import Companion, companions, describe
 from simultrans.evaluation.logs import Trace, read_log, write_log
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
@@ -22,6 +24,7 @@ from simultrans.metrics.fidelity import Sentence, fidelity
 from simultrans.nmt.interface import RunPrecision, with_int8
 from simultrans.nmt.loading import Translators
 from simultrans.nmt.model import ModelInfo
+from simultrans.plugins import Metric, load_plugin, measure
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.machine import Pacing
 from simultrans.policies.rules import Policy
@@ -42,6 +45,23 @@ class EvaluationSettings(Settings):
     seed: int = Field(0, ge=0, le=MAX_SEED, description="For `random`")
     precision: RunPrecision = Field("auto", description="The translator's")
     int8: bool = Field(False, description="The same as `precision=int8`")
+    companions: bool = Field(
+        True, description="Also score `auto`, and what each policy of yours started from"
+    )
+    metrics: tuple[str, ...] = Field((), description="Your own, each as `module:Name`")
+    timed: bool = Field(
+        True,
+        description="For talks. False leaves out the latencies that include computing, and is "
+        "several times as fast, as talks and policies then share their work",
+    )
+
+    @property
+    def fixed(self) -> dict[str, Any]:
+        """What a rerun must not change. The rest only add scores."""
+        return self.model_dump(exclude={"companions", "metrics"})
+
+    def load_metrics(self) -> dict[str, Metric]:
+        return {spec: load_plugin(spec, "scores") for spec in self.metrics}
 
     def precision_for(self, out: Path) -> str:
         """Release 1 had no `auto`, so an evaluation that it began in `out` goes on without."""
@@ -75,6 +95,11 @@ def log_folder(out: Path, number: int, policy: str) -> Path:
     return out / "logs" / f"{number:02d}-{slug}"
 
 
+def companion_folder(out: Path, name: str) -> Path:
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return out / "companions" / f"{log_folder(out, 0, name).name[3:]}-{digest}"
+
+
 def evaluate(
     translators: Translators,
     policies: list[tuple[str, Policy]],
@@ -87,7 +112,10 @@ def evaluate(
     info, terms = translators.info, glossary.pairs if glossary else []
     data = digests(info, policies, glossary) | {"text": sentences.digest()}
     sentences.split_sources(info.source_unit)
-    config = {**settings.model_dump(), "policies": [name for name, _ in policies]}
+    config, metrics = (
+        settings.fixed | {"policies": [n for n, _ in policies]},
+        settings.load_metrics(),
+    )
     against = "agreement" if sentences.references is None else "references"
 
     with (
@@ -97,27 +125,43 @@ def evaluate(
         evaluation_set = EvaluationSet.prepare(
             info, sentences, lambda: translators.get(False), glossary, settings.verbatim
         )
+
+        def score(name: str, policy: Policy, folder: Path) -> dict[str, Any]:
+            if not folder.exists():
+                translator = translators.get(policy.simultaneous)
+                write_log(folder, trace_policy(translator, policy, evaluation_set, settings.pacing))
+            log, traces = (folder / "instances.log").relative_to(out).as_posix(), read_log(folder)
+            summary = summarise(traces, settings.lowercase, settings.task)
+            texts = [_as_text(trace, info) for trace in traces]
+            summary |= {"fidelity": fidelity(texts, terms)} | own_scores(metrics, texts)
+            row = {"policy": name, "log": log, "against": against, **summary}
+            return row | translators.runs_as(policy.simultaneous)
+
         rows: dict[int, dict[str, Any]] = {}
         # Those of one precision run together.
         for i, (name, policy) in sorted(enumerate(policies), key=lambda p: p[1][1].simultaneous):
             show(len(rows), name)
-            folder = log_folder(out, i, name)
-            if not folder.exists():
-                translator = translators.get(policy.simultaneous)
-                write_log(folder, trace_policy(translator, policy, evaluation_set, settings.pacing))
-                del translator
-            log = (folder / "instances.log").relative_to(out).as_posix()
-            traces = read_log(folder)
-            summary = summarise(traces, settings.lowercase, settings.task)
-            summary["fidelity"] = fidelity([_as_text(trace, info) for trace in traces], terms)
-            rows[i] = {"policy": name, "log": log, "against": against, **summary}
-            rows[i] |= translators.runs_as(policy.simultaneous)
+            rows[i] = score(name, policy, log_folder(out, i, name))
         scores = [rows[i] for i in range(len(policies))]
+        shown, beside = {row["policy"]: row for row in scores}, []
+
+        def accompany(companion: Companion) -> float:
+            name, policy = companion[:2]
+            if name not in shown:
+                show(len(rows), name)
+                shown[name] = score(name, policy, companion_folder(out, name))
+                beside.append(companion.described(shown[name]))
+            return shown[name]["LAAL"] or 0.0
+
+        for (name, policy), row in zip(policies, scores, strict=True):
+            for companion in companions(name, policy) if settings.companions else ():
+                companion.run_around(row["LAAL"] or 0.0, accompany)
         described = {
             "model": asdict(info),
             "against": against,
             "settings": settings.model_dump(),
-            "policies": [_describe(name, policy, settings.pacing) for name, policy in policies],
+            "policies": [describe(name, policy, settings.pacing) for name, policy in policies],
+            "companions": beside,
         }
         write_versioned(out / "evaluation.json", "evaluation", described)
         write_json(out / "scores.json", scores)
@@ -129,10 +173,7 @@ def _as_text(trace: Trace, info: ModelInfo) -> Sentence:
     return Sentence(units.join(trace.source, info.source_unit), *sides)
 
 
-def _describe(name: str, policy: Policy, pacing: Pacing) -> Mapping[str, Any]:
-    return {
-        "label": Path(name).name or name,
-        "family": policy.family,
-        "pacing": policy.pacing or pacing,
-        "training": policy.training if isinstance(policy, LearnedPolicy) else None,
-    }
+def own_scores(metrics: Mapping[str, Metric], texts: Sequence[Sentence]) -> dict[str, Any]:
+    """The mean of each of the user's metrics, if there are any."""
+    means = {name: fmean(measure(name, metric, texts)) for name, metric in metrics.items()}
+    return {"metrics": means} if means else {}

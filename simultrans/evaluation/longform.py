@@ -3,19 +3,28 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any, NamedTuple
+from typing import Any
 
 from simultrans.data import units
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
-from simultrans.evaluation.comparison import RIVALS
-from simultrans.evaluation.evaluate import EvaluationSettings, digests, log_folder
+from simultrans.evaluation.companions import Companion, companions, describe
+from simultrans.evaluation.evaluate import (
+    EvaluationSettings,
+    companion_folder,
+    digests,
+    log_folder,
+    own_scores,
+)
+from simultrans.evaluation.standings import RIVALS
 from simultrans.files import parse_json, sha256, write_json, write_text, write_versioned
 from simultrans.live.inputs import Input
+from simultrans.live.replay import Commit, replay_together, with_silences
 from simultrans.live.session import LiveTranslator
 from simultrans.live.talks import (
     MAX_TALK_UNITS,
@@ -26,12 +35,13 @@ from simultrans.live.talks import (
     recordings,
 )
 from simultrans.live.text.glossary import Glossary
-from simultrans.live.translation import Word
 from simultrans.metrics import significance
+from simultrans.metrics.fidelity import Sentence
 from simultrans.metrics.longform import resegment, word_lags
 from simultrans.metrics.quality import bleu_statistics, corpus_bleu, corpus_chrf
 from simultrans.nmt.loading import Translators
 from simultrans.nmt.translator import LocalTranslator
+from simultrans.policies.features import DEFAULT_LAG
 from simultrans.policies.rules import Policy
 from simultrans.progress import progress_bar
 from simultrans.runs import open_step, read_manifest
@@ -39,29 +49,14 @@ from simultrans.runs import open_step, read_manifest
 LATENCIES = {"LongYAAL": "delays", "LongYAAL-CA": "elapsed"}
 
 
-class Commit(NamedTuple):
-    word: Word
-    heard: float  # Seconds of the talk that had been given.
-    elapsed: float  # And when it was out, had the talk come in real time.
-
-
 def interpret(live: LiveTranslator, inputs: Iterable[Input]) -> Iterator[Commit]:
     """One worker recognises and translates, so input that comes while it is busy has to wait."""
-    stream, now, free = live.stream(), 0.0, 0.0
-
-    def push(given: Input) -> Iterator[Commit]:
-        nonlocal now, free
-        started, now = time.perf_counter(), max(now, given.time or 0.0)
+    stream, free = live.stream(), 0.0
+    for given, now in with_silences(inputs, live.silence):
+        started = time.perf_counter()
         words = stream.take(given)
         free = max(free, now) + given.cost + time.perf_counter() - started
-        return (Commit(word, now, free) for word in words)
-
-    for given in inputs:
-        # A silence is noticed while it lasts, and not when the next word comes.
-        if given.draft is None and 0 < live.silence < (given.start or given.time or 0) - now:
-            yield from push(Input("", now + live.silence + 1e-6))
-        yield from push(given)
-    yield from push(Input("", end=True))
+        yield from (Commit(word, now, free) for word in words)
 
 
 def _digest(talks: list[Talk], inputs: list[list[Input]]) -> str:
@@ -110,23 +105,59 @@ def _segment_rows(talk: Talk, logged: dict[str, Any], unit: Unit) -> Iterator[di
         yield row
 
 
-def _score(
-    rows: list[dict[str, Any]], lowercase: bool
-) -> tuple[dict[str, Any], significance.Resampled]:
-    texts = [row["prediction"] for row in rows], [row["reference"] for row in rows]
-    bleu, chrf = corpus_bleu(*texts, lowercase), corpus_chrf(*texts, lowercase)
+def _texts(rows: list[dict[str, Any]]) -> tuple[list[str], list[str]]:
+    return [row["prediction"] for row in rows], [row["reference"] for row in rows]
+
+
+def _score(rows: list[dict[str, Any]], settings: EvaluationSettings) -> dict[str, Any]:
+    bleu, chrf = (score(*_texts(rows), settings.lowercase) for score in (corpus_bleu, corpus_chrf))
     scores: dict[str, Any] = {"BLEU": bleu[0], "chrF": chrf[0]}
     for key in LATENCIES:
         known = [row[key] for row in rows if row[key] is not None]
         scores[key] = fmean(known) if known else None
     lags = [lag for row in rows for lag in row["elapsed_lags"]]
     scores["median-CA"] = median(lags) if lags else None
+    if not settings.timed:
+        scores["LongYAAL-CA"] = scores["median-CA"] = None
+    return scores | {"signatures": {"BLEU": bleu[1], "chrF": chrf[1]}}
+
+
+def resample_segments(rows: list[dict[str, Any]], lowercase: bool) -> significance.Resampled:
     weights = significance.resample_weights(len(rows))
-    resampled = significance.Resampled(
-        significance.resample_bleu(bleu_statistics(*texts, lowercase), weights),
+    return significance.Resampled(
+        significance.resample_bleu(bleu_statistics(*_texts(rows), lowercase), weights),
         significance.resample_mean([row["LongYAAL"] for row in rows], weights),
     )
-    return scores | {"signatures": {"BLEU": bleu[1], "chrF": chrf[1]}}, resampled
+
+
+def _play(
+    translators: Translators,
+    policies: dict[Path, tuple[str, Policy]],
+    heard: list[list[Input]],
+    settings: EvaluationSettings,
+    terms: dict[str, str] | None,
+) -> Iterator[tuple[Path, Sequence[Iterable[Commit]]]]:
+    """Each log's words, by talk."""
+    session = partial(LiveTranslator, glossary=terms, verbatim=settings.verbatim)
+    alike: dict[object, dict[Path, Policy]] = {}
+    for log, (_, policy) in policies.items():
+        alike.setdefault(log if settings.timed else policy.simultaneous, {})[log] = policy
+    for group in alike.values():
+        (log, policy), *others = group.items()
+        # With empty caches, or each policy would be timed on the work of those before it.
+        fresh = LocalTranslator(translators.get(policy.simultaneous).model)
+        sessions = [session(fresh, policy) for policy in group.values()]
+        title = "Interpreting under " + (f"{len(group)} policies" if others else policies[log][0])
+        ends = [max((given.time or 0 for given in inputs), default=0) for inputs in heard]
+        with progress_bar(title, round(sum(ends))) as show:
+            played: list[list[list[Commit]]] = [[]]
+            if not settings.timed:
+                played = replay_together(sessions, heard, lambda done: show(int(done), "seconds"))
+            for number, inputs in enumerate(heard if settings.timed else ()):
+                show(int(sum(ends[:number])), "seconds")
+                played[0].append(list(interpret(sessions[0], inputs)))
+        yield from zip(group, played, strict=True)
+        del fresh, sessions
 
 
 def evaluate(
@@ -163,35 +194,48 @@ def evaluate(
     else:
         heard, timing = read_inputs(talks, source, info)
         data["text"] = _digest(talks, heard)
-    config = settings.model_dump() | {"policies": [name for name, _ in policies]}
+    config, metrics = (
+        settings.fixed | {"policies": [n for n, _ in policies]},
+        settings.load_metrics(),
+    )
+    beside = {
+        point.name: point
+        for name, policy in policies * settings.companions
+        for companion in companions(name, policy)
+        for point in companion.near(policy.lag or DEFAULT_LAG)
+        if point.name not in dict(policies)
+    }
+    folders = [log_folder(out, i, name) for i, (name, _) in enumerate(policies)]
+    folders += (companion_folder(out, name) for name in beside)
+    every = [*policies, *((point.name, point.policy) for point in beside.values())]
+    logs = {folder / "talks.jsonl": each for folder, each in zip(folders, every, strict=True)}
     scores, resampled = [], []
     with open_step(out, "evaluate", config, data):
-        logs = [log_folder(out, i, name) / "talks.jsonl" for i, (name, _) in enumerate(policies)]
-        if speech and not all(map(Path.exists, logs)):
+        missing = {log: each for log, each in logs.items() if not log.exists()}
+        if speech and missing:
             heard = recognise(talks, files, speech, info, out / "guesses")
-        for log, (name, policy) in zip(logs, policies, strict=True):
-            if not log.exists():
-                # With empty caches, or each policy would be timed on the work of those before it.
-                fresh = LocalTranslator(translators.get(policy.simultaneous).model)
-                live = LiveTranslator(fresh, policy, glossary=terms, verbatim=settings.verbatim)
-                lines: list[str] = []
-                with progress_bar(f"Interpreting under {name}", len(talks)) as show:
-                    for talk, inputs in zip(talks, heard, strict=True):
-                        show(len(lines), talk.name)
-                        lines.append(_log_line(talk, interpret(live, inputs), unit))
-                write_text(log, "".join(lines))
-                del fresh, live
+        for log, played in _play(translators, missing, heard, settings, terms):
+            write_text(log, "".join(map(partial(_log_line, unit=unit), talks, played)))
+        for log, (name, policy) in logs.items():
             logged = zip(talks, map(parse_json, log.read_text().splitlines()), strict=True)
             rows = [row for talk, line in logged for row in _segment_rows(talk, line, unit)]
             dealt = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
             write_text(log.with_name("segments.jsonl"), dealt)
-            summary, point = _score(rows, settings.lowercase)
             named = {"policy": name, "log": log.relative_to(out).as_posix()}
-            scores.append(named | summary | translators.runs_as(policy.simultaneous))
-            resampled.append(point)
-        _add_gains(scores, resampled)
+            # A talk's source is not dealt to its segments.
+            own = own_scores(
+                metrics, [Sentence("", *pair) for pair in zip(*_texts(rows), strict=True)]
+            )
+            scores.append(
+                named | _score(rows, settings) | own | translators.runs_as(policy.simultaneous)
+            )
+            resampled.append(resample_segments(rows, settings.lowercase))
+        scores, others = scores[: len(policies)], scores[len(policies) :]
+        _add_gains(scores, resampled[: len(policies)])
         described: dict[str, Any] = {"model": asdict(info), "settings": settings.model_dump()}
         described |= {"talks": len(talks), "timing": timing}
+        described["policies"] = [describe(*each, settings.pacing) for each in policies]
+        described["companions"] = list(map(Companion.described, beside.values(), others))
         write_versioned(out / "talks.json", "talk-evaluation", described)
         write_json(out / "scores.json", scores)
     return scores

@@ -13,6 +13,12 @@ from matplotlib.figure import Figure
 from simultrans.files import atomic, read_versioned, write_text
 from simultrans.printing import printable
 
+_LATEX = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+)
+
 
 def write_page(
     template: str,
@@ -24,7 +30,9 @@ def write_page(
 ) -> Path:
     """Write the page, and its figures and tables under `source`, the evaluation's folder."""
     for name, rows in tables.items():
-        _write_csv(source / "tables" / f"{name}.csv", rows)
+        if rows:
+            write_text(source / "tables" / f"{name}.csv", _as_csv(rows))
+            write_text(source / "tables" / f"{name}.tex", _as_latex(rows))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("simultrans.evaluation"),
         autoescape=True,
@@ -52,18 +60,40 @@ def _cell(value: Any) -> Any:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
-    if rows:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
-        write_text(path, text.getvalue())
+def _as_csv(rows: Sequence[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def _as_latex(rows: Sequence[dict[str, Any]]) -> str:
+    """A `tabular` for the package booktabs."""
+
+    def cell(value: Any) -> str:
+        if isinstance(value, float):
+            return f"${value:.{3 if abs(value) < 1 else 2}f}$"
+        return "--" if value is None else printable(str(value)).translate(_LATEX)
+
+    head, *body = (
+        " & ".join(map(cell, row)) + r" \\" for row in (rows[0], *(r.values() for r in rows))
+    )
+    sides = "".join("l" if isinstance(value, str) else "r" for value in rows[0].values())
+    lines = [
+        rf"\begin{{tabular}}{{{sides}}}",
+        r"\toprule",
+        head,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+    ]
+    return "\n".join([*lines, r"\end{tabular}", ""])
 
 
 def _save(figure: Figure, stem: Path) -> str:
-    """Write the SVG and the PNG, and return the SVG as a data URL."""
-    for kind in ("png", "svg"):
+    """Write the PNG, the PDF and the SVG, and return the SVG as a data URL."""
+    for kind in ("png", "pdf", "svg"):
         with atomic(stem.with_suffix(f".{kind}")) as scratch:
             figure.savefig(scratch, format=kind, dpi=130)
     encoded = base64.b64encode(stem.with_suffix(".svg").read_bytes()).decode()

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.text import Annotation
 from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import Bbox
 
-from simultrans.evaluation.comparison import RIVALS, Comparison, System
+from simultrans.evaluation.standings import RIVALS, Point, Standings, System, points_of
 from simultrans.metrics.significance import frontier
 from simultrans.printing import printable
 
@@ -23,6 +25,7 @@ _STYLES = {
     "local-agreement": ("#56B4E9", "v"),
     "alignatt": ("#7B3294", "<"),
     "hold": ("#8C6D31", ">"),
+    "support-rule": ("#444444", "d"),
     "auto": ("#B2182B", "o"),
     "dqn": ("#D55E00", "o"),
     "pg": ("#CC79A7", "D"),
@@ -30,8 +33,9 @@ _STYLES = {
     "monotone": ("#0072B2", "p"),
     "oracle": ("#000000", "*"),
 }
+_LEGENDS = {"oracle": "oracle (looks ahead)", "rule": "a starting rule", "start": "not trained"}
 _PLUG_IN_STYLE = ("#333333", "X")
-_SPOTS = [(x, y) for y in (-9, 6, -18, 15, -27, 24) for x in (4, -4)]  # Points, nearest first.
+_SPOTS = [(x, y) for y in (-11, 6, -20, 15, -29, 24) for x in (5, -5, 14, -14)]  # In points.
 AXES = {"LAAL": "LAAL (source words)", "DAL": "DAL (source words)", "waits": "WAITs per sentence"}
 
 
@@ -53,8 +57,12 @@ def spread_labels(axes: Axes) -> None:
     for label in labels:
         label.set_in_layout(False)
     cast(Figure, axes.figure).draw_without_rendering()
-    points = axes.transData.transform(np.reshape([label.xy for label in labels], (-1, 2)))
-    taken = [Bbox([point, point]).padded(4) for point in points]
+    scattered = (
+        each.get_offsets() for each in axes.collections if isinstance(each, PathCollection)
+    )
+    places = np.concatenate([np.reshape([label.xy for label in labels], (-1, 2)), *scattered])
+    # A labelled point counts twice, so it is the last thing to be covered.
+    taken = [Bbox([point, point]).padded(6) for point in axes.transData.transform(places)]
 
     def covered(label: Annotation, spot: tuple[float, float]) -> int:
         label.set(position=spot, ha="left" if spot[0] > 0 else "right")
@@ -66,57 +74,95 @@ def spread_labels(axes: Axes) -> None:
         taken.append(label.get_window_extent())
 
 
-def quality_latency(comparison: Comparison, metric: str) -> Figure:
-    """Every point is drawn, and each family's line follows its best ones."""
+def quality_latency(comparison: Standings, metric: str) -> Figure:
+    """A line follows a rule's best points, or all of one trained policy's."""
     figure = Figure((6.4, 4.8), layout="constrained")
     axes = figure.subplots()
-    drawn = [s for s in comparison.systems if s.scores[metric] is not None]
-    for family in dict.fromkeys((*_STYLES, *(s.family for s in comparison.contenders))):
-        colour, marker = _STYLES.get(family, _PLUG_IN_STYLE)
-        points = [s for s in comparison.curve(family) if s.scores[metric] is not None]
-        if not points or (family == "monotone" and comparison.curve("wait-k")):
-            continue
-        x, y = (np.array([s.scores[key] for s in points]) for key in (metric, "BLEU"))
-        learned = points[0] in comparison.contenders
-        best = frontier(x, y)
-        axes.plot(x[best], y[best], color=colour, linewidth=2 if learned else 1.2)
-        label = "oracle (looks ahead)" if family == "oracle" else literal(family)
-        size, order = (60, 4) if family not in RIVALS else (22, 3)
-        axes.scatter(x, y, size, colour, marker=marker, zorder=order, label=label)
-        for system, *place in zip(points, x, y, strict=True):
-            if system.family != "batch":
-                name = system.label if learned else system.label.removeprefix(f"{family}:")
-                offset = (-4, 6) if learned else (4, -9)
-                style = {"color": colour, "fontsize": 7, "ha": "right" if learned else "left"}
-                axes.annotate(literal(name), place, offset, textcoords="offset points", **style)  # type: ignore[arg-type]
-    streaming = [s.scores[metric] for s in drawn if s.family != "batch"]
+    drawn = [s for s in comparison.systems + comparison.companions if s.scores[metric] is not None]
+    curves = {
+        family: [s for s in comparison.curve(family) if s in drawn]
+        for family in (*_STYLES, *(s.family for s in comparison.contenders))
+        if not (family == "monotone" and comparison.curve("wait-k"))
+    }
+    for family, systems in curves.items():
+        _draw(axes, family, points_of(systems), metric)
+    if starts := [s for s in drawn if s.start_of]:
+        x, y = ([s.scores[key] for s in starts] for key in (metric, "BLEU"))
+        axes.scatter(x, y, 30, "none", edgecolors="#555555", zorder=3, label="before training")
+    streaming = [s.scores[metric] for s in drawn if s.family != "batch" and not s.start_of]
     for system in [s for s in drawn if s.family == "batch"][:1]:
         label = f"batch ({metric} {system.scores[metric]:.1f})"
         axes.axhline(system.scores["BLEU"], color="black", linestyle=":", linewidth=1, label=label)
-        if streaming:  # Batch lies far to the right of all that matters.
-            axes.set_xlim(min(streaming) - 0.5, max(streaming) + 0.5)
-    tidy(axes, AXES[metric], comparison.quality)
+    if streaming and len(streaming) < len(drawn):  # The others may lie far from all that matters.
+        margin = 0.5 if metric in AXES else 0.15
+        axes.set_xlim(min(streaming) - margin, max(streaming) + margin)
+    tidy(axes, AXES.get(metric, f"{metric} (seconds)"), comparison.quality)
+    precisions = {s.family == "batch": s.scores.get("precision") for s in drawn}
+    if len(set(precisions.values())) > 1:
+        note = f"batch ran in {precisions[True]}, and the others in {precisions[False]}"
+        axes.set_title(note, loc="right", fontsize=8, color="#555555")
     if drawn:
         figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     spread_labels(axes)
     return figure
 
 
-def learning_curves(systems: Sequence[System]) -> Figure | None:
-    """Validation return, delay and quality against env steps, as in the thesis's Figure 6.2."""
-    trained = [(s, s.training) for s in systems if s.training and s.training.get("history")]
-    if not trained:
-        return None
+def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
+    if not points:
+        return
+    (colour, marker), is_rule = _STYLES.get(family, _PLUG_IN_STYLE), family in RIVALS
+    x, y = (np.array([point.mean(key) for point in points]) for key in (metric, "BLEU"))
+    lines = np.array([family if is_rule else point.line for point in points])
+    for line in dict.fromkeys(lines):
+        own = np.flatnonzero(lines == line)
+        joined = own[frontier(x[own], y[own]) if is_rule else np.argsort(x[own])]
+        axes.plot(x[joined], y[joined], color=colour, linewidth=1.2 if is_rule else 2)
+    label = _LEGENDS.get(family, literal(family))
+    size, order = (22, 3) if is_rule else (60, 4)
+    axes.scatter(x, y, size, colour, marker=marker, zorder=order, label=label)
+    for point, *place in zip(points, x, y, strict=True):
+        if len(point.seeds) > 1:
+            spread = point.deviation("BLEU"), point.deviation(metric)
+            axes.errorbar(*place, *spread, color=colour, linewidth=1, capsize=2)
+        if point.seeds[0].family != "batch":
+            name = point.label.removeprefix(f"{family}:") if is_rule else point.label
+            style = {"color": colour, "fontsize": 7, "ha": "left" if is_rule else "right"}
+            offset = (4, -9) if is_rule else (-4, 6)
+            axes.annotate(literal(name), place, offset, textcoords="offset points", **style)  # type: ignore[arg-type]
+
+
+def training_figures(systems: Sequence[System]) -> dict[str, Figure]:
+    """Against env steps: validation scores, as in the thesis's Figure 6.2, and training's own."""
+    # Once for each policy, however many lags it was scored at.
+    named = {s.name_and_lag[0]: s for s in systems if s.training and s.training.get("history")}
+    trained = {Path(name).name: s.training for name, s in named.items() if s.training}
+    if len(trained) < len(named):
+        trained = {name: s.training for name, s in named.items() if s.training}
+    delay = "waits" if all(system.pacing == "thesis" for system in named.values()) else "LAAL"
+    agreement = all(training["against"] == "agreement" for training in trained.values())
+    rewards = ", ".join({s.settings.get("reward", "bleu"): 0 for s in named.values()})
+    titles = {"return": literal(f"Return (reward: {rewards})"), delay: AXES[delay]}
+    titles["BLEU"] = "Agreement" if agreement else "BLEU"
+    validation = {
+        title: {name: [(e["steps"], e[key]) for e in t["history"]] for name, t in trained.items()}
+        for key, title in titles.items()
+    }
+    training = {
+        title: {name: t["curve"][key] for name, t in trained.items() if key in t.get("curve", ())}
+        for key, title in (("reward", "Mean reward of an episode"), ("loss", "Loss"))
+    }
+    panels = {"learning": validation, "training": training}
+    return {name: _against_steps(each) for name, each in panels.items() if any(each.values())}
+
+
+def _against_steps(panels: dict[str, dict[str, list]]) -> Figure:
     figure = Figure((11, 3.4), layout="constrained")
-    delay = "waits" if all(system.pacing == "thesis" for system, _ in trained) else "LAAL"
-    agreement = all(training["against"] == "agreement" for _, training in trained)
-    titles = {"return": "Return", delay: AXES[delay], "BLEU": "Agreement" if agreement else "BLEU"}
-    for axes, (key, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
-        for system, training in trained:
-            steps, values = ([entry[k] for entry in training["history"]] for k in ("steps", key))
-            style = "-" if system.family == "dqn" else "--"
-            axes.plot(steps, values, style, marker=".", label=literal(system.label))
+    names, handles = list({name: 0 for panel in panels.values() for name in panel}), {}
+    for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        for name, points in curves.items():
+            style = {"marker": ".", "color": f"C{names.index(name)}", "label": literal(name)}
+            (handles[name],) = axes.plot(*zip(*points, strict=True), **style)  # type: ignore[arg-type]
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         tidy(axes, "Env steps", title)
-    figure.legend(handles=list(axes.lines), loc="outside right upper", frameon=False, fontsize=8)
+    figure.legend(handles=[*handles.values()], loc="outside right upper", frameon=False, fontsize=8)
     return figure

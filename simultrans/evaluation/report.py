@@ -9,12 +9,14 @@ from filelock import FileLock
 from simultrans.data import units
 from simultrans.errors import UserError
 from simultrans.evaluation import plots
-from simultrans.evaluation.comparison import BEST_RULE, Comparison, System
+from simultrans.evaluation.comparison import Comparison
 from simultrans.evaluation.logs import Trace
 from simultrans.evaluation.pages import write_page
 from simultrans.evaluation.scores import degeneracy
+from simultrans.evaluation.standings import System
 from simultrans.evaluation.systems_report import write_systems_report
-from simultrans.evaluation.talks_report import write_talks_report
+from simultrans.evaluation.talks_report import TalkComparison, write_talks_report
+from simultrans.evaluation.training_report import trained_policies, write_training_report
 from simultrans.files import stored
 from simultrans.metrics.latency import LATENCY_METRICS
 
@@ -36,16 +38,19 @@ def write_report(folder: Path) -> Path:
             (folder / ".locks").mkdir(exist_ok=True)
             with FileLock(folder / ".locks" / "report"), stored(source):
                 return write(source, folder / "report.html")
-    raise UserError(f"{folder} holds no evaluation. Make one with 'simultrans evaluate'.")
+    if trained_policies(folder):
+        with stored(folder):
+            return write_training_report(folder, folder / "report.html")
+    raise UserError(
+        f"{folder} holds no evaluation and no policy. Make one with 'simultrans evaluate' or "
+        "'simultrans train-policy'."
+    )
 
 
 def _write_policies_report(source: Path, page: Path) -> Path:
     comparison = Comparison(source)
     figures = {f"quality-{axis}": plots.quality_latency(comparison, axis) for axis in plots.AXES}
-    if curves := plots.learning_curves([s for s in comparison.learned if s.family != "auto"]):
-        figures["learning"] = curves
-    gains, spreads = comparison.gains(), comparison.spreads()
-    scores = [{"policy": s.label} | {k: s.scores[k] for k in COLUMNS} for s in comparison.systems]
+    figures |= plots.training_figures(comparison.learned)
     fidelity = [
         {"policy": s.label, **s.scores["fidelity"]}
         for s in comparison.systems
@@ -56,11 +61,9 @@ def _write_policies_report(source: Path, page: Path) -> Path:
         page,
         source,
         figures,
-        {"scores": scores, "gains": gains, "seeds": spreads, "fidelity": fidelity},
+        comparison.tables(COLUMNS) | {"fidelity": fidelity},
         comparison=comparison,
-        columns=COLUMNS,
-        gains=gains,
-        spreads=spreads,
+        rows=comparison.rows(COLUMNS),
         fidelity=fidelity,
         losses=_losses(comparison),
         warnings=[
@@ -96,21 +99,16 @@ def _losses(comparison: Comparison) -> list[dict[str, Any]]:
 
 
 def headlines(folder: Path) -> list[str]:
-    """For each policy of a run or an evaluation, a sentence on how it compares with the rules."""
-    comparison = Comparison(folder / "eval" if (folder / "eval").is_dir() else folder)
-    parts: dict[str, list[str]] = {}
-    for row in comparison.gains():
-        if row["at_equal"] == "LAAL" and row["over"] in (BEST_RULE, "wait-k"):
-            over = f"{BEST_RULE} ({row['rule']})" if row["over"] == BEST_RULE else row["over"]
-            gain = "{gain:+.1f} [{low:+.1f}, {high:+.1f}]".format(**row)
-            parts.setdefault(row["policy"], []).append(f"{gain} over {over}")
-    return [f"{name}, at equal LAAL: {', '.join(gains)}." for name, gains in parts.items()]
+    """For each policy of a run or an evaluation, a sentence on how it compares with the rest."""
+    source = folder / "eval" if (folder / "eval").is_dir() else folder
+    return (TalkComparison if (source / "talks.json").is_file() else Comparison)(source).headlines()
 
 
 def _traced(comparison: Comparison) -> list[System]:
     """Each learner's middle policy, and the wait-k nearest to them in latency."""
     families = dict.fromkeys(system.family for system in comparison.contenders)
-    ranked = [sorted(comparison.curve(f), key=lambda s: s.scores["LAAL"] or 0) for f in families]
+    by_lag = sorted(comparison.contenders, key=lambda s: s.scores["LAAL"] or 0)
+    ranked = [[system for system in by_lag if system.family == family] for family in families]
     shown = [systems[len(systems) // 2] for systems in ranked]
     if not shown:
         return comparison.systems[:_TRACED_POLICIES]

@@ -1,57 +1,47 @@
 """The report of an evaluation over whole talks."""
 
 from pathlib import Path
-from typing import Any
 
-from matplotlib.figure import Figure
-
-from simultrans.evaluation.longform import LATENCIES
+from simultrans.evaluation import plots
+from simultrans.evaluation.comparison import read_systems
+from simultrans.evaluation.longform import LATENCIES, resample_segments
 from simultrans.evaluation.pages import write_page
-from simultrans.evaluation.plots import literal, spread_labels, tidy
-from simultrans.files import read_json, read_versioned
+from simultrans.evaluation.standings import Standings, System
+from simultrans.files import parse_json, read_json, read_versioned
+from simultrans.metrics.significance import Resampled
 
 _COLUMNS = ("BLEU", "chrF", *LATENCIES, "median-CA")
 
 
-def headlines(scores: list[dict[str, Any]]) -> list[str]:
-    return [
-        "{}, at equal LongYAAL: {gain:+.1f} [{low:+.1f}, {high:+.1f}] over {}{}.".format(
-            row["policy"], rule, "" if gain["within"] else ", at its nearest point", **gain
-        )
-        for row in scores
-        for rule, gain in row["gains"].items()
-    ]
+class TalkComparison(Standings):
+    axes = ("LongYAAL",)
 
+    def __init__(self, folder: Path) -> None:
+        self._folder, scores = folder, read_json(folder / "scores.json")
+        self.described = read_versioned(folder / "talks.json", "talk-evaluation")
+        # Release 0.2 stored only the policies' names.
+        names = [row["policy"] for row in scores]
+        rules = [{"label": name, "family": name.partition(":")[0]} for name in names]
+        named = {"policies": [rule | {"pacing": "", "training": None} for rule in rules]}
+        super().__init__(*read_systems(named | self.described, scores))
 
-def _curves(scores: list[dict[str, Any]], latency: str) -> Figure:
-    figure, families = Figure((6.4, 4.8), layout="constrained"), dict[str, list]()
-    axes = figure.subplots()
-    for row in scores:
-        if row[latency] is not None:
-            point = row[latency], row["BLEU"]
-            families.setdefault(row["policy"].partition(":")[0], []).append(point)
-            axes.annotate(
-                literal(row["policy"]), point, (4, -9), textcoords="offset points", size=7
-            )
-    for points in families.values():
-        axes.plot(*zip(*sorted(points), strict=True), marker="o")
-    tidy(axes, f"{latency} (seconds)", "BLEU")
-    spread_labels(axes)
-    return figure
+    def resample(self, system: System) -> dict[str, Resampled]:
+        dealt = (self._folder / system.scores["log"]).with_name("segments.jsonl")
+        rows = list(map(parse_json, dealt.read_bytes().splitlines()))
+        return {"LongYAAL": resample_segments(rows, self.described["settings"]["lowercase"])}
 
 
 def write_talks_report(source: Path, page: Path) -> Path:
-    described = read_versioned(source / "talks.json", "talk-evaluation")
-    scores = read_json(source / "scores.json")
+    comparison = TalkComparison(source)
+    timed = [axis for axis in LATENCIES if any(s.scores[axis] for s in comparison.systems)]
+    figures = {f"quality-{axis}": plots.quality_latency(comparison, axis) for axis in timed}
     return write_page(
         "talks.html.j2",
         page,
         source,
-        {f"quality-{latency}": _curves(scores, latency) for latency in LATENCIES},
-        {"scores": [{key: row[key] for key in ("policy", *_COLUMNS)} for row in scores]},
-        pair=described["model"]["pair"],
-        described=described,
-        scores=scores,
-        columns=_COLUMNS,
-        headlines=headlines(scores),
+        figures | plots.training_figures(comparison.learned),
+        comparison.tables(_COLUMNS),
+        pair=comparison.described["model"]["pair"],
+        comparison=comparison,
+        rows=comparison.rows(_COLUMNS),
     )

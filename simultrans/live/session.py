@@ -119,7 +119,8 @@ class LiveTranslator:
         return Source(self._segmentation, self.silence)
 
     def new_translation(self) -> Translation:
-        return Translation(self._preparation, self._policy.pacing or "read-write")
+        policy = self._policy
+        return Translation(self._preparation, policy.pacing or "read-write", policy.listens)
 
     def push_many(
         self, texts: Mapping[Stream, str], end: bool = False, *, time: float | None = None

@@ -37,8 +37,9 @@ class Translation:
     """Put sentences in its `queue`. Then, for as long as `next_machine` returns one, take that
     machine a step on. Last, `take_words`."""
 
-    def __init__(self, preparation: Preparation, pacing: Pacing) -> None:
-        self.preparer, self._pacing = Preparer(preparation), pacing
+    def __init__(self, preparation: Preparation, pacing: Pacing, listens: bool = False) -> None:
+        """A policy that `listens` is asked again at each guess, though its words be the same."""
+        self.preparer, self._pacing, self._listens = Preparer(preparation), pacing, listens
         self.queue: deque[Sentence] = deque()
         self._out: list[Word] = []
         self.wanted_lag: float | None = None
@@ -160,7 +161,9 @@ class Translation:
         # Under the thesis's pacing each word written reads one, so a jump would never be made up.
         at_once = self.sentence.together and self._pacing != "thesis"
         known = chunk.words if at_once else chunk.words[: len(machine.source)]
-        if tuple(known) != machine.source:
+        if self._listens and self.sentence.hearing and chunk.closed_at is None:
+            machine.hear(chunk.words, self.sentence.hearing)
+        elif tuple(known) != machine.source:
             machine.revise(known)
         if resumed := self._resumed:
             machine.recall(resumed.written)

@@ -18,6 +18,11 @@ class Resampled(NamedTuple):
     latency: np.ndarray
 
 
+class Lead(NamedTuple):
+    bleu: np.ndarray
+    within: bool  # As in `Gain`.
+
+
 class Gain(NamedTuple):
     gain: float
     low: float  # The 95% interval.
@@ -55,15 +60,23 @@ def level_at(latency: float, latencies: ArrayLike, bleus: ArrayLike) -> float:
     return float(np.interp(latency, x[best], y[best]))
 
 
-def gain_over_curve(point: Resampled, curve: Sequence[Resampled]) -> Gain:
+def lead(point: Resampled, curve: Sequence[Resampled]) -> Lead:
     """BLEU above the curve's frontier, interpolated at the point's latency in every resample."""
     bleus = np.stack([system.bleu for system in curve], axis=1)
     latencies = np.stack([system.latency for system in curve], axis=1)
-    level = np.empty_like(point.bleu)
-    for i, (latency, bleu) in enumerate(zip(latencies, bleus, strict=True)):
-        level[i] = level_at(point.latency[i], latency, bleu)
+    level = list(map(level_at, point.latency, latencies, bleus))
     within = latencies[0].min() <= point.latency[0] <= latencies[0].max()
-    return Gain(**paired_gain(point.bleu, level), within=bool(within))
+    return Lead(point.bleu - level, bool(within))
+
+
+def mean_gain(leads: Sequence[Lead]) -> Gain:
+    """Of several seeds. The interval is over sentences, and leaves the seeds' own spread out."""
+    mean = np.mean([each.bleu for each in leads], axis=0)
+    return Gain(**paired_gain(mean, np.zeros(1)), within=all(each.within for each in leads))
+
+
+def gain_over_curve(point: Resampled, curve: Sequence[Resampled]) -> Gain:
+    return mean_gain([lead(point, curve)])
 
 
 def paired_gain(bleu: np.ndarray, rival: np.ndarray) -> dict[str, float]:

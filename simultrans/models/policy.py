@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from simultrans.config import Settings
 
+BARRED = -1e4  # The score of an action that cannot be taken.
+
 
 class PolicyShape(Settings):
     vector_size: int
@@ -13,6 +15,7 @@ class PolicyShape(Settings):
     layers: tuple[int, ...]
     bottleneck: int = 0  # If set, the vectors shrink to this, lest they drown the scalars.
     rule_weight: float = 0.0  # If set, the scores start as so many times the greedy rule's margin.
+    spoken_column: int = 0  # If set, it is a `PacingNetwork`, and this feature tells speech.
 
 
 class PolicyNetwork(nn.Module):

@@ -1,4 +1,4 @@
-"""A policy built on *support*: how far the whole source would confirm the candidate.
+"""The network of `features=named` after dense targets, and of the policy `support-rule`.
 
 A network predicts the support, a greedy rule turns it into a choice, and a small second network
 learns by reinforcement where to depart from that rule.
@@ -10,6 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from simultrans.models.pacing import PacingNetwork
 from simultrans.models.policy import PolicyNetwork, PolicyShape
 
 # The lag wanted, and the threshold at which the rule keeps to it on news.
@@ -63,4 +64,6 @@ class SupportedPolicyNetwork(PolicyNetwork):
 
 
 def policy_network(shape: PolicyShape) -> PolicyNetwork:
+    if shape.spoken_column:
+        return PacingNetwork(shape)
     return SupportedPolicyNetwork(shape) if shape.rule_weight else PolicyNetwork(shape)

@@ -1,5 +1,6 @@
 """Model folders: `model.json`, `model.safetensors` and the two tokenisers."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -107,4 +108,6 @@ def load_folder(folder: Path, pair: str | None) -> TranslationModel:
                 "Drop --pair, or give another model."
             )
         name = f"{fields['architecture']} {fields['pair']}"
-        return NativeModel.load(folder).translator(name, fields["fingerprint"])
+        model = NativeModel.load(folder).translator(name, fields["fingerprint"])
+        origin = fields["training"].get("from", {}).get("fingerprint")
+        return replace(model, info=replace(model.info, tuned_from=origin))

@@ -47,6 +47,7 @@ class Request(NamedTuple):
     draft: tuple[int, ...] = ()  # Tokens that may follow. Their steps come from the same pass.
     proposal: tuple[int, ...] = ()  # Given a word's tokens, it asks for their `support` instead.
     pause: int = 0  # If not 0, stop after so many words wherever another request could go on.
+    unsure_end: bool = False  # The source's last mark may yet be taken back, so none is written.
 
     @property
     def readout(self) -> Readout:

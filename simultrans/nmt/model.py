@@ -24,6 +24,7 @@ class ModelInfo:
     dim: int
     embedding_dim: int
     prompt: str | None = None  # The user's own.
+    tuned_from: str | None = None  # The fingerprint of the model that it was tuned from here.
 
     @property
     def languages(self) -> tuple[str, str]:

@@ -4,12 +4,13 @@ import gc
 import itertools
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
 import torch
@@ -23,6 +24,8 @@ from simultrans.nmt.model import ModelInfo
 from simultrans.nmt.translator import DEFAULT_CACHE_MB, LocalTranslator
 from simultrans.process import tune_memory
 from simultrans.progress import muted
+
+T = TypeVar("T")
 
 NAMESPACE = "simultrans"
 _RETRIES = 3
@@ -61,8 +64,8 @@ class NMTServer:
         """The model, and a number by which a client picks its server of the pool."""
         return self._info, next(self._tickets) if spread else 0
 
-    def alphabet(self, _: None) -> Alphabet:
-        return self._translator.alphabet
+    def run(self, function: Callable[[LocalTranslator], Any]) -> Any:
+        return function(self._translator)
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         started = time.process_time()
@@ -105,9 +108,21 @@ class RemoteTranslator:
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         return self._call("answer", requests) if requests else []
 
+    def run(self, function: Callable[[LocalTranslator], T]) -> T:
+        """In the server, for work that asks the translator many questions."""
+        return self._call("run", function)
+
     @cached_property
     def alphabet(self) -> Alphabet:
-        return self._call("alphabet", None)
+        return self.run(attrgetter("alphabet"))
+
+    @cached_property
+    def precision(self) -> str:
+        return self.run(attrgetter("precision"))
+
+    @cached_property
+    def pretrained(self) -> bool:
+        return self.run(attrgetter("pretrained"))
 
     def _call(self, method: str, argument: Any) -> Any:
         """Ray restarts a dead server and repeats the call. Failing that, the next one is tried."""

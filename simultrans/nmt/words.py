@@ -42,7 +42,7 @@ class WordAssembler:
             if 0 < request.pause <= len(words) and not looped:
                 return Answer(words, more=True)
             first, before = step, prefix
-            word, prefix, step = yield from self._word(prefix, first, written)
+            word, prefix, step = yield from self._word(prefix, first, written, request.unsure_end)
             if said is not None and (kept := before_inner_loop(word.text, source)):
                 word, prefix, step = yield from self._cut_short(before, word, kept)
             if said is not None and word.text and self._derails(word.text, said, source):
@@ -131,7 +131,7 @@ class WordAssembler:
         return written or token in codec.end_tokens
 
     def _word(
-        self, prefix: Prefix, step: Step, written: bool
+        self, prefix: Prefix, step: Step, written: bool, unsure_end: bool = False
     ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step]]:
         """Decode up to the next word boundary. Also returns the prefix and the step there."""
         codec, (source, target, reads) = self.codec, prefix
@@ -160,7 +160,7 @@ class WordAssembler:
             token in codec.stops
             and not ended
             and codec.pieces[tokens[-1]] in SENTENCE_MARKS
-            and source[-1][-1] not in SENTENCE_MARKS
+            and (unsure_end or source[-1][-1] not in SENTENCE_MARKS)
         )
         if premature and codec.spell(tokens[:-1]):
             tokens = tokens[:-1]

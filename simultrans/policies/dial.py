@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from simultrans.errors import UserError
 from simultrans.files import read_versioned
+from simultrans.policies.features import LAG_SETS
 
 
 class Choice(NamedTuple):
@@ -19,7 +20,7 @@ def spec_for_lag(run: str | os.PathLike[str], lag: float) -> str | None:
     if os.fspath(run) == "auto" and not Path(run).exists():
         return f"auto:{lag:g}"
     match _policy_folders(Path(run)):
-        case [folder] if read_versioned(folder / "policy.json", "policy")["features"] == "named":
+        case [folder] if read_versioned(folder / "policy.json", "policy")["features"] in LAG_SETS:
             return f"{folder}:{lag:g}"
     return None
 

@@ -11,12 +11,15 @@ from simultrans.errors import UserError
 from simultrans.nmt.interface import Detail, Request, Scalars
 from simultrans.nmt.model import ModelInfo
 from simultrans.plugins import Features, blaming, load_plugin
+from simultrans.policies.live_features import LIVE_CHOICES, SEEN, seen_features
 from simultrans.policies.machine import PHRASE_FLOOR, PHRASE_WORDS, Action, Machine
 from simultrans.policies.named_features import PACE, STATE, machine_features, pace_features
 from simultrans.policies.plugged import state_of
 
-FEATURE_SETS = ("thesis", "scalars", "both", "named")
+FEATURE_SETS = ("thesis", "scalars", "both", "named", "live")
+LAG_SETS = ("named", "live")  # Those that take a lag.
 DEFAULT_LAG = 4.0
+LONGEST_LAG = 7.0  # That `live` is trained for.
 
 BOUND = 100.0  # No observed value is further from zero.
 _DETAILS = {"thesis": Detail.VECTORS, "both": Detail.VECTORS, "scalars": Detail.SCALARS}
@@ -47,7 +50,11 @@ class Observer:
 
     @property
     def takes_lag(self) -> bool:
-        return self.features == "named"
+        return self.features in LAG_SETS
+
+    @cached_property
+    def english(self) -> bool:
+        return self.info.languages[0] == "en"
 
     @cached_property
     def _plugin(self) -> Features | None:
@@ -58,7 +65,8 @@ class Observer:
     def scalar_names(self) -> Sequence[str]:
         if self._plugin is not None:
             return self._plugin.names
-        return {"thesis": (), "named": (*STATE, *PACE)}.get(self.features, tuple(SCALARS))
+        names = {"thesis": (), "named": (*STATE, *PACE), "live": (*SEEN, *PACE)}
+        return names.get(self.features, tuple(SCALARS))
 
     @property
     def scalar_size(self) -> int:
@@ -69,8 +77,15 @@ class Observer:
         return self.vector_size + self.scalar_size
 
     @property
+    def choices(self) -> tuple[Action, ...]:
+        """What each of a policy's outputs stands for."""
+        if self.features == "live":
+            return LIVE_CHOICES
+        return (Action.WAIT, Action.COMMIT, Action.COMMIT_PHRASE)[: 2 + self.phrases]
+
+    @property
     def actions(self) -> int:
-        return 3 if self.phrases else 2
+        return len(self.choices)
 
     def request(self, machine: Machine) -> Request:
         detail = _DETAILS.get(self.features, Detail.ALIGNMENT)
@@ -97,13 +112,14 @@ class Observer:
         return observations
 
     def _scalars(self, machine: Machine, lag: float) -> Sequence[float]:
+        if self.features == "live":
+            assert machine.answer is not None
+            seen = machine.source, machine.words, machine.answer, machine.passed_over, machine.guess
+            return seen_features(*seen, self.english) + pace_features(machine, lag, LONGEST_LAG)
+        if self.features == "named":
+            return machine_features(machine) + pace_features(machine, lag)
         if self._plugin is None:
-            named = self.takes_lag
-            return (
-                machine_features(machine) + pace_features(machine, lag)
-                if named
-                else _scalars(machine)
-            )
+            return _scalars(machine)
         state = state_of(machine)
         with blaming(self.features):
             values = list(map(float, self._plugin.observe(state)))

@@ -1,7 +1,7 @@
 """Learned policies and their folders: `policy.json` and `policy.safetensors`."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -16,11 +16,19 @@ from simultrans.models.support import policy_network
 from simultrans.nmt.folder import load_weights, save_weights
 from simultrans.nmt.interface import Request
 from simultrans.nmt.model import ModelInfo
-from simultrans.policies.features import DEFAULT_LAG, Observer
+from simultrans.policies.features import DEFAULT_LAG, LONGEST_LAG, Observer
 from simultrans.policies.machine import Action, Machine, Pacing
 from simultrans.policies.rules import Policy
 
 MAX_WANTED_LAG = 16
+# What a policy is called if no step of reinforcement went into it in its own run.
+RULE, START = "rule", "start"
+START_FOLDER = "start"  # Inside a policy's own: what its run began with.
+
+
+def trained_by(learner: str, training: Mapping[str, Any]) -> str:
+    """Release 0.2 named a policy for its run's learner, though it was that run's starting rule."""
+    return RULE if training.get("steps") == 0 and learner in ("dqn", "pg", "ppo") else learner
 
 
 class LearnedPolicy(Policy):
@@ -40,6 +48,7 @@ class LearnedPolicy(Policy):
     ) -> None:
         self.network, self.observer, self.pacing = network, observer, pacing
         self.family, self.training = learner, training or {}
+        self.learner, self.listens = learner, observer.features == "live"
         self.calibration: list[tuple[float, float]] = []  # Measured LAALs, each with its dial.
 
     def at_lag(self, lag: float) -> Self:
@@ -58,17 +67,27 @@ class LearnedPolicy(Policy):
         if not self.calibration:
             return lag
         measured, dials = np.transpose(self.calibration)
-        return lag + float(np.interp(lag, measured, dials - measured))
+        dial = lag + float(np.interp(lag, measured, dials - measured))
+        return (
+            max(dial, lag / 2) if self.listens else dial
+        )  # Its price of latency needs one above 0.
+
+    def _dial_of(self, machine: Machine) -> float:
+        return self._dial_for(machine.wanted_lag) if machine.wanted_lag else self.dial
+
+    def waits_unseen(self, machine: Machine) -> bool:
+        """A lag longer than any that it was trained for is made up by a head start."""
+        head_start = self._dial_of(machine) - LONGEST_LAG if self.listens else 0
+        return head_start > 0 and machine.lag < head_start
 
     def request(self, machine: Machine) -> Request:
         return self.observer.request(machine)
 
     @torch.inference_mode()
     def decide(self, machines: Sequence[Machine]) -> list[Action]:
-        dials = [self._dial_for(m.wanted_lag) if m.wanted_lag else self.dial for m in machines]
-        observations = self.observer.observe(machines, dials)
+        observations = self.observer.observe(machines, list(map(self._dial_of, machines)))
         scores, _ = self.network(torch.from_numpy(observations))
-        return [Action(choice) for choice in scores.argmax(dim=1).tolist()]
+        return [self.observer.choices[choice] for choice in scores.argmax(dim=1).tolist()]
 
     def save(self, folder: Path) -> None:
         with atomic(folder) as scratch:
@@ -79,7 +98,7 @@ class LearnedPolicy(Policy):
         """Into a folder that exists, and may hold more."""
         save_weights(self.network, folder / "policy.safetensors")
         fields = {
-            "learner": self.family,
+            "learner": self.learner,
             "translator": asdict(self.observer.info),
             "pacing": self.pacing,
             "features": self.observer.features,
@@ -99,14 +118,15 @@ class LearnedPolicy(Policy):
             observer = Observer(
                 ModelInfo(**fields["translator"]), fields["features"], fields["phrases"]
             )
-            policy = cls(network, observer, fields["pacing"], fields["learner"], fields["training"])
+            learner = trained_by(fields["learner"], fields["training"])
+            policy = cls(network, observer, fields["pacing"], learner, fields["training"])
             policy.folder = folder
             policy.calibration = [(float(a), float(b)) for a, b in fields.get("calibration", [])]
             return policy.at_lag(DEFAULT_LAG) if observer.takes_lag else policy
 
     def check_translator(self, info: ModelInfo, name: str) -> None:
         own = self.observer.info
-        if not self.portable and own.fingerprint != info.fingerprint:
+        if not self.portable and own.fingerprint not in (info.fingerprint, info.tuned_from):
             prompt = f" with --prompt {own.prompt!r}" if own.prompt else ""
             raise UserError(
                 f"The policy {name} was trained for another model: {own.name} ({own.pair}, "

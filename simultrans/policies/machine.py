@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from simultrans.data.units import CHARACTERS_PER_WORD
 from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request
 from simultrans.nmt.model import ModelInfo
+from simultrans.policies.hearing import Hearing
 
 Pacing = Literal["read-write", "thesis"]
 
@@ -19,6 +20,31 @@ class Action(IntEnum):
     WAIT = 0
     COMMIT = 1
     COMMIT_PHRASE = 2
+    # These two change how a recogniser's guess is read, until the next guess comes.
+    DOUBT = 3  # Without its last word.
+    END = 4  # With the mark that would end the sentence.
+
+
+class Guess(NamedTuple):
+    """A recogniser's words for the sentence so far."""
+
+    words: tuple[str, ...]
+    hearing: Hearing
+    earlier: tuple[str, ...] = ()  # The guess before.
+    reading: Action | None = None
+
+    @property
+    def source(self) -> tuple[str, ...]:
+        if self.reading == Action.END:
+            return (*self.words[:-1], self.words[-1] + self.hearing.mark)
+        return self.words[:-1] if self.reading == Action.DOUBT else self.words
+
+    @property
+    def readings(self) -> list[Action]:
+        """Those that may still be chosen."""
+        doubt = self.hearing.may_doubt and len(self.words) > 1
+        end = self.hearing.may_end and self.words[-1][-1].isalnum()
+        return [] if self.reading else [Action.DOUBT] * doubt + [Action.END] * end
 
 
 def length_cap(words_read: int, stretch: int = 1) -> int:
@@ -62,6 +88,7 @@ class Machine:
         self.done = not source
         self.answer: Answer | None = None  # For the current state, once received.
         self.passed_over: Candidate | None = None  # The candidate that the last WAIT turned down.
+        self.guess: Guess | None = None  # What the source was read from, if it is being heard.
         self._target: tuple[int, ...] = ()
         self._reads: tuple[int, ...] = ()
 
@@ -94,6 +121,15 @@ class Machine:
         """Take `words` as those read, in place of the earlier ones. What is written stays."""
         self._whole, self.read, self.answer = tuple(words), max(len(words), 1), None
         self._reads = tuple(min(read, self.read) for read in self._reads)
+        self.guess = None
+
+    def hear(self, words: Sequence[str], hearing: Hearing) -> None:
+        """`revise` it to a recogniser's guess."""
+        self._read_as(Guess(tuple(words), hearing, self.guess.words if self.guess else ()))
+
+    def _read_as(self, guess: Guess) -> None:
+        self.revise(guess.source)
+        self.guess = guess
 
     def recall(self, written: Sequence[tuple[str, Sequence[int]]]) -> None:
         """Take up the candidates that another machine wrote, each a text and its tokens."""
@@ -123,7 +159,14 @@ class Machine:
             return self.hindsight()
         room = length_cap(self.read, self._stretch) - self.written
         return Request(
-            self.source, self._target, self._reads, min(limit, room), floor, detail, self._said
+            self.source,
+            self._target,
+            self._reads,
+            min(limit, room),
+            floor,
+            detail,
+            self._said,
+            unsure_end=self.guess is not None and self.guess.reading == Action.END,
         )
 
     @property
@@ -152,7 +195,13 @@ class Machine:
     def act(self, action: Action) -> None:
         if self.ended:  # Only a one-word source gets here: there is nothing left to decide.
             return
-        if action != Action.WAIT and self.candidate.loops:  # Only more source can end the loop.
+        if self.guess and action in self.guess.readings:
+            self.actions.append(action)
+            self.passed_over = self.candidate
+            self._read_as(self.guess._replace(reading=action))
+            return
+        # Only more source can end a loop.
+        if action >= Action.DOUBT or (action != Action.WAIT and self.candidate.loops):
             action = Action.WAIT
         self.actions.append(action)
         if action == Action.WAIT:

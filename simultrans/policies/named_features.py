@@ -74,6 +74,11 @@ STATE = {
     "unchanged": "After a WAIT, 1 if the candidate stayed and −1 if it changed; otherwise 0",
     "probability_change": "After a WAIT, the change in the candidate's probability",
 }
+ENGLISH = [
+    *("since_auxiliary", "since_subordinator"),
+    *(f"{place}_{name}" for place in ("last", "previous") for name in _CLASSES),
+    *(f"last_ends_{ending}" for ending in _ENDINGS),
+]
 AFTER_WAIT = 2  # The last so many are zero unless the last action was a WAIT.
 
 PACE = {
@@ -140,10 +145,11 @@ def machine_features(machine: Machine) -> list[float]:
     return state_features(machine.source, machine.words, machine.answer, machine.passed_over)
 
 
-def pace_features(machine: Machine, wanted: float) -> list[float]:
+def pace_features(machine: Machine, wanted: float, longest: float = math.inf) -> list[float]:
+    """A lag wanted past the `longest` is shown as that one, with all lags so much shorter."""
     lags: Sequence[float] = machine.lags or (wanted,)
     return [
-        wanted / 4 - 1,
+        min(wanted, longest) / 4 - 1,
         (machine.lag - wanted) / 4,
         (sum(lags) / len(lags) - wanted) / 4,
         (max(lags) - wanted) / 4,

@@ -16,6 +16,7 @@ class Policy:
     family: str
     pacing: Pacing | None = None  # A learned policy keeps the pacing that it was trained under.
     simultaneous = True
+    listens = False  # Whether it acts on what a recogniser says besides the words.
     lag: float | None = None  # The lag that it keeps to, if a machine may ask for another.
 
     def begin(self, translator: Translator, machines: Sequence[Machine]) -> None:
@@ -164,7 +165,7 @@ class Guarded(Policy):
     def __init__(self, policy: Policy, max_lag: int) -> None:
         self.policy, self.max_lag = policy, max_lag
         self.family, self.pacing = policy.family, policy.pacing
-        self.simultaneous, self.lag = policy.simultaneous, policy.lag
+        self.simultaneous, self.lag, self.listens = policy.simultaneous, policy.lag, policy.listens
 
     def waits_unseen(self, machine: Machine) -> bool:
         return machine.lag < self.max_lag and self.policy.waits_unseen(machine)

@@ -5,14 +5,11 @@ from pathlib import Path
 
 from simultrans.checkpoints import newest_whole
 from simultrans.errors import UserError
-from simultrans.models.support import SupportedPolicyNetwork, SupportNetwork
 from simultrans.plugins import names_plugin
 from simultrans.policies import rules
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.plugged import PluggedPolicy
 from simultrans.policies.rules import Policy
-
-SHIPPED = Path(__file__).with_name("auto")
 
 _FORMS = {
     "batch": "batch",
@@ -24,6 +21,7 @@ _FORMS = {
     "hold": "hold:N, with N a whole number from 1",
     "alignatt": "alignatt:F or alignatt:F:LAYER, with whole numbers from 1",
     "auto": "auto or auto:LAG, with LAG the LAAL wanted, in words",
+    "support-rule": "support-rule or support-rule:LAG, with LAG the LAAL wanted, in words",
     "oracle": "oracle",
 }
 
@@ -34,8 +32,9 @@ def load_policy(spec: str, seed: int = 0) -> Policy:
     A policy that takes a lag may be followed by one, as in `auto:3`.
     """
     name, *arguments = spec.split(":")
-    # These names came after release 1, which took them for folders.
-    shadowed = name in ("auto", "hold", "alignatt") and Path(spec, "policy.json").is_file()
+    # These names came after earlier releases, which took them for folders.
+    newer = name in ("auto", "support-rule", "hold", "alignatt")
+    shadowed = newer and Path(spec, "policy.json").is_file()
     if name in _FORMS and not shadowed:
         try:
             return _rule(name, arguments, seed)
@@ -48,9 +47,10 @@ def load_policy(spec: str, seed: int = 0) -> Policy:
     for folder in (path, (newest_whole(path) or path) / "policy"):
         if (folder / "policy.json").is_file():
             return LearnedPolicy.load(folder)
-    if match := re.fullmatch(r"(.+):(\d+\.?\d*)", spec):
-        if Path(match[1]).is_dir() and isinstance(policy := load_policy(match[1]), LearnedPolicy):
-            return policy.at_lag(float(match[2]))
+    name, lag = without_lag(spec)
+    if lag is not None:
+        if Path(name).is_dir() and isinstance(policy := load_policy(name), LearnedPolicy):
+            return policy.at_lag(lag)
     elif names_plugin(spec):
         return PluggedPolicy(spec)
     if inside := sorted([*path.glob("policies/*/policy.json"), *path.glob("*/policy.json")]):
@@ -62,16 +62,15 @@ def load_policy(spec: str, seed: int = 0) -> Policy:
     )
 
 
-def _shipped() -> LearnedPolicy:
-    policy = LearnedPolicy.load(SHIPPED)
-    policy.family, policy.portable = "auto", True
+def without_lag(spec: str) -> tuple[str, float | None]:
+    match = re.fullmatch(r"(.+):(\d+\.?\d*)", spec)
+    return (match[1], float(match[2])) if match else (spec, None)
+
+
+def shipped(name: str = "auto") -> LearnedPolicy:
+    policy = LearnedPolicy.load(Path(__file__).with_name(name))
+    policy.family, policy.portable = name, True
     return policy
-
-
-def shipped_support() -> SupportNetwork:
-    network = _shipped().network
-    assert isinstance(network, SupportedPolicyNetwork)
-    return network.support
 
 
 def _rule(name: str, arguments: list[str], seed: int) -> Policy:
@@ -82,10 +81,10 @@ def _rule(name: str, arguments: list[str], seed: int) -> Policy:
             return rules.Monotone()
         case "oracle", []:
             return rules.Oracle()
-        case "auto", []:
-            return _shipped()
-        case "auto", [lag]:
-            return _shipped().at_lag(float(lag))
+        case "auto" | "support-rule", []:
+            return shipped(name)
+        case "auto" | "support-rule", [lag]:
+            return shipped(name).at_lag(float(lag))
         case "hold", [n] if int(n) >= 1:
             return rules.Hold(int(n))
         case "alignatt", [_] | [_, _] if min(map(int, arguments)) >= 1:

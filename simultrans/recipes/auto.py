@@ -1,40 +1,47 @@
-"""Rebuilding the policy and the segmenter that ship: python -m simultrans.recipes.auto TEXTS OUT
+"""Rebuilding the policy that ships: python -m simultrans.recipes.auto TEXTS TALKS OUT
 
-TEXTS holds news.en.gz, podcasts.en.gz and addresses.en.gz. The same command resumes in OUT.
+TEXTS holds news.en.gz, podcasts.en.gz and addresses.en.gz. TALKS is what
+experiments/synthesise_talks.py makes of them. The same command resumes in OUT. Given TEXTS alone,
+it rebuilds the English segmenter.
 """
 
 import sys
+from dataclasses import replace
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
-from simultrans.cluster.session import ray_session
 from simultrans.data.sentences import Sentences
 from simultrans.data.text import read_lines
+from simultrans.envs.grid import Grid, Source, label
 from simultrans.files import atomic
+from simultrans.live.lines import joined, translate_lines
 from simultrans.live.segmentation import recurrent
 from simultrans.live.text.normalise import is_hesitation
-from simultrans.nmt.loading import load_translator
+from simultrans.nmt.loading import load_translator, open_model
+from simultrans.policies import specs
 from simultrans.policies.learned import LearnedPolicy
-from simultrans.policies.specs import SHIPPED
+from simultrans.policies.rules import Batch
 from simultrans.process import tune_memory
-from simultrans.runs import RunPaths
+from simultrans.recipes.jobs import PolicyJob
+from simultrans.recipes.training import train_jobs
 from simultrans.trainers.policy import dense
-from simultrans.trainers.policy.grid import Grid
 from simultrans.trainers.policy.settings import policy_settings
 from simultrans.trainers.segmenter import train_segmenter
 
-# Each translator, its pair, and how many sentences it labels. DQN then learns over the first.
-TEACHERS = (
-    ("google-t5/t5-small", "en-de", 960),
-    ("google-t5/t5-small", "en-fr", 240),
-    ("google/flan-t5-small", "en-de", 120),
-)
-_SETTINGS = {"steps": 16_000, "validate_every": 8000, "validation_sentences": 100, "env_runners": 0}
+MODEL, PAIR, ASR, SEEDS = "google-t5/t5-small", "en-de", "openai/whisper-base", 3
+# Other translators, each with its pair and how many sentences it labels.
+OTHERS = (("google-t5/t5-small", "en-fr", 120), ("google/flan-t5-small", "de-en", 100))
+SETTINGS: dict[str, Any] = {
+    "dense_start": "scratch",
+    "dense_sentences": 640,
+    "validation_sentences": 60,
+}
 _CUTTING: dict[str, Any] = {"threshold": -0.5, "pressure": 0.12}  # Chosen on the validation talks.
 _TEXTS = ("news", "podcasts", "addresses")
 _SHORTEST, _LONGEST = 6, 36
-_PLAYED = 1000
+_OTHERS_FROM, _VALIDATION_FROM = 2000, 3000
 
 
 def sentences(folder: Path) -> list[str]:
@@ -46,27 +53,42 @@ def sentences(folder: Path) -> list[str]:
     return list(chain(*zip(news[::2], podcasts, news[1::2], addresses, strict=False)))
 
 
-def rebuild(texts: Path, out: Path) -> None:
-    lines, grids = sentences(texts), []
-    for model, pair, count in TEACHERS:
-        translator = load_translator(model, pair, 1024, precision="auto")
+def other_grids(lines: list[str], folder: Path) -> list[Grid]:
+    """The German that one of them reads is the main translator's."""
+    grids = []
+    for model, pair, count in OTHERS:
         sources, lines = [line.split() for line in lines[:count]], lines[count:]
-        grids.append(dense.labelled(translator, sources, out / f"{Path(model).name}-{pair}"))
-    del translator
-    support = dense.fit_support(Grid.join(grids), seed=0)
+        if pair == "de-en":
+            german = translate_lines(
+                load_translator(MODEL, PAIR, precision="auto"), Batch(), sources
+            )
+            sources = [joined(words)[0] for words in german]
+        translator = load_translator(model, pair, 1024, precision="auto")
+        text, fingerprint = list(map(Source.of_text, sources)), translator.info.fingerprint
+        grids.append(dense.labelled([partial(label, translator)], text, folder, fingerprint))
+    return grids
 
-    settings = policy_settings(_SETTINGS, "pretrained", has_references=False)
-    held, paths = settings.validation_sentences, RunPaths(out, "dqn", "policy")
-    validation, train = (Sentences.of(x, None) for x in (lines[:held], lines[held:][:_PLAYED]))
-    with ray_session(cpus=2):
-        from simultrans.nmt.server import serve
-        from simultrans.trainers.policy.train import train_policy
 
-        with serve(*TEACHERS[0][:2], precision="auto", cache_mb=settings.cache_mb) as server:
-            train_policy(settings, server, train, validation, paths, support=support)
-    policy = LearnedPolicy.load(paths.result)
-    policy.training["teachers"] = TEACHERS
-    policy.save(SHIPPED)
+def rebuild(texts: Path, talks: Path, out: Path) -> None:
+    """The seed with the best validation return is put in `auto`'s place."""
+    lines, settings = (
+        sentences(texts),
+        policy_settings(SETTINGS, "pretrained", has_references=False),
+    )
+    train, validation = (
+        Sentences.of(part, None)
+        for part in (lines[: settings.dense_sentences], lines[_VALIDATION_FROM:])
+    )
+    job = PolicyJob.plan(
+        settings.learner, settings, MODEL, open_model(MODEL, PAIR).info, train, validation
+    )
+    job = replace(
+        job.with_talks(talks, ASR, out), more=other_grids(lines[_OTHERS_FROM:], out / "grids")
+    )
+    policies = map(LearnedPolicy.load, train_jobs(job.over_seeds(SEEDS), out))
+    best = max(policies, key=lambda p: max(entry["return"] for entry in p.training["history"]))
+    best.training["others"] = OTHERS
+    best.save(Path(specs.__file__).with_name("auto"))
 
 
 def rebuild_segmenter(texts: Path) -> None:
@@ -88,5 +110,7 @@ def rebuild_segmenter(texts: Path) -> None:
 
 if __name__ == "__main__":
     tune_memory()
-    rebuild_segmenter(Path(sys.argv[1]))
-    rebuild(*map(Path, sys.argv[1:]))
+    folders = list(map(Path, sys.argv[1:]))
+    if len(folders) not in (1, 3):
+        sys.exit(__doc__)
+    (rebuild if folders[1:] else rebuild_segmenter)(*folders)  # type: ignore[operator]

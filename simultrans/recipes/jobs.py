@@ -1,12 +1,15 @@
 """The units of training that a command, a recipe or a sweep asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simultrans.data.sentences import Sentences
+from simultrans.envs.grid import Grid
+from simultrans.envs.passages import Passage, digest, read_passages
 from simultrans.errors import UserError
+from simultrans.live.talks import Speech, read_talks, recognise, recordings
 from simultrans.nmt.model import ModelInfo
 from simultrans.runs import RunPaths, earlier_release_config
 from simultrans.trainers.dual.inputs import DualInputs
@@ -27,6 +30,8 @@ class PolicyJob:
     info: ModelInfo
     train: Sentences
     validation: Sentences
+    passages: Sequence[Passage] = ()
+    more: Sequence[Grid] = ()  # Of other translators.
 
     @classmethod
     def plan(
@@ -58,12 +63,29 @@ class PolicyJob:
             train = Sentences(train.sources, None, train.origin)
         return cls(name, settings, model, info, train, validation)
 
+    def with_talks(self, folder: Path, asr: str | None, run: Path) -> "PolicyJob":
+        """Given `asr`, the folder's recordings are recognised into the run's `guesses`."""
+        guesses = run / "guesses" if asr else None
+        if asr and guesses:
+            transcript, speech = folder / f"talks.{self.info.languages[0]}", Speech(asr)
+            talks = read_talks(folder / "talks.yaml", transcript)
+            heard = recordings(talks, folder / "audio", speech, None)
+            recognise(talks, heard, speech, self.info, guesses)
+        return replace(self, passages=read_passages(folder, self.info, guesses))
+
+    def over_seeds(self, count: int) -> list["PolicyJob"]:
+        seeds = range(self.settings.seed, self.settings.seed + count)
+        each = [self.settings.model_copy(update={"seed": seed}) for seed in seeds]
+        named = [replace(self, name=f"{self.name}-seed{s.seed}", settings=s) for s in each]
+        return named if count > 1 else [self]
+
     @property
     def folder(self) -> str:
         return f"policies/{self.name}"
 
     def digests(self) -> dict[str, str]:
-        return {
+        spoken = {"talks": digest(self.passages)} if self.passages else {}
+        return spoken | {
             "model": self.info.fingerprint,
             "training text": self.train.digest(),
             "validation text": self.validation.digest(),
@@ -72,7 +94,8 @@ class PolicyJob:
     def run(self, server: str, paths: RunPaths, report: "Report | None" = None) -> None:
         from simultrans.trainers.policy.train import train_policy
 
-        train_policy(self.settings, server, self.train, self.validation, paths, report)
+        texts = self.train, self.validation
+        train_policy(self.settings, server, *texts, paths, report, None, self.passages, self.more)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import ray
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EPISODE_RETURN_MEAN, LEARNER_RESULTS
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.tensorboard import SummaryWriter
 
 from simultrans.checkpoints import checkpoints, new_checkpoint, newest_whole
@@ -18,6 +20,9 @@ from simultrans.nmt.server import RESTART_REMARK
 from simultrans.progress import muted, progress_bar, say
 from simultrans.runs import RunPaths
 from simultrans.trainers.settings import RLSettings
+
+_CURVES = {"reward": "train/episode_return", "loss": "train/total_loss"}
+_CURVE_POINTS = 40
 
 History = list[dict[str, float]]
 Report = Callable[[dict[str, float], str], None]  # Given a validation's scores, and them in words.
@@ -29,10 +34,12 @@ def train_to_end(
     paths: RunPaths,
     report: Report | None,
     from_zero: bool = False,
+    keep_start: bool = False,
 ) -> tuple[Path, History]:
     """Return the export with the best validation score, and every validation.
 
-    With `from_zero` the untrained weights are validated too, and can be the best.
+    With `from_zero` the untrained weights are validated too, and can be the best. With
+    `keep_start` they are exported, as `start` among the checkpoints.
     """
     logging.getLogger("ray.rllib").setLevel(logging.ERROR)
     with muted(RESTART_REMARK):
@@ -40,6 +47,8 @@ def train_to_end(
     try:
         with SummaryWriter(paths.tensorboard) as board:
             loop = _Loop(algorithm, settings, paths, board, report or (lambda _, text: say(text)))
+            if keep_start and not algorithm.sampled and not (paths.checkpoints / "start").exists():
+                algorithm.export(paths.checkpoints / "start")
             if from_zero and not loop.history:
                 loop.record(algorithm.validate())
             loop.run()
@@ -48,6 +57,20 @@ def train_to_end(
     finally:
         algorithm.stop()
     return checkpoints(paths.checkpoints)[-1] / "best", loop.history
+
+
+def training_curve(paths: RunPaths) -> dict[str, list[tuple[int, float]]]:
+    """The mean reward and the loss of the steps that were trained on, thinned for a figure."""
+    events = EventAccumulator(str(paths.tensorboard), {"scalars": 0}).Reload()
+    curves = {}
+    for name, tag in _CURVES.items():
+        logged = events.Scalars(tag) if tag in events.Tags()["scalars"] else []
+        # A resumed run logs the steps since its checkpoint again.
+        points = {event.step: event.value for event in logged}
+        if finite := [point for point in sorted(points.items()) if math.isfinite(point[1])]:
+            parts = np.array_split(np.array(finite), min(len(finite), _CURVE_POINTS))
+            curves[name] = [(int(p[-1, 0]), round(float(p[:, 1].mean()), 5)) for p in parts]
+    return curves
 
 
 class _Loop:

@@ -3,12 +3,16 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 import toy
 
-from simultrans.evaluation.comparison import BEST_RULE, Comparison
+from simultrans.evaluation import plots
+from simultrans.evaluation.comparison import Comparison
+from simultrans.evaluation.standings import BEST_RULE, ITS_START, Standings, System
+from simultrans.policies.specs import shipped
 
 RULES = ["batch", "wait-k:1", "wait-k:3", "wait-k:5", "alignatt:1", "hold:1", "confidence:0.9:1:9"]
 
@@ -31,7 +35,8 @@ def evaluated(cli, toy_model, toy_policy, tmp_path, monkeypatch):
 def test_the_best_rule_is_the_hardest_to_beat_and_losses_come_worst_first(evaluated):
     result, out = evaluated
     comparison = Comparison(out)
-    best, *rules = (row for row in comparison.gains() if row["at_equal"] == "LAAL")
+    best, *rules, auto = (row for row in comparison.gains if row["at_equal"] == "LAAL")
+    assert auto["over"] == "auto" and "over auto" in result.err
     assert best["over"] == BEST_RULE and f"over the best rule ({best['rule']})" in result.err
     assert best["gain"] == min(row["gain"] for row in rules if row["within"] >= best["within"])
     hasty = next(system for system in comparison.systems if system.label == "wait-k:1")
@@ -54,3 +59,61 @@ def test_users_text_stays_text(evaluated):
         ElementTree.parse(path)
     first = next(csv.DictReader((out / "tables/gains.csv").open()))
     assert first["policy"] == "'=1+1 $x^$<b>" and float(first["low"]) <= float(first["high"])
+    table = (out / "tables/scores.tex").read_text().splitlines()
+    assert table[4].startswith(r"=1+1 \$x\textasciicircum{}\$\textless{}b\textgreater{} & $")
+    assert len({row.count(" & ") for row in table if " & " in row}) == 1
+    assert (out / "figures/quality-LAAL.pdf").read_bytes().startswith(b"%PDF")
+
+
+def seeded(name, seed, lag, laal, bleu, **settings):
+    training = {"steps": 9, "settings": {"seed": seed, "features": "live", **settings}}
+    scores = {"policy": f"{name}-seed{seed}:{lag}", "LAAL": laal, "DAL": laal, "BLEU": bleu}
+    return System(scores["policy"], "dqn", "read-write", training, scores | {"precision": "int8"})
+
+
+def test_seeds_are_a_mean_at_each_lag_and_a_line_joins_only_one_policys_lags():
+    seeds = [seeded("a", s, lag, lag + s / 10, 20 + lag + s) for s in range(3) for lag in (2, 5)]
+    other = [seeded("b", 0, lag, lag, 30, layers=[8]) for lag in (3, 4)]
+    whole = {"policy": "batch", "LAAL": 20, "BLEU": 31, "precision": "float32"}
+    standings = Standings([*seeds, *other, System("batch", "batch", "", None, whole)], [])
+    standings.axes = ("LAAL", "DAL")
+    assert [(row["BLEU"], row["BLEU_sd"]) for row in standings.spreads()] == [(23, 1), (26, 1)]
+    (axes,) = plots.quality_latency(standings, "LAAL").axes
+    lines = [line.get_xydata().round(2).tolist() for line in axes.lines if line.get_lw() == 2]
+    assert lines == [[[2.1, 23], [5.1, 26]], [[3, 30], [4, 30]]]
+    assert "batch ran in float32, and the others in int8" in axes.get_title("right")
+    points = axes.transData.transform([point for line in lines for point in line])
+    assert not any(text.get_window_extent().count_contains(points) for text in axes.texts)
+
+
+def test_a_policy_is_shown_beside_its_start_and_one_that_is_its_start_says_so(
+    cli, toy_model, translator, tmp_path
+):
+    policy = shipped("support-rule")
+    policy.observer = replace(policy.observer, info=translator.info)
+    policy.learner = "dqn"  # As release 0.2 stored it.
+    policy.save(tmp_path / "untrained")
+    policy.training = policy.training | {"steps": 5}
+    policy.save(tmp_path / "trained")
+    shutil.copytree(tmp_path / "untrained", tmp_path / "trained/start")
+    source, reference = toy.write_pairs(tmp_path, "text", toy.pairs(20, 5))
+    options = ["--source", source, "--reference", reference, "--out", tmp_path / "out"]
+    options += [f"--policy={tmp_path / name}" for name in ("untrained", "trained:3")]
+    result = cli("evaluate", "--model", toy_model, *options, f"--metric={__file__}:Length")
+    assert "untrained (no RL), at equal LAAL" in result.err
+    comparison = Comparison(tmp_path / "out")
+    assert [system.family for system in comparison.systems] == ["rule", "dqn"]
+    (over_start,) = (
+        g for g in comparison.gains if (g["over"], g["at_equal"]) == (ITS_START, "LAAL")
+    )
+    assert over_start["policy"] == "trained:3" and abs(over_start["gain"]) < 1e-6
+    assert "had no part in these scores" in (tmp_path / "out/report.html").read_text()
+    first, _ = json.loads((tmp_path / "out/scores.json").read_text())
+    lengths = [len(trace.words) for trace in comparison.systems[0].traces]
+    assert list(first["metrics"].values()) == [pytest.approx(sum(lengths) / 20)]
+
+
+class Length:
+    def scores(self, sources, translations, references):
+        assert len(sources) == len(references) == 20
+        return [len(text.split()) for text in translations]

@@ -26,10 +26,10 @@ def evaluate(cli, toy_model, tmp_path):
         for length, offset in zip(own, accumulate([0, *(n + PAUSE for n in own)]), strict=False)
     ]
 
-    def run(*policies, source=source, segments=segments, out="out"):
+    def run(*policies, source=source, segments=segments, out="out", settings=()):
         (tmp_path / "talks.yaml").write_text(json.dumps(segments))
         files = ["--source", source, "--reference", reference, "--out", tmp_path / out]
-        files += ["--segments", tmp_path / "talks.yaml"]
+        files += ["--segments", tmp_path / "talks.yaml", *settings]
         result = cli("evaluate", "--model", toy_model, *files, *(f"--policy={p}" for p in policies))
         return json.loads((tmp_path / out / "scores.json").read_text()) if result.ok else result
 
@@ -47,6 +47,15 @@ def test_waiting_costs_seconds_and_buys_quality(evaluate, tmp_path):
         assert len(talk["prediction"].split()) == len(talk["delays"]) == len(talk["elapsed"])
         assert talk["delays"][0] == 7000 and talk["delays"] == sorted(talk["delays"])
     assert "spread evenly" in (tmp_path / "out/report.html").read_text()
+
+
+def test_untimed_policies_share_their_work_and_score_the_same(evaluate, toy_policy, tmp_path):
+    policies = "wait-k:2", "wait-k:6", "batch", toy_policy
+    timed, shared = evaluate(*policies), evaluate(*policies, out="shared", settings=["timed=false"])
+    for a, b in zip(timed, shared, strict=True):
+        assert (a["BLEU"], a["LongYAAL"]) == (b["BLEU"], b["LongYAAL"])
+        assert a["LongYAAL-CA"] and b["LongYAAL-CA"] is None
+    assert "over auto" in (tmp_path / "shared/report.html").read_text()
 
 
 def test_a_recognisers_time_stamps_give_the_same_as_spread_words(evaluate, tmp_path):

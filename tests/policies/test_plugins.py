@@ -1,12 +1,14 @@
 """The examples of a user's own policy, features and reward, wherever they can be plugged in."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import gymnasium
 import pytest
 import toy
+import transformers
 
 from simultrans import LiveTranslator, UserError
 
@@ -63,3 +65,23 @@ def test_a_fault_in_a_plug_in_is_named(translator, tmp_path, code, message):
     (tmp_path / "own.py").write_text(code)
     with pytest.raises(UserError, match=message):
         LiveTranslator(translator, f"{tmp_path}/own.py:P").stream().push(SOURCES[0])
+
+
+def test_a_neural_metric_scores_in_batches_as_a_reward(translator, tmp_path):
+    """The example, over a tiny random encoder."""
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *toy.WORDS.values()]
+    transformers.BertTokenizer({word: i for i, word in enumerate(vocabulary)}).save_pretrained(
+        tmp_path
+    )
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    transformers.BertModel(
+        transformers.BertConfig(vocab_size=len(vocabulary), **sizes)
+    ).save_pretrained(tmp_path)
+    example = (EXAMPLES / "my_metric.py").read_text()
+    (tmp_path / "metric.py").write_text(re.sub('"sentence-.*"', repr(str(tmp_path)), example))
+    task = {"reward": f"{tmp_path}/metric.py:Meaning", "wait_penalty": 0, "autoreset": False}
+    texts = {"sources": SOURCES, "references": TARGETS}
+    env = gymnasium.make_vec("SimulTrans-v0", 8, model=translator, **texts, **task)
+    env.reset(options={"index": [0, 1, 2, 3] * 2})
+    total = sum(env.step([0] * 4 + [1] * 4)[1] for _ in range(80))
+    assert total[:4] == pytest.approx(1) and (total[4:] < 0.999).all() and (total[4:] > 0).all()

@@ -11,6 +11,7 @@ from simultrans.live.segmentation.punctuation import SentenceEnds
 from simultrans.live.text.glossary import Glossary
 from simultrans.live.text.normalise import is_hesitation, is_number_word
 from simultrans.live.text.words import bare
+from simultrans.policies.hearing import Hearing
 
 MAX_WORDS = 30
 _PUNCTUATED = 4  # Text that marks its own sentences may run this many times as long.
@@ -48,6 +49,7 @@ class Sentence(NamedTuple):
     first: int = 0  # The words of the stream that came before it.
     time: float = 0.0  # The stream's.
     received: float = 0.0  # When a server accepted that input, by its own clock.
+    hearing: Hearing | None = None  # Of the words that are ready, if they came with a draft.
 
 
 class Boundary(NamedTuple):

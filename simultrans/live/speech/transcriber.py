@@ -17,6 +17,7 @@ from simultrans.live.speech.languages import Languages
 from simultrans.live.speech.recogniser import HeardWord, Question, Recogniser, Window
 from simultrans.live.speech.voice import FRAME, VoiceDetector
 from simultrans.live.text.words import bare
+from simultrans.policies.hearing import Hearing
 
 # In seconds.
 _FRAME = FRAME / RATE
@@ -26,6 +27,7 @@ _TICK = 0.25  # Between tellings of the time, while nobody speaks.
 _LEAD_IN = 0.4  # Kept from before the voice starts.
 _LEAST_VOICE = 0.25  # Less is a click or a cough.
 _BREATH, _PAUSE = 0.12, 0.7  # A sentence may end at the one. The other ends the utterance.
+_HALF_PAUSE = 0.38
 _AFTER_BREATH = 0.6  # Of speech, which shows whether it did.
 _LONGEST_PAUSE = 2.0  # That the window spans.
 _OVERLOOKED = 2.5  # Of speech with no words.
@@ -89,6 +91,7 @@ class Transcriber:
         self._since_breath: float | None = None  # Speech since one that no anchor has judged.
         self._expected = self._drafted = ""  # What the last anchor, and guess, left unsettled.
         self._fresh = True  # None of its words is settled.
+        self._last: Input | None = None  # The last guess, until it is told again.
 
     @property
     def time(self) -> float:
@@ -123,6 +126,17 @@ class Transcriber:
                     yield self._anchor()
                 elif waiting is None or waiting + len(self._unjudged) / RATE < STEP / 2:
                     yield self._input([], self._transcribe(self._drafted))
+            elif self._quiet >= _HALF_PAUSE and not self._unguessed:
+                yield from self._tell_pause()
+
+    def _tell_pause(self) -> Iterator[Input]:
+        """The last guess has heard all the speech. A policy may act on how long that has rested."""
+        last, self._last = self._last, None
+        if not (last and last.time == self._guessed and last.hearing and last.draft):
+            return
+        if last.hearing.quiet < _HALF_PAUSE - _BREATH:
+            hearing = last.hearing._replace(quiet=round(self._quiet, 2))
+            yield last._replace(time=self.time, hearing=hearing)
 
     def finish(self) -> Iterator[Input]:
         """End the utterance."""
@@ -232,7 +246,10 @@ class Transcriber:
         draft = self._drafted.rstrip(_MARKS)
         start = min(self._unsettled_from, self.time)
         language = self._language if self._languages.several and (settled or draft) else None
-        return Input(_text(settled), self.time, start=start, draft=draft, language=language)
+        confidences = tuple(round(word.probability, 2) for word in unsettled)
+        hearing = Hearing(confidences, round(self._quiet, 2), self._drafted[len(draft) :])
+        self._last = Input("", self.time, False, None, start, draft, language, hearing)
+        return self._last._replace(text=_text(settled))
 
     def _move_window(self, start: float, words: int) -> None:
         """Its first `words` are left behind."""

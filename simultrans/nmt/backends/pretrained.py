@@ -15,7 +15,7 @@ from simultrans.nmt.backends.families import TEXT, Checkpoint, direction_of
 from simultrans.nmt.backends.native import NativeDecoder
 from simultrans.nmt.backends.seq2seq import Seq2SeqDecoder
 from simultrans.nmt.backends.tokenizer import PretrainedCodec
-from simultrans.nmt.backends.tuned import as_tuned
+from simultrans.nmt.backends.tuned import as_tuned, tuned_from
 from simultrans.nmt.model import ModelInfo, TranslationModel
 
 
@@ -49,7 +49,7 @@ def open_pretrained(
     label = Path(name).resolve().name if Path(name).is_dir() else name
     units = codec.source_unit, codec.target_unit
     pair = f"{_label(source)}-{_label(target)}"
-    info = ModelInfo(label, pair, fingerprint, *units, dim, dim, prompt)
+    info = ModelInfo(label, pair, fingerprint, *units, dim, dim, prompt, tuned_from(name))
     decoder: Any = Seq2SeqDecoder if config.is_encoder_decoder else CausalDecoder
     if fast := converted is not None and not general:
         network, decoder = converted, NativeDecoder

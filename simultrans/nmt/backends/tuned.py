@@ -32,6 +32,11 @@ def as_tuned(name: str, pair: str | None, prompt: str | None) -> tuple[str | Non
         return fields["pair"], prompt or fields["prompt"]
 
 
+def tuned_from(name: str) -> str | None:
+    path = Path(name, RECORD)
+    return read_versioned(path, "tuning")["from"]["fingerprint"] if path.is_file() else None
+
+
 def _record(folder: Path) -> tuple[str, str]:
     """The file, and its format, that describes a model that was trained or tuned here."""
     return (RECORD, "tuning") if (folder / RECORD).is_file() else ("model.json", "model")

@@ -1,5 +1,6 @@
 """What the policy learners share: array sampling, validation and export."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from torch import nn
 
 from simultrans.data.sentences import Sentences
+from simultrans.envs.passages import Passage
 from simultrans.envs.simultaneous import SimulTransVectorEnv
+from simultrans.envs.talks import validate_on
 from simultrans.envs.task import Task
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
@@ -18,7 +21,7 @@ from simultrans.models.support import policy_network
 from simultrans.nmt.model import ModelInfo
 from simultrans.nmt.server import RemoteTranslator
 from simultrans.policies.features import DEFAULT_LAG, Observer
-from simultrans.policies.learned import LearnedPolicy
+from simultrans.policies.learned import RULE, START, LearnedPolicy
 from simultrans.trainers.algorithm import BaseAlgorithm
 from simultrans.trainers.policy.runner import Rollout, SampleRequest, final_scores
 from simultrans.trainers.policy.settings import PolicySettings
@@ -37,6 +40,7 @@ class PolicyOptions:
     settings = PolicySettings()
     translator_info: ModelInfo | None = None
     validation_sentences: Sentences | None = None
+    validation_passages: Sequence[Passage] = ()
 
     # Release 1's checkpoints hold these one by one.
     optimizer_name = _released_attribute("optimizer")
@@ -91,7 +95,12 @@ class PolicyAlgorithm(BaseAlgorithm):
         scores = summarise(traces, lowercase=True, task=self.task)
         if self.task.reward not in ("bleu", "regret"):  # Those two sum to the usual return.
             scores["return"] = self._mean_score(translator)
-        return {key: scores[key] or 0.0 for key in ("return", "BLEU", "LAAL", "DAL", "waits")}
+        found = {key: scores[key] or 0.0 for key in ("return", "BLEU", "LAAL", "DAL", "waits")}
+        if passages := self.config.validation_passages:
+            spoken = validate_on(translator, self.policy(), passages, self.task.wait_penalty)
+            found |= {f"spoken {key}": value for key, value in spoken.items()}
+            found["return"] = (found["return"] + spoken["return"]) / 2
+        return found
 
     def _mean_score(self, translator: RemoteTranslator) -> float:
         """Of the validation sentences in the env. The server still holds most of their steps."""
@@ -110,10 +119,10 @@ class PolicyAlgorithm(BaseAlgorithm):
 
     def describe(self, scores: dict[str, float]) -> str:
         quality = "BLEU" if self.config.validation_sentences.references else "agreement"
-        return (
-            f"{quality} {scores['BLEU']:.1f} at LAAL {scores['LAAL']:.2f}, "
-            f"DAL {scores['DAL']:.2f}; return {scores['return']:.3f}"
-        )
+        text = "{BLEU:.1f} at LAAL {LAAL:.2f}, DAL {DAL:.2f}; "
+        if "spoken BLEU" in scores:
+            text += "from speech, agreement {spoken BLEU:.1f} at {spoken LongYAAL:.2f} s; "
+        return f"{quality} {text.format(**scores)}{self.task.reward} return {scores['return']:.3f}"
 
     def _weights(self) -> dict[str, np.ndarray]:
         weights = self.learner_group.get_weights()[DEFAULT_MODULE_ID]
@@ -128,7 +137,9 @@ class PolicyAlgorithm(BaseAlgorithm):
         task = self.task
         observer = Observer(self.config.translator_info, task.features, task.phrases)
         training = {"settings": task.model_dump(), "steps": self.sampled}
-        return LearnedPolicy(network, observer, task.pacing, self.learner_name, training)
+        untaught = RULE if network.shape.rule_weight else START
+        learner = self.learner_name if self.sampled else untaught
+        return LearnedPolicy(network, observer, task.pacing, learner, training)
 
     def export(self, folder: Path) -> None:
         policy = self.policy()

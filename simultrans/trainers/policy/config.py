@@ -1,5 +1,7 @@
 """Our settings, as an RLlib AlgorithmConfig."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -11,14 +13,16 @@ from simultrans.models.policy import PolicyShape
 from simultrans.models.support import SupportNetwork
 from simultrans.nmt.server import RemoteTranslator
 from simultrans.policies.features import BOUND, Observer
-from simultrans.policies.specs import shipped_support
+from simultrans.policies.live_features import SEEN
 from simultrans.trainers.algorithm import configure_common
+from simultrans.trainers.policy.dense import HIDDEN
 from simultrans.trainers.policy.dqn import SimulDQNConfig
 from simultrans.trainers.policy.module import ActorModule, QModule
 from simultrans.trainers.policy.pg import SimulPGConfig
 from simultrans.trainers.policy.ppo import SimulPPOConfig
 from simultrans.trainers.policy.runner import ArrayEnvRunner
 from simultrans.trainers.policy.settings import PolicySettings
+from simultrans.trainers.policy.start import Start, prepare_start, rule_support
 
 _FINAL_RATE = 0.05  # An annealed learning rate ends at this share of its start.
 # What the rule's whole margin is worth in reward. Set too high, DQN learns to cancel the rule.
@@ -32,15 +36,21 @@ def algorithm_config(
     train: Sentences,
     validation: Sentences | None = None,
     support: SupportNetwork | None = None,
+    start: Start | None = None,
 ) -> Any:
     """The config of `settings.learner`'s Algorithm, for the running NMT server `server`.
 
-    Settings that build on support take the shipped policy's, unless one is given.
+    Under `features=named`, dense settings take `support-rule`'s support, unless one is given.
+    Under `features=live` the grids are labelled here, unless they come with a `start`.
     """
-    if settings.dense_sentences and support is None:
-        support = shipped_support()
-    info = RemoteTranslator(server, settings.server_timeout).info
+    translator = RemoteTranslator(server, settings.server_timeout)
+    info, live = translator.info, settings.features == "live"
     observer = Observer(info, settings.features, settings.phrases)
+    if live and start is None:
+        with tempfile.TemporaryDirectory() as scratch:
+            start = prepare_start(settings, server, train, Path(scratch))
+    elif not live and settings.dense_sentences and support is None:
+        support = rule_support()
     shape = PolicyShape(
         vector_size=observer.vector_size,
         scalar_size=observer.scalar_size,
@@ -48,6 +58,7 @@ def algorithm_config(
         layers=settings.layers,
         bottleneck=settings.bottleneck,
         rule_weight=0.0 if support is None else _rule_weight(settings),
+        spoken_column=SEEN.index("spoken") * live,
     )
     config = {"dqn": _dqn, "pg": _pg, "ppo": _ppo}[settings.learner](settings)
     rate = settings.learning_rate
@@ -55,15 +66,18 @@ def algorithm_config(
         gamma=settings.discount,
         lr=[[0, rate], [max(settings.steps, 1), rate * _FINAL_RATE]] if settings.anneal else rate,
     )
+    env_config = {
+        "server": server,
+        "server_timeout": settings.server_timeout,
+        "autoreset": settings.learner != "pg",
+        **settings.task,
+    }
+    if on_grid := settings.env == "grid":
+        assert start is not None
+        env_config |= {"grids": start.grid, "hidden": HIDDEN}
     config.environment(
-        "simultrans:SimulTrans-v0",
-        env_config={
-            "server": server,
-            "server_timeout": settings.server_timeout,
-            "sources": train,
-            "autoreset": settings.learner != "pg",
-            **settings.task,
-        },
+        "simultrans:SimulTransGrid-v0" if on_grid else "simultrans:SimulTrans-v0",
+        env_config=env_config if on_grid else env_config | {"sources": train},
         observation_space=gymnasium.spaces.Box(-BOUND, BOUND, (observer.size,)),
         action_space=gymnasium.spaces.Discrete(observer.actions),
     )
@@ -78,10 +92,12 @@ def algorithm_config(
         model_config={
             "shape": shape.model_dump(),
             "support": safetensors.torch.save(support.state_dict()) if support else None,
+            "start": safetensors.torch.save(start.weights) if start else None,
         },
     )
     config.translator_info, config.validation_sentences = info, validation
     config.settings = settings
+    config.validation_passages = start.passages if start else ()
     return configure_common(config, settings)
 
 

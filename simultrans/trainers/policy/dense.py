@@ -1,69 +1,97 @@
-"""Learning support from dense targets, and finding the dial's setting for each lag."""
+"""Labelling grids, learning support from them, and finding the dial's setting for each lag."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
+from queue import SimpleQueue
 
 import numpy as np
-import safetensors.numpy
 import torch
+from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from simultrans.envs.grid import Grid, Source
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
-from simultrans.files import atomic
-from simultrans.models.support import SupportNetwork
 from simultrans.nmt.interface import Translator
 from simultrans.policies.learned import LearnedPolicy
+from simultrans.policies.live_features import WITHOUT, hide
 from simultrans.policies.named_features import AFTER_WAIT, STATE
 from simultrans.progress import progress_bar
-from simultrans.trainers.policy.grid import Grid, label
 
-SHARD = 60  # Sentences in a stored file.
-_LABELLED_TOGETHER = 10
-_BATCH, _EPOCHS = 512, 10
+SHARD = 10  # Sentences that are labelled together, and stored in one file.
+HIDDEN = 0.2  # The share of states that are shown without word classes, and without attention.
+_BATCH, _EPOCHS = 512, 12
 _FRESH_RATE, _TUNING_RATE = 5e-3, 5e-4
 _DIALS = (2.0, 4.0, 7.0)
 # LAAL is this much higher against people's translations than against the model's own, on
 # validation news and talks.
 _REFERENCE_GAP = 0.25
 
-
-def labelled(translator: Translator, sources: Sequence[Sequence[str]], folder: Path) -> Grid:
-    """The sources' states. They are kept in `folder`, so a rerun goes on where it stopped."""
-    grids = []
-    with progress_bar("Labelling prefixes", len(sources)) as show:
-        for first in range(0, len(sources), SHARD):
-            path, shard = folder / f"{first:07d}.safetensors", sources[first : first + SHARD]
-            if not path.exists():
-                parts = []
-                for start in range(0, len(shard), _LABELLED_TOGETHER):
-                    show(first + start, "")
-                    parts.append(label(translator, shard[start : start + _LABELLED_TOGETHER]))
-                with atomic(path) as scratch:
-                    scratch.write_bytes(safetensors.numpy.save(Grid.join(parts)._asdict()))
-            grids.append(Grid(**safetensors.numpy.load_file(path)))
-    return Grid.join(grids)
+Labeller = Callable[[Sequence[Source]], Grid]
 
 
-def fit_support(grid: Grid, seed: int, start: SupportNetwork | None = None) -> SupportNetwork:
-    """From scratch, or gently onwards from `start`."""
-    torch.manual_seed(seed)
-    network = start or SupportNetwork(len(STATE))
+def labelled(
+    labellers: Sequence[Labeller], sources: Sequence[Source], folder: Path, fingerprint: str
+) -> Grid:
+    """The labellers work side by side. Each shard is kept in `folder` under a digest of its
+    sentences, so a rerun goes on where it stopped, and a run's policies share them."""
+    free: SimpleQueue[Labeller] = SimpleQueue()
+    for labeller in labellers:
+        free.put(labeller)
+
+    def grid_of(shard: Sequence[Source]) -> Grid:
+        name = hashlib.sha256(repr((fingerprint, shard)).encode()).hexdigest()[:20]
+        if not (path := folder / f"{name}.safetensors").exists():
+            labeller = free.get()
+            try:
+                labeller(shard).save(path)
+            finally:
+                free.put(labeller)
+        return Grid.load(path)
+
+    pool = ThreadPoolExecutor(len(labellers))
+    grids = [pool.submit(grid_of, sources[i : i + SHARD]) for i in range(0, len(sources), SHARD)]
+    try:
+        with progress_bar("Labelling prefixes", len(sources)) as show:
+            for count, grid in enumerate(as_completed(grids)):
+                grid.result()
+                show(count * SHARD, "")
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return Grid.join([grid.result() for grid in grids])
+
+
+def fit_support(network: nn.Sequential, grid: Grid, seed: int, fresh: bool) -> None:
+    """In place: gently onwards from its weights, unless they are `fresh`. A network with several
+    outputs also learns the support after each action, and to do without some features."""
     if not len(grid.support):
-        return network.eval()
-    features, support = (torch.from_numpy(x).float() for x in (grid.features, grid.support))
-    steps = max(_EPOCHS * len(support) // _BATCH, 10 if start else 300)
-    optimizer = torch.optim.AdamW(network.train().parameters(), weight_decay=0.1, fused=True)
-    rate = _TUNING_RATE if start else _FRESH_RATE
+        return
+    torch.manual_seed(seed)
+    rng, outputs = np.random.default_rng(seed), len(network[-1].weight)  # type: ignore[arg-type]
+    after = np.arange(len(grid.support))[:, None] + grid.moves
+    # Nothing is lost on a word that is written once the sentence has ended.
+    targets = np.column_stack([grid.support, np.where(grid.moves, grid.support[after], 1)])
+    steps = max(_EPOCHS * len(targets) // _BATCH, 300 if fresh else 10)
+    parameters = network.requires_grad_().train().parameters()
+    optimizer = torch.optim.AdamW(parameters, weight_decay=0.1, fused=True)
+    rate = _FRESH_RATE if fresh else _TUNING_RATE
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=steps)
     for _ in range(steps):
-        rows = torch.randint(len(support), (_BATCH,))
-        batch = features[rows]
-        batch[::2, -AFTER_WAIT:] = 0  # As if these had been reached by a COMMIT.
+        rows = rng.integers(len(targets), size=_BATCH)
+        batch = grid.features[rows].astype(np.float32)
+        batch[::2, len(STATE) - AFTER_WAIT : len(STATE)] = 0  # As if reached by a COMMIT.
+        for flag in WITHOUT if outputs > 1 else ():
+            hide(batch, flag, rng.random(_BATCH) < HIDDEN)
+        logits = network(torch.from_numpy(batch[:, : network[0].in_features]))  # type: ignore[misc]
+        losses = binary_cross_entropy_with_logits(
+            logits, torch.from_numpy(targets[rows, :outputs]).float(), reduction="none"
+        )
         optimizer.zero_grad()
-        binary_cross_entropy_with_logits(network(batch)[:, 0], support[rows]).backward()
+        (losses[:, 0].mean() + losses[:, 1:].sum(1).mean() / outputs).backward()
         optimizer.step()
         schedule.step()
-    return network.eval()
+    network.requires_grad_(False).eval()
 
 
 def calibrate(

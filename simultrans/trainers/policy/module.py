@@ -22,6 +22,8 @@ class _NetworkModule(TorchRLModule):
         if isinstance(self.network, SupportedPolicyNetwork):
             stored = safetensors.torch.load(self.model_config["support"])
             self.network.support.requires_grad_(False).load_state_dict(stored)
+        if start := self.model_config.get("start"):
+            self.network.load_state_dict(safetensors.torch.load(start), strict=False)
 
 
 class ActorModule(_NetworkModule, ValueFunctionAPI):
@@ -47,7 +49,9 @@ class QModule(_NetworkModule, QNetAPI, TargetNetworkAPI):
             return scores
         # Over the mean, a state where the greedy rule is very sure would start out looking
         # valuable, and the policy would learn to seek such states by waiting.
-        centre = scores.amax if network.shape.rule_weight else scores.mean
+        # A barred action would swamp the mean.
+        uneven = network.shape.rule_weight or network.shape.spoken_column
+        centre = scores.amax if uneven else scores.mean
         return values[:, None] + scores - centre(dim=1, keepdim=True)
 
     def _forward(self, batch: TensorBatch, **kwargs: Any) -> TensorBatch:

@@ -2,8 +2,8 @@
 
 Each iteration plays one whole episode in every env, then follows the gradient of
 log π(action) × (return − baseline). The baseline is either a learned state value, or the mean
-return of the other episodes of the same sentence. An iteration's minibatches all push the same way,
-which can throw the policy into always guessing or always waiting; `trust_ratio` stops that.
+return from the same step of the sentence's other episodes. An iteration's minibatches all push the
+same way, which can throw the policy into always guessing or waiting; `trust_ratio` stops that.
 """
 
 import math
@@ -35,10 +35,12 @@ def returns_to_go(rewards: np.ndarray, discount: float) -> np.ndarray:
     return returns
 
 
-def group_advantages(totals: np.ndarray, repeats: int) -> np.ndarray:
-    """Each episode's return less the mean of its sentence's others, which keeps it unbiased."""
-    groups = totals.reshape(-1, repeats)
-    return (groups - (groups.sum(axis=1, keepdims=True) - groups) / (repeats - 1)).ravel()
+def group_advantages(returns: np.ndarray, repeats: int) -> np.ndarray:
+    """Each episode's return less the mean of its sentence's others, which keeps it unbiased.
+    The envs are the last axis."""
+    groups = returns.reshape(-1, repeats)
+    others = (groups.sum(axis=1, keepdims=True) - groups) / (repeats - 1)
+    return (groups - others).reshape(returns.shape)
 
 
 class PGLearner(TorchLearner):
@@ -119,6 +121,5 @@ class SimulPG(PolicyAlgorithm, Algorithm):
             _IMITATE: np.full(valid.sum(), imitate),
         }
         if repeats > 1:
-            advantages = group_advantages(returns[0], repeats)
-            columns[Columns.ADVANTAGES] = np.broadcast_to(advantages, valid.shape)[valid]
+            columns[Columns.ADVANTAGES] = group_advantages(returns, repeats)[valid]
         return columns

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
+from simultrans.models.policy import BARRED
+
 # How often a warm start strays from the oracle, so that it also shows how to recover.
 _STRAY = 0.1
 
@@ -54,7 +56,9 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
         steps: list[tuple[np.ndarray, ...]] = []
         while len(steps) < request.length if request.length else not self._between.all():
             labels = env.oracle_actions() if request.oracle else None
-            actions = self._choose(observation, request.epsilon, labels, rng)
+            playing, actions = ~self._between, np.zeros(env.num_envs, np.int64)
+            taught = None if labels is None else labels[playing]
+            actions[playing] = self._choose(observation[playing], request.epsilon, taught, rng)
             observation, rewards, terminated, _, infos = env.step(actions)
             observations.append(observation.astype(np.float16))
             steps.append(
@@ -88,11 +92,11 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
             return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
         else:
             best = scores.argmax(axis=1)
-        count, actions = scores.shape
-        return np.where(rng.random(count) < epsilon, rng.integers(actions, size=count), best)
+        any_allowed = (rng.random(scores.shape) + (scores > BARRED)).argmax(axis=1)
+        return np.where(rng.random(len(scores)) < epsilon, any_allowed, best)
 
 
 def final_scores(infos: dict[str, Any]) -> list[float]:
-    if "bleu" not in infos:
+    if "score" not in infos:
         return []
     return infos["score"][infos["_score"]].tolist()

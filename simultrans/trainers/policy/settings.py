@@ -1,7 +1,8 @@
 """The settings of `train-policy`."""
 
+import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,12 +13,16 @@ from simultrans.envs.task import MAX_ENVS, Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, RunPrecision
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
-from simultrans.runs import PLACEMENT_KEYS, earlier_release_config
+from simultrans.policies.features import LAG_SETS
+from simultrans.runs import PLACEMENT_KEYS, read_manifest
 from simultrans.trainers.settings import RLSettings
 
 
 class PolicySettings(Task, RLSettings):
     learner: Literal["dqn", "pg", "ppo"] = Field("dqn", description="The RLlib algorithm")
+    env: Literal["real", "grid"] = Field(
+        "real", description="Whether it steps through the translator, or replays labelled grids"
+    )
     steps: int = Field(
         80_000, ge=0, description="Env steps. With 0, dense targets alone teach the policy"
     )
@@ -29,8 +34,10 @@ class PolicySettings(Task, RLSettings):
     dense_sentences: int = Field(
         0, ge=0, description="Sentences whose prefixes are labelled, to learn support from"
     )
-    dense_start: Literal["auto", "scratch"] = Field(
-        "auto", description="Whether support is learnt onwards from the shipped policy's"
+    dense_start: str = Field(
+        "auto",
+        description="What it goes on from: `auto`, `scratch`, or with `features=live` a policy's "
+        "folder",
     )
 
     layers: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field(
@@ -124,8 +131,19 @@ class PolicySettings(Task, RLSettings):
     def _fits_together(self) -> Self:
         if self.warm_start and (self.reward != "regret" or self.learner == "ppo"):
             raise ValueError("warm_start needs reward=regret, and the learner dqn or pg.")
-        if self.dense_sentences and (self.features != "named" or self.phrases):
-            raise ValueError("Dense targets need features=named, and no phrases.")
+        if self.dense_sentences and (self.features not in LAG_SETS or self.phrases):
+            raise ValueError("Dense targets need features=named or live, and no phrases.")
+        on_grid = self.fits_grid and self.dense_sentences and self.learner != "ppo"
+        if self.env == "grid" and not on_grid:
+            raise ValueError(
+                "env=grid needs the learner dqn or pg, dense_sentences, features=live, "
+                "reward=support, the pacing read-write, and LAAL or DAL as the latency."
+            )
+        live = self.features == "live"
+        if self.dense_start not in ("auto", "scratch") and not live:
+            raise ValueError("dense_start is auto or scratch, unless features=live.")
+        if live and self.dense_start == "scratch" and not (self.dense_sentences and self.steps):
+            raise ValueError("From scratch, features=live needs dense_sentences and steps.")
         if self.reward == "support" and self.phrases:
             raise ValueError("reward=support judges one word at a time, so it takes no phrases.")
         if not self.steps and not self.dense_sentences:
@@ -155,8 +173,10 @@ class PolicySettings(Task, RLSettings):
 
 POLICY_PRESETS: dict[str, dict[str, Any]] = {
     "default": {"features": "scalars"},
-    # For large models, whose states are dear: dense targets, then few steps, each replayed often.
+    # For large models. These values are for the real env, where each step is costly and so is
+    # replayed often. They apply when a user's choice rules the grid out.
     "pretrained": {
+        "env": "grid",
         "features": "named",
         "reward": "support",
         "dense_sentences": 360,
@@ -197,6 +217,44 @@ POLICY_PRESETS: dict[str, dict[str, Any]] = {
         "epsilon_steps": 200_000,
         "validate_every": 25_000,
     },
+}
+
+# Steps on a grid cost next to nothing, so they are many and come in large batches.
+_ON_GRID: dict[str, Any] = {
+    "features": "live",
+    "reward": "support",
+    "lags": (1.5, 7.0),
+    "dense_sentences": 360,
+    "layers": (64, 64),
+    "steps": 4_000_000,
+    "validate_every": 2_000_000,
+    "validation_sentences": 50,
+    "cache_mb": 1024,
+    "env_runners": 0,
+    "envs_per_runner": 4096,
+    "batch_size": 4096,
+    "learning_rate": 3e-3,
+    "replay_size": 300_000,
+    "replay_ratio": 1.0,
+    "learning_starts": 20_000,
+    "target_update": 32_768,
+    "epsilon_start": 0.2,
+    "epsilon_steps": 2_000_000,
+    "baseline": "group",
+    "episodes_per_sentence": 8,
+    "entropy_bonus": 0.003,
+}
+# With another value for one of these, `pretrained` trains on the real env.
+_NEEDED_BY_GRID: dict[str, Callable[[Any], Any]] = {
+    "learner": lambda value: value != "ppo",
+    "features": lambda value: value == "live",
+    "reward": lambda value: value == "support",
+    "pacing": lambda value: value != "thesis",
+    "latency": lambda value: value != "waits",
+    "phrases": operator.not_,
+    "warm_start": operator.not_,
+    "dense_sentences": bool,
+    "steps": bool,
 }
 
 # Agreement punishes a synonym as hard as an error, so the same latency takes a larger β.
@@ -250,12 +308,21 @@ def policy_settings(
                 "'.', '-' and '_'."
             )
     defaults = _LEARNER_DEFAULTS.get(str(values.get("learner")), {})
-    if values.get("dense_sentences") and "dense_sentences" not in given:
+    stated = (given | {"learner"}) & values.keys()
+    chosen = (fits(values[key]) for key, fits in _NEEDED_BY_GRID.items() if key in stated)
+    if values.get("env") == "grid" and "env" not in given and not all(chosen):
+        values["env"] = "real"
+    if values.get("env") == "grid":
+        values |= {k: v for k, v in _ON_GRID.items() if k not in given}
+    elif values.get("dense_sentences") and "dense_sentences" not in given:
         # A choice that dense targets cannot serve switches them off, with what goes with them.
-        own = values.get("features") != "named" or values.get("phrases") or values.get("warm_start")
+        own = values.get("features") not in LAG_SETS or values.get("phrases")
+        own = own or values.get("warm_start")
         if own or values.get("pacing") == "thesis":
             values |= {k: v for k, v in _WITHOUT_DENSE.items() if k not in given}
-    if values.get("dense_sentences"):
+    if values.get("features") == "live":  # So that it can go on from a policy learnt on grids.
+        values |= {k: _ON_GRID[k] for k in ("layers", "lags") if k not in given}
+    if values.get("dense_sentences") and values.get("env") != "grid":
         values |= {k: v for k, v in _AFTER_DENSE.items() if k not in given}
     if values.get("reward") == "support":
         values.setdefault("wait_penalty", SUPPORT_WAIT_PENALTY)
@@ -273,9 +340,12 @@ def policy_settings(
 
 def resumed(settings: PolicySettings, run: Path, name: str) -> PolicySettings:
     """A policy that an earlier release began keeps that release's defaults."""
-    recorded = earlier_release_config(run, f"policies/{name}")
-    if recorded is None:
+    recorded = read_manifest(run)["steps"].get(f"policies/{name}", {}).get("config")
+    if recorded is None or "env" in recorded:
         return settings
     kept = {k: v for k, v in (_AS_IN_RELEASE_1 | recorded).items() if k not in PLACEMENT_KEYS}
     given = settings.model_dump(include=set(settings._given))
-    return build(PolicySettings, settings.model_dump() | kept | given)
+    # What the grid's defaults chose for this machine would not suit the real env.
+    placed = policy_settings({"env": "real", "learner": settings.learner}, "pretrained")
+    base = settings if settings.env == "real" else placed
+    return build(PolicySettings, base.model_dump() | kept | given)

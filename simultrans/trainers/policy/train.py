@@ -1,27 +1,32 @@
 """Training one policy, and exporting it."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from simultrans.data.sentences import Sentences
+from simultrans.envs.grid import Grid
+from simultrans.envs.passages import Passage
+from simultrans.evaluation.companions import Companion, companions
+from simultrans.evaluation.comparison import resample_traces
 from simultrans.evaluation.scores import summarise
+from simultrans.evaluation.standings import ITS_START
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.files import atomic
 from simultrans.live.segmentation.linear import learn_segmenter
-from simultrans.metrics.significance import level_at
+from simultrans.metrics.significance import Resampled, gain_over_curve, level_at
 from simultrans.models.support import SupportNetwork
 from simultrans.nmt.interface import Translator
 from simultrans.nmt.server import RemoteTranslator
-from simultrans.policies.learned import LearnedPolicy
+from simultrans.policies.learned import START_FOLDER, LearnedPolicy
 from simultrans.policies.rules import WaitK
-from simultrans.policies.specs import shipped_support
 from simultrans.progress import say
 from simultrans.runs import RunPaths
-from simultrans.trainers.loop import Report, train_to_end
+from simultrans.trainers.loop import Report, train_to_end, training_curve
 from simultrans.trainers.policy import dense
 from simultrans.trainers.policy.config import algorithm_config
 from simultrans.trainers.policy.settings import PolicySettings
-
-_LONGEST_LABELLED = 60  # Labelling costs the square of a sentence's length.
+from simultrans.trainers.policy.start import learn_support, prepare_start
 
 
 def train_policy(
@@ -32,19 +37,20 @@ def train_policy(
     paths: RunPaths,
     report: Report | None = None,
     support: SupportNetwork | None = None,
+    passages: Sequence[Passage] = (),
+    more: Sequence[Grid] = (),
 ) -> None:
-    """Export the policy with the best validation return. Given `support`, none is learnt."""
+    """Export the policy with the best validation return, and beside it the one that the run began
+    with. Given `support`, none is learnt. `passages` and `more` grids are played with the text."""
     translator = RemoteTranslator(server, settings.server_timeout)
-    info = translator.info
-    if settings.dense_sentences and support is None:
-        sources = [s[:_LONGEST_LABELLED] for s in train.split_sources(info.source_unit) if s]
-        grid = dense.labelled(
-            translator, sources[: settings.dense_sentences], paths.checkpoints / "states"
-        )
-        start = shipped_support() if settings.dense_start == "auto" else None
-        support = dense.fit_support(grid, settings.seed, start)
-    config = algorithm_config(settings, server, train, validation, support)
-    folder, history = train_to_end(config, settings, paths, report, from_zero=support is not None)
+    info, grids, start = translator.info, paths.run / "grids", None
+    if settings.features == "live":
+        start = prepare_start(settings, server, train, grids, passages, more)
+    elif settings.dense_sentences and support is None:
+        support = learn_support(settings, server, train, grids, paths.checkpoints / "states")
+    config = algorithm_config(settings, server, train, validation, support, start)
+    from_zero = start.is_policy if start else support is not None
+    folder, history = train_to_end(config, settings, paths, report, from_zero, keep_start=True)
     best = LearnedPolicy.load(folder)
     text = EvaluationSet.prepare(info, validation, lambda: translator)
     exported = max(reversed(history), key=lambda entry: entry["return"])
@@ -54,6 +60,11 @@ def train_policy(
             f"Warning: {paths.name} ends {-gain:.1f} behind wait-k on the validation text, at a "
             f"LAAL of {exported['LAAL']:.2f}. Use wait-k, or train on more text or for more steps."
         )
+    if not exported["steps"] and settings.steps:
+        say(
+            f"Warning: no step of {settings.learner} beat the policy that {paths.name} started "
+            f"from, so that one is exported, as '{best.family}'."
+        )
     if best.observer.takes_lag:
         dense.calibrate(translator, best, text, validation.references is not None)
     best.training |= {
@@ -62,12 +73,41 @@ def train_policy(
         "validation_text": validation.digest(),
         "gain_over_wait_k": gain,
         "history": history,
+        "curve": training_curve(paths),
     }
+    first = paths.checkpoints / START_FOLDER
+    best.training["gains"] = _gains_over_companions(translator, text, best, first)
     with atomic(paths.result) as scratch:
         scratch.mkdir()
         best.write(scratch)
+        if exported["steps"] and first.is_dir():
+            LearnedPolicy.load(first).save(scratch / START_FOLDER)
         if segmenter := learn_segmenter(train.sources, info.source_unit):
             segmenter.save(scratch)
+
+
+def _gains_over_companions(
+    translator: Translator, text: EvaluationSet, policy: LearnedPolicy, start: Path
+) -> list[dict[str, Any]]:
+    """On the validation text, as a report's table has them."""
+
+    def resampled(policy: LearnedPolicy) -> dict[str, Resampled]:
+        return resample_traces(trace_policy(translator, policy, text), lowercase=True)
+
+    def run(companion: Companion) -> float:
+        over = ITS_START if companion.start_of else companion.policy.family
+        curves.setdefault(over, []).append(scores := resampled(companion.policy))
+        return float(scores["LAAL"].latency[0])
+
+    own, curves = resampled(policy), dict[str, list[dict[str, Resampled]]]()
+    for companion in companions("policy", policy, start):
+        companion.run_around(float(own["LAAL"].latency[0]), run)
+    return [
+        {"over": over, "at_equal": axis, "rule": over}
+        | gain_over_curve(own[axis], [point[axis] for point in curve])._asdict()
+        for axis in ("LAAL", "DAL")
+        for over, curve in curves.items()
+    ]
 
 
 def _gain_over_wait_k(translator: Translator, text: EvaluationSet, scores: dict[str, Any]) -> float:

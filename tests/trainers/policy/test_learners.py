@@ -19,11 +19,14 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from simultrans.checkpoints import checkpoints
 from simultrans.cluster.session import ray_session
 from simultrans.data.sentences import Sentences
+from simultrans.envs.passages import read_passages
+from simultrans.envs.talks import validate_on
 from simultrans.errors import UserError
 from simultrans.nmt.loading import load_model
 from simultrans.nmt.search import translate_whole
 from simultrans.nmt.server import RemoteTranslator, serve
 from simultrans.policies.driver import drive
+from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import WaitK
 from simultrans.policies.specs import load_policy
 from simultrans.recipes.steps import train_translator
@@ -120,6 +123,80 @@ def test_dense_targets_alone_teach_where_to_wait_and_a_lag_dials_it(server, tran
     assert quick.right >= 0.8 > behaviour(translator, WaitK(3)).right, quick
     assert slow.right >= 0.9 and slow.first + slow.late > quick.first + quick.late
     assert load_policy(f"{tmp_path}/policies/dqn:2.5").dial == policy.at_lag(2.5).dial
+
+
+ON_GRID = {"preset": "pretrained", "dense_sentences": 100, "dense_start": "scratch"}
+ON_GRID |= {"steps": 500_000, "validate_every": 500_000, "envs_per_runner": 512, "batch_size": 1024}
+ON_GRID |= {"target_update": 4096, "epsilon_steps": 250_000, "validation_sentences": 16}
+
+
+def train_on_grid(server, run, passages=(), **values):
+    settings = policy_settings(ON_GRID | values, has_references=False)
+    paths = RunPaths(run, settings.learner, f"policies/{settings.learner}")
+    texts = Sentences.of(TRAIN.sources, None), VALID
+    train_policy(settings, server, *texts, paths, passages=passages)
+    return load_policy(str(paths.result))
+
+
+@pytest.mark.parametrize("learner", ["dqn", "pg"])
+def test_on_grids_it_learns_the_pacing_and_which_words_to_trust(
+    server, translator, tmp_path, cli, learner
+):
+    talks, unseen = (
+        read_passages(toy.write_talks(tmp_path / f"talks{seed}", count, seed), translator.info)
+        for seed, count in ((20, 30), (21, 10))
+    )
+    policy = train_on_grid(server, tmp_path, talks, learner=learner)
+    start = load_policy(f"{tmp_path}/policies/{learner}/start")
+    assert (policy.family, start.family) == (learner, "start")
+    quick, slow = (behaviour(translator, policy.at_lag(lag)) for lag in (2.5, 12))
+    assert quick.right >= 0.8 and quick.first <= 2.5 and quick.late <= 1, quick
+    assert slow.right >= 0.9 and slow.first >= 5, slow
+    trusting = LearnedPolicy(policy.network, policy.observer, "read-write", learner)
+    trusting.listens = False  # It takes every guess for text.
+    learnt, *others = (
+        validate_on(translator, each, unseen, 0.022) for each in (policy, trusting, start)
+    )
+    assert learnt["BLEU"] > 85 and all(learnt["return"] > other["return"] for other in others)
+
+    assert cli("report", tmp_path).ok
+    page = (tmp_path / "report.html").read_text()
+    assert all(part in page for part in ("over auto", "over its start", "Training reward and loss"))
+
+
+def test_a_run_that_cannot_beat_its_start_exports_it_under_that_name(server, tmp_path, capsys):
+    values = {"preset": "pretrained", "features": "named", "dense_sentences": 60, "steps": 600}
+    values |= {
+        "dense_start": "scratch",
+        "learning_rate": 30.0,
+        "learner": "pg",
+        "trust_ratio": None,
+    }
+    policy = train(server, tmp_path, Sentences.of(TRAIN.sources, None), **values)
+    assert (policy.family, policy.training["steps"]) == ("rule", 0)
+    assert "no step of pg beat the policy" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_seeds_share_their_grids_and_can_be_finished_on_the_real_env(
+    server, toy_model, tmp_path, cli
+):
+    source, _ = toy.write_pairs(tmp_path, "text", toy.pairs(60, 3))
+    options = ["--model", toy_model, "--source", source, "--out", tmp_path, "--preset=pretrained"]
+    talks = toy.write_talks(tmp_path / "talks", 3, 0)
+    brief = ["steps=30000", "dense_sentences=20", "envs_per_runner=256"]
+    result = cli("train-policy", *options, "--seeds=2", "--talks", talks, *brief)
+    assert result.out.split() == [f"{tmp_path}/policies/dqn-seed{seed}" for seed in (0, 1)]
+    assert len(list(tmp_path.glob("grids/*"))) == 4, "Two shards of text, and two of speech."
+    assert "the talks differs" in cli("train-policy", *options, "--seeds=2", *brief).error
+    real = ["env=real", "features=live", "steps=600", "env_runners=0", "dense_sentences=20"]
+    start = f"dense_start={tmp_path}/policies/dqn-seed0"
+    assert cli("train-policy", *options, "--name=dqn-real", *real, start).ok
+    history = load_policy(f"{tmp_path}/policies/dqn-real").training["history"]
+    assert history[0]["steps"] == 0 and history[-1]["steps"] >= 600
+    assert (
+        cli("report", tmp_path).ok and "Spread over seeds" in (tmp_path / "report.html").read_text()
+    )
 
 
 def test_a_run_that_ends_behind_wait_k_says_so(server, tmp_path, capsys):

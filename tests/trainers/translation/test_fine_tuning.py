@@ -48,7 +48,9 @@ def tune(cli, corpus, tmp_path, tmp_path_factory):
     ("name", "rank"),
     [("marian", 0), ("nllb", 0), ("t5_prompted", 8), ("llama_chat", 8), ("gpt2", 0)],
 )
-def test_it_learns_and_loads_here_and_in_transformers(name, rank, tune, cli, tmp_path):
+def test_it_learns_and_loads_here_and_in_transformers(
+    name, rank, tune, cli, tmp_path, tmp_path_factory
+):
     result, start = tune(name, f"lora_rank={rank}", "prefix_share=0", f"epochs={80 + 20 * rank}")
     assert result.ok, result.error
     model = tmp_path / "run/model"
@@ -61,6 +63,8 @@ def test_it_learns_and_loads_here_and_in_transformers(name, rank, tune, cli, tmp
     _, report = getattr(transformers, loader).from_pretrained(model, output_loading_info=True)
     assert not report["missing_keys"] and not report["unexpected_keys"]
     assert json.loads((model / "tuning.json").read_text())["from"]["name"] == start.name
+    parent = open_model(start, "en-de", families.saved(name, tmp_path_factory)[0].prompt).info
+    assert open_model(model).info.tuned_from == parent.fingerprint
     assert not any(str(start.parent) in file.read_text() for file in model.glob("*.json"))
 
 
@@ -92,7 +96,7 @@ def test_a_cut_pair_is_a_prefix_of_both_sides_with_no_end(tmp_path, tmp_path_fac
     assert len(cuts) > 3
 
 
-def test_one_of_our_models_is_tuned_from_source_text_alone(cli, toy_model, tmp_path):
+def test_one_of_our_models_is_tuned_from_source_text_alone(cli, toy_model, toy_policy, tmp_path):
     source, _ = toy.write_pairs(tmp_path, "text", toy.pairs(300, 11))
     assert cli("prepare", "--language=vf", "--train", source, "--out", tmp_path / "corpus").ok
     options = ["--corpus", tmp_path / "corpus", "--from", toy_model, "--out", tmp_path / "run"]
@@ -100,6 +104,7 @@ def test_one_of_our_models_is_tuned_from_source_text_alone(cli, toy_model, tmp_p
     assert cli("train-nmt", *options, "precision=float32").ok
     training = json.loads((tmp_path / "run/model/model.json").read_text())["training"]
     assert training["from"] == open_model(toy_model).info.origin
+    assert cli("translate", "--model", tmp_path / "run/model", "--policy", toy_policy).ok
     assert training["settings"]["validation_wait"] == 3 and training["history"][0]["BLEU"] > 30
 
 

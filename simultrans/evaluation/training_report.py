@@ -1,0 +1,43 @@
+"""The report of a run that has trained policies and has not been evaluated."""
+
+from pathlib import Path
+
+from simultrans.evaluation import plots
+from simultrans.evaluation.pages import write_page
+from simultrans.evaluation.standings import Standings, System
+from simultrans.files import read_versioned
+
+
+def trained_policies(folder: Path) -> list[Path]:
+    """In a run, or the one that the folder is."""
+    return [*folder.glob("policy.json"), *sorted(folder.glob("policies/[!.]*/policy.json"))]
+
+
+def write_training_report(folder: Path, page: Path) -> Path:
+    systems, gains = [], []
+    for file in trained_policies(folder):
+        fields, name = read_versioned(file, "policy"), file.parent.resolve().name
+        training, history = fields["training"], fields["training"].get("history", [])
+        blank = dict.fromkeys(("steps", "return", "BLEU", "LAAL", "DAL"))
+        scores = {"policy": name} | max(reversed(history), key=lambda e: e["return"], default=blank)
+        systems.append(System(name, fields["learner"], fields["pacing"], training, scores))
+        gains += [{"policy": systems[-1].label} | row for row in training.get("gains", [])]
+    comparison = Standings(systems, [])
+    comparison.axes, comparison.gains = ("LAAL", "DAL"), gains
+    if any(system.training and system.training.get("against") == "agreement" for system in systems):
+        comparison.quality = "Agreement"
+    keys = ("steps", "BLEU", "LAAL", "DAL", "return")
+    scores = [
+        {"policy": s.label, "learner": s.family} | {k: s.scores[k] for k in keys} for s in systems
+    ]
+    return write_page(
+        "training.html.j2",
+        page,
+        folder,
+        plots.training_figures(systems),
+        {"validation": scores, "gains": gains, "seeds": comparison.spreads()},
+        pair=fields["translator"]["pair"],
+        model=fields["translator"]["name"],
+        comparison=comparison,
+        scores=scores,
+    )
