@@ -36,6 +36,11 @@ FORMATS = {
 }
 
 
+def is_served(model: object) -> bool:
+    """Whether what `--model` names is a model server's address."""
+    return isinstance(model, str) and model.lower().startswith(("http://", "https://"))
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder that takes `path`'s place once it is complete."""

@@ -42,7 +42,11 @@ def check_step(run: Path, step: str, config: Mapping[str, Any], data: Mapping[st
     if recorded is None:
         return
     changed = list(differences(recorded["config"], json.loads(json.dumps(config))))
-    names = [*data, *recorded["data"].keys() & {"glossary", "talks"} - data.keys()] if data else []
+    names = (
+        [*data, *recorded["data"].keys() & {"glossary", "talks", "context"} - data.keys()]
+        if data
+        else []
+    )
     changed += [
         f"the {name} differs" for name in names if recorded["data"].get(name) != data.get(name)
     ]

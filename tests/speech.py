@@ -1,4 +1,4 @@
-"""Audio for the tests. speech.opus is a Piper voice that reads model-written text."""
+"""Audio for the tests. sample.opus is a Piper voice that reads model-written text."""
 
 import io
 import wave
@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+import simultrans
 from simultrans.live.speech.audio import RATE, read_audio
 
-SPEECH = Path(__file__).with_name("speech.opus")
+SPEECH = Path(simultrans.__file__).parent / "data/sample.opus"
 SAID = "good morning and welcome to the museum the water in this fountain is not safe to drink"
 
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import simultrans
-from simultrans.cli import bench, recipes, scoring, serving, training, translating
+from simultrans.cli import bench, checking, recipes, scoring, serving, training, translating
 from simultrans.errors import UserError
 from simultrans.printing import printable
 from simultrans.process import tune_memory
@@ -39,6 +39,7 @@ for command in (
     training.train_policy,
     training.train_lm,
     training.train_dual,
+    checking.check_model,
     bench.bench,
     bench.check_device,
 ):

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from simultrans.errors import UserError
+from simultrans.files import is_served
 
 
 def local_name(name: str) -> str:
@@ -14,6 +15,10 @@ def local_name(name: str) -> str:
     from simultrans.cluster.storage import local
 
     return local(name)
+
+
+def model_name(name: str) -> str:
+    return name if is_served(name) else local_name(name)
 
 
 def _input(name: str | Path) -> Path:
@@ -48,8 +53,9 @@ def out_option(help: str) -> Any:
 Model = Annotated[
     str,
     typer.Option(
-        help="A model folder, or a Hugging Face name or folder.",
-        callback=local_name,
+        help="A model folder, a Hugging Face name or folder, or a model server's address, as in "
+        "http://localhost:8080/v1#NAME.",
+        callback=model_name,
     ),
 ]
 Pair = Annotated[
@@ -66,7 +72,8 @@ Recogniser = Annotated[
     typer.Option(help="Take speech, through this Whisper: a name such as openai/whisper-base."),
 ]
 Context = Annotated[
-    Path | None, file_option("For --asr: a few lines about the talk, with its title and names.")
+    Path | None,
+    file_option("For --asr and chat models: a few lines with the talk's title and names."),
 ]
 FullWindow = Annotated[
     bool,
@@ -101,6 +108,13 @@ POLICY_HELP = (
     "alignatt:2, module:Name, "
     "a policy folder or a checkpoint."
 )
+
+
+def check_context(context: Path | None, is_used: object) -> None:
+    if context and not is_used:
+        raise UserError(
+            "--context is for speech, with --asr, and for chat models with no --prompt."
+        )
 
 
 def check_speech(asr: str | None, **given: object) -> None:

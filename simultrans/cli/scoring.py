@@ -34,7 +34,7 @@ def evaluate(
     asr: options.Recogniser = None,
     context: Annotated[
         Path | None,
-        options.file_option("For --asr: a few lines about the talk, or a folder of them by talk."),
+        options.file_option("A few lines about the talk, or a folder of them by talk."),
     ] = None,
     metric: Annotated[
         list[str] | None, typer.Option(help="Repeatable: a metric of your own, as module:Name.")
@@ -49,7 +49,7 @@ def evaluate(
     from simultrans.data.languages import parse_pair
     from simultrans.data.sentences import Sentences
 
-    options.check_speech(asr, context=context, full_window=full_window)
+    options.check_speech(asr, full_window=full_window)
     languages = parse_pair(pair) if pair else ("source", "reference")
     if segments and reference:
         from simultrans.live.talks import Speech, read_talks
@@ -64,8 +64,9 @@ def evaluate(
     from simultrans.cluster.storage import shown
     from simultrans.evaluation import evaluate as evaluation
     from simultrans.evaluation.report import write_report
+    from simultrans.evaluation.translators import Translators
+    from simultrans.live.text.context import read_context
     from simultrans.live.text.glossary import Glossary
-    from simultrans.nmt.loading import Translators
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
 
@@ -77,6 +78,7 @@ def evaluate(
     ]
     translators = Translators(model, pair, prompt, settings.precision_for(out))
     info = translators.info
+    options.check_context(context, asr or info.takes_background)
     if not segments:
         sentences.check_languages(info.languages)
     terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
@@ -85,11 +87,13 @@ def evaluate(
 
         speech = Speech(asr, context, full_window) if asr else None
         scores = longform.evaluate(
-            translators, policies, talks, source, speech, settings, out, terms
+            translators, policies, talks, source, speech, settings, out, terms, context
         )
         print_scores(scores)
     else:
-        scores = evaluation.evaluate(translators, policies, sentences, settings, out, terms)
+        scores = evaluation.evaluate(
+            translators, policies, sentences, settings, out, terms, read_context(context)
+        )
         print_scores(scores)
         print_fidelity(scores)
     print_headlines(out)

@@ -14,7 +14,8 @@ from simultrans.errors import UserError
 
 def serve(
     model: Annotated[
-        list[str], typer.Option(help="A model folder or name. One for all pairs, or one for each.")
+        list[str],
+        typer.Option(help="A model, or a server's address. One for all pairs, or one for each."),
     ],
     pair: Annotated[
         list[str] | None, typer.Option(help="Repeatable: source and target, as in en-de.")
@@ -48,19 +49,18 @@ def serve(
     import segno
 
     from simultrans.config import build
-    from simultrans.nmt.loading import load_pairs
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
     from simultrans.runs import sole_writer
     from simultrans.web import server
     from simultrans.web.access import SECRET_VARIABLE, checked_url, find_secret
-    from simultrans.web.directions import directions
+    from simultrans.web.directions import directions, load_directions
     from simultrans.web.service import Service
     from simultrans.web.settings import ModelSettings, ServeSettings
 
     settings = build(ServeSettings, options.settings_from(None, overrides))
-    wanted = directions([options.local_name(name) for name in model], pair or [], prompt or [])
-    options.check_speech(asr, context=context, full_window=full_window)
+    wanted = directions([options.model_name(name) for name in model], pair or [], prompt or [])
+    options.check_speech(asr, full_window=full_window)
     url = checked_url(url)
     if out and re.match(r"\w+:/", str(out)):
         raise UserError("--out must be a folder here, as each word is written at once.")
@@ -74,7 +74,8 @@ def serve(
             stack.enter_context(sole_writer(out / ".locks" / "serve", f"serving from {out}"))
         secret = find_secret(out)
         base = url or server.base_url(listening, host, tls_cert is not None)
-        translators = load_pairs(wanted, precision, settings.cache_mb)
+        translators = load_directions(wanted, precision, settings.cache_mb)
+        options.check_context(context, asr or any(t.info.takes_background for t in translators))
         models = ModelSettings(
             policy=policy,
             verbatim=verbatim,

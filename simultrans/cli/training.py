@@ -140,7 +140,7 @@ def train_policy(
     from simultrans.data.corpus import Corpus
     from simultrans.data.languages import parse_pair
     from simultrans.data.sentences import Sentences
-    from simultrans.nmt.loading import open_model
+    from simultrans.nmt.loading import Model
     from simultrans.recipes.jobs import PolicyJob
     from simultrans.recipes.training import train_jobs
     from simultrans.trainers.policy.settings import default_preset, policy_settings, resumed
@@ -151,7 +151,7 @@ def train_policy(
     settings = resumed(settings, out, name or settings.learner)
     if talks and settings.env != "grid":
         raise UserError("--talks needs env=grid.")
-    info = open_model(model, pair, prompt).info
+    info = Model(model, pair, prompt).info
     languages = parse_pair(info.pair)
     validation = Sentences.read(valid_source, valid_reference, languages) if valid_source else None
     if source:

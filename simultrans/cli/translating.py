@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -126,7 +127,7 @@ def translate(
         raise UserError(f"--temperature is {temperature:g}. Give from 0 to {MAX_TEMPERATURE}.")
     if asr and input != Input.AUTO:
         raise UserError("--asr reads audio, and --input names a format of text. Give one of them.")
-    options.check_speech(asr, context=context, track=track, full_window=full_window)
+    options.check_speech(asr, track=track, full_window=full_window)
     stream = stream or asr is not None
     live = stream or format in (Format.VTT, Format.SRT)
     policy = options.local_name(policy or ("wait-k:3" if stream else "batch"))
@@ -147,7 +148,18 @@ def translate(
     loading: dict[str, Any] = {"prompt": prompt, "precision": "int8" if int8 else precision}
     if not live:
         return _translate_lines(
-            model, pair, policy, path, format, loading, glossary, verbatim, beam, temperature, seed
+            model,
+            pair,
+            policy,
+            path,
+            format,
+            loading,
+            glossary,
+            context,
+            verbatim,
+            beam,
+            temperature,
+            seed,
         )
     settings: dict[str, Any] = {"max_lag": max_lag, "max_words": max_words, "sentences": sentences}
     settings |= {"segment": segment, "seed": seed, "silence": silence, **loading}
@@ -184,7 +196,8 @@ def _translate_live(
     typed, about = path is None and sys.stdin.isatty(), read_context(context)
     # First, so that no word's time is missed.
     listener = recording or streaming.Listener(path, settings["silence"])
-    live = LiveTranslator(**settings)
+    live = LiveTranslator(**settings, context=about)
+    options.check_context(context, recording or live.takes_context)
     source_gap, gap = (" " * (unit == "word") for unit in (live.source_unit, live.target_unit))
     writer: writers.Writer
     if format == Format.JSONL:
@@ -224,6 +237,7 @@ def _translate_lines(
     format: Format,
     loading: dict[str, Any],
     glossary: Path | None,
+    context: Path | None,
     verbatim: bool,
     beam: int,
     temperature: float,
@@ -239,20 +253,23 @@ def _translate_lines(
     from simultrans.cli.writers import record
     from simultrans.data.languages import parse_pair
     from simultrans.live.lines import joined, through, translate_lines
+    from simultrans.live.text.context import read_context
     from simultrans.live.text.glossary import Glossary
-    from simultrans.live.text.prepare import Preparation
+    from simultrans.live.text.prepare import Chunk, Preparation
     from simultrans.nmt.loading import load_translator
     from simultrans.nmt.search import translate_whole
+    from simultrans.nmt.translator import LocalTranslator
     from simultrans.policies.driver import BATCH
-    from simultrans.policies.learned import LearnedPolicy
-    from simultrans.policies.specs import load_policy
+    from simultrans.policies.specs import for_translator, load_policy
     from simultrans.progress import say
 
     chosen = load_policy(policy, seed)
     translator = load_translator(model, pair, simultaneous=chosen.simultaneous, **loading)
     info = translator.info
-    if isinstance(chosen, LearnedPolicy):
-        chosen.check_translator(info, policy)
+    chosen, about = for_translator(chosen, policy, info, live=True), read_context(context)
+    options.check_context(context, info.takes_background)
+    if searches and not isinstance(translator, LocalTranslator):
+        raise UserError("--beam and --temperature need a model's weights, and not a server.")
     sources: Iterable[list[str]] = (
         units.split_sentence(line, info.source_unit, f"{name_of(path)}, line {number}")
         for number, line in enumerate(lines, 1)
@@ -264,16 +281,19 @@ def _translate_lines(
 
     terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
 
-    def search(sentences: list[tuple[int, list[str]]]) -> Iterable[tuple[list[str], list[int]]]:
-        texts = [units.join(words, info.source_unit) for _, words in sentences]
+    def search(chunks: list[tuple[int, Chunk]]) -> Iterable[tuple[list[str], list[int]]]:
+        assert isinstance(translator, LocalTranslator)
+        texts = [units.join(chunk.words, info.source_unit) for _, chunk in chunks]
         found = translate_whole(translator.model, texts, beam, temperature, seed)
-        for text, (_, source) in zip(found, sentences, strict=True):
+        for text, (_, chunk) in zip(found, chunks, strict=True):
             words = units.split(text, info.target_unit)
-            yield words, [len(source)] * len(words)
+            yield words, [len(chunk.words)] * len(words)
 
     if searches:
+        # A search gives a chat model no background, so its terms need placeholders too.
+        plain = replace(info, takes_background=False)
         results = through(
-            search, Preparation(info, translator.alphabet, False, terms, verbatim), sources
+            search, Preparation(plain, translator.alphabet, False, terms, verbatim), sources
         )
     else:
         results = translate_lines(
@@ -283,6 +303,7 @@ def _translate_lines(
             glossary=terms,
             batch=1 if typed else BATCH,
             verbatim=verbatim,
+            about=about,
         )
     for line, written in enumerate(results):
         if format == Format.TEXT:

@@ -17,7 +17,7 @@ from pathlib import Path
 from simultrans.cluster.lease import Lease
 from simultrans.cluster.remote import INDEX, STORE_ERRORS, Remote, is_uri, redacted
 from simultrans.errors import UserError
-from simultrans.files import settled_files, write_versioned
+from simultrans.files import is_served, settled_files, write_versioned
 from simultrans.progress import say
 
 MIRROR_SECONDS = 20.0
@@ -38,6 +38,10 @@ def shown(path: Path) -> str:
 def local(name: str) -> str:
     """A local copy, which lasts as long as this process, of a URI. Any other name is unchanged."""
     return str(_fetch(name)) if is_uri(name) else name
+
+
+def local_model(name: str) -> str:
+    return name if is_served(name) else local(name)
 
 
 @cache

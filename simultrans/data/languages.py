@@ -14,9 +14,13 @@ from simultrans.errors import UserError
 
 _LABEL = r"[^\W\d_]\w*"
 _SUBTAG = r"[a-z]{4}|[a-z]{2}|\d{3}"  # A script or a region.
-_CUSTOMARY = {"jap": "ja", "jp": "ja"}  # In no standard, and in many corpora and model names.
+# As corpora and models use them. NLLB has one kind of Pashto and of Quechua.
+_CUSTOMARY = {"jap": "ja", "jp": "ja", "pob": "pt-BR", "pbt_arab": "ps", "quy_latn": "qu"}
+_SAME_CODE = {"nb": "no", "tl": "fil"}
+_SAME_SCRIPT = {"Hang": "Kore", "Hani": "Hans"}
 _UNSPACED = frozenset({"ja", "zh", "yue", "th", "km", "lo", "my"})
 _SAME_LANGUAGE = 9  # The largest langcodes distance that is a matter of region alone.
+_RELATED = 60
 
 
 def parse_language(text: str) -> str:
@@ -95,6 +99,20 @@ def language_name(label: str) -> str:
     return langcodes.get(code).display_name() if langcodes.tag_is_valid(code) else label
 
 
+def full_name(label: str) -> str:
+    """In English, with its script and its region if they are given."""
+    tag = language_tag(label)
+    return langcodes.get(tag).display_name() if langcodes.tag_is_valid(tag) else label
+
+
+def stored_label(label: str, regional: bool = False) -> str:
+    """One spelling for all the ways of typing a language. Its usual script goes, and so does its
+    region, unless the model tells regions apart."""
+    tag = language_tag(label)
+    region = langcodes.get(tag).territory if regional and langcodes.tag_is_valid(tag) else None
+    return "_".join(filter(None, (short_tag(label), region))).lower().replace("-", "_")
+
+
 def is_unspaced(label: str) -> bool:
     return language_code(label) in _UNSPACED
 
@@ -106,16 +124,38 @@ def closest_language(label: str, offered: Iterable[str]) -> str | None:
     return best if best is not None and distances[best] <= _SAME_LANGUAGE else None
 
 
+def nearest_languages(label: str, offered: Iterable[str]) -> list[str]:
+    """Those of `offered` that its speakers are likeliest to read, the nearest first."""
+    tags = {other: language_tag(other) for other in offered}
+    if not langcodes.tag_is_valid(wanted := language_tag(label)):
+        return []
+    distances = {
+        other: langcodes.tag_distance(wanted, tag) * (language_code(other) != language_code(label))
+        for other, tag in tags.items()
+        if langcodes.tag_is_valid(tag)
+    }
+    return sorted((o for o in distances if distances[o] <= _RELATED), key=distances.__getitem__)[:3]
+
+
 def same_pair(one: Iterable[str], other: Iterable[str]) -> bool:
     return all(closest_language(a, [b]) for a, b in zip(one, other, strict=True))
 
 
 def _distance(wanted: str, offered: str) -> int:
     if wanted.lower() == offered.lower():
-        return -2
+        return -3
     tags = language_tag(wanted), language_tag(offered)
     if tags[0] == tags[1]:
-        return -1
-    if not all(map(langcodes.tag_is_valid, tags)):
+        return -2
+    # langcodes would also take a language that the same people can read, or another script.
+    if not all(map(langcodes.tag_is_valid, tags)) or _written(tags[0]) != _written(tags[1]):
         return _SAME_LANGUAGE + 1
-    return langcodes.tag_distance(*tags)
+    return min(langcodes.tag_distance(*tags), _SAME_LANGUAGE) + (
+        bool(langcodes.get(tags[1]).territory) - 1
+    )
+
+
+def _written(tag: str) -> tuple[str, str]:
+    """Its language and its script."""
+    code, script = tag.partition("-")[0], langcodes.get(tag).maximize().script or ""
+    return _SAME_CODE.get(code, code), _SAME_SCRIPT.get(script, script)

@@ -24,6 +24,10 @@ ADDRESS = re.compile(
 _SPACE = "␣"
 
 
+def unit_of(language: str) -> Unit:
+    return "char" if is_unspaced(language) else "word"
+
+
 def clean(text: str) -> str:
     """Compose accents, drop byte-order marks and NULs, and make each run of whitespace a space."""
     return " ".join(

@@ -134,11 +134,11 @@ def label(translator: Translator, sources: Sequence[Source]) -> Grid:
 
     features, cells = [], []
     for cell, answer in answers.items():
-        words, written = requests[cell].source, wholes[cell.sentence].words[: cell.written]
+        words, said = requests[cell].source, wholes[cell.sentence].words[: cell.written]
         before = answers.get(
             cell._replace(snapshot=cell.snapshot - (not cell.reading), reading=None)
         )
-        texts, passed_over = [word.text for word in written], before.words[0] if before else None
+        texts, passed_over = [word.text for word in said], before.words[0] if before else None
         features.append(seen_features(words, texts, answer, passed_over, guesses[cell], english))
         clock = sources[cell.sentence].snapshots[cell.snapshot].clock
         cells.append((len(words), cell.written, clock))

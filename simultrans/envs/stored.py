@@ -98,7 +98,7 @@ class GridVectorEnv(VectorEnv):
 
     def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         rng, lags = self.np_random, self.task.lags
-        return rng.integers(len(self._starts), size=count), rng.uniform(*sorted(lags), count)
+        return rng.integers(len(self._starts), size=count), rng.uniform(min(lags), max(lags), count)
 
     def _start(self, slots: np.ndarray, index: np.ndarray, wanted: np.ndarray | float) -> None:
         assert self._done is not None

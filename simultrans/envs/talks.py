@@ -106,7 +106,7 @@ class TalkEnv(gymnasium.Env):
         if not 0 <= index < len(self.passages):
             raise UserError(f"There is no passage {index}: the talks have {len(self.passages)}.")
         self._passage = self.passages[index]
-        self._wanted = options.get("lag") or rng.uniform(*sorted(self._task.lags))
+        self._wanted = options.get("lag") or rng.uniform(min(self._task.lags), max(self._task.lags))
         self._replay = Replay(self._live, self._passage.inputs)
         return self._advance(self._replay), {}
 

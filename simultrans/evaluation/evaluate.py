@@ -18,16 +18,17 @@ from simultrans.evaluation.companions import Companion, companions, describe
 from simultrans.evaluation.logs import Trace, read_log, write_log
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
+from simultrans.evaluation.translators import Translators
 from simultrans.files import write_json, write_versioned
 from simultrans.live.text.glossary import Glossary
 from simultrans.metrics.fidelity import Sentence, fidelity
 from simultrans.nmt.interface import RunPrecision, with_int8
-from simultrans.nmt.loading import Translators
 from simultrans.nmt.model import ModelInfo
 from simultrans.plugins import Metric, load_plugin, measure
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.machine import Pacing
 from simultrans.policies.rules import Policy
+from simultrans.policies.specs import for_translator
 from simultrans.progress import progress_bar
 from simultrans.runs import earlier_release_config, open_step
 
@@ -83,8 +84,8 @@ def digests(
     if glossary:
         data["glossary"] = hashlib.sha256(repr(glossary.pairs).encode()).hexdigest()
     for name, policy in policies:
+        for_translator(policy, name, info)
         if isinstance(policy, LearnedPolicy):
-            policy.check_translator(info, name)
             weights = (p.detach().numpy().tobytes() for p in policy.network.parameters())
             data[f"policy {name}"] = hashlib.sha256(b"".join(weights)).hexdigest()
     return data
@@ -107,10 +108,12 @@ def evaluate(
     settings: EvaluationSettings,
     out: Path,
     glossary: Glossary | None = None,
+    about: str = "",
 ) -> list[dict[str, Any]]:
     """Write `scores.json`, and a log for each named policy. A rerun reuses the finished logs."""
     info, terms = translators.info, glossary.pairs if glossary else []
     data = digests(info, policies, glossary) | {"text": sentences.digest()}
+    data |= {"context": hashlib.sha256(about.encode()).hexdigest()} if about else {}
     sentences.split_sources(info.source_unit)
     config, metrics = (
         settings.fixed | {"policies": [n for n, _ in policies]},
@@ -123,7 +126,7 @@ def evaluate(
         progress_bar("Evaluating", len(policies)) as show,
     ):
         evaluation_set = EvaluationSet.prepare(
-            info, sentences, lambda: translators.get(False), glossary, settings.verbatim
+            info, sentences, lambda: translators.get(False), glossary, settings.verbatim, about
         )
 
         def score(name: str, policy: Policy, folder: Path) -> dict[str, Any]:

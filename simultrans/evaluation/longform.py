@@ -22,6 +22,7 @@ from simultrans.evaluation.evaluate import (
     own_scores,
 )
 from simultrans.evaluation.standings import RIVALS
+from simultrans.evaluation.translators import Translators
 from simultrans.files import parse_json, sha256, write_json, write_text, write_versioned
 from simultrans.live.inputs import Input
 from simultrans.live.replay import Commit, replay_together, with_silences
@@ -30,6 +31,7 @@ from simultrans.live.talks import (
     MAX_TALK_UNITS,
     Speech,
     Talk,
+    context_of,
     read_inputs,
     recognise,
     recordings,
@@ -39,8 +41,6 @@ from simultrans.metrics import significance
 from simultrans.metrics.fidelity import Sentence
 from simultrans.metrics.longform import resegment, word_lags
 from simultrans.metrics.quality import bleu_statistics, corpus_bleu, corpus_chrf
-from simultrans.nmt.loading import Translators
-from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.features import DEFAULT_LAG
 from simultrans.policies.rules import Policy
 from simultrans.progress import progress_bar
@@ -49,9 +49,9 @@ from simultrans.runs import open_step, read_manifest
 LATENCIES = {"LongYAAL": "delays", "LongYAAL-CA": "elapsed"}
 
 
-def interpret(live: LiveTranslator, inputs: Iterable[Input]) -> Iterator[Commit]:
+def interpret(live: LiveTranslator, inputs: Iterable[Input], about: str = "") -> Iterator[Commit]:
     """One worker recognises and translates, so input that comes while it is busy has to wait."""
-    stream, free = live.stream(), 0.0
+    stream, free = live.stream(about), 0.0
     for given, now in with_silences(inputs, live.silence):
         started = time.perf_counter()
         words = stream.take(given)
@@ -136,6 +136,7 @@ def _play(
     heard: list[list[Input]],
     settings: EvaluationSettings,
     terms: dict[str, str] | None,
+    contexts: list[str],
 ) -> Iterator[tuple[Path, Sequence[Iterable[Commit]]]]:
     """Each log's words, by talk."""
     session = partial(LiveTranslator, glossary=terms, verbatim=settings.verbatim)
@@ -145,17 +146,19 @@ def _play(
     for group in alike.values():
         (log, policy), *others = group.items()
         # With empty caches, or each policy would be timed on the work of those before it.
-        fresh = LocalTranslator(translators.get(policy.simultaneous).model)
+        fresh = translators.get(policy.simultaneous, fresh=True)
         sessions = [session(fresh, policy) for policy in group.values()]
         title = "Interpreting under " + (f"{len(group)} policies" if others else policies[log][0])
         ends = [max((given.time or 0 for given in inputs), default=0) for inputs in heard]
         with progress_bar(title, round(sum(ends))) as show:
             played: list[list[list[Commit]]] = [[]]
             if not settings.timed:
-                played = replay_together(sessions, heard, lambda done: show(int(done), "seconds"))
+                played = replay_together(
+                    sessions, heard, lambda done: show(int(done), "seconds"), contexts
+                )
             for number, inputs in enumerate(heard if settings.timed else ()):
                 show(int(sum(ends[:number])), "seconds")
-                played[0].append(list(interpret(sessions[0], inputs)))
+                played[0].append(list(interpret(sessions[0], inputs, contexts[number])))
         yield from zip(group, played, strict=True)
         del fresh, sessions
 
@@ -169,6 +172,7 @@ def evaluate(
     settings: EvaluationSettings,
     out: Path,
     glossary: Glossary | None = None,
+    context: Path | None = None,
 ) -> list[dict[str, Any]]:
     """Write `scores.json`, and each named policy's logs. A rerun reuses the finished logs."""
     info, unit = translators.info, translators.info.target_unit
@@ -176,6 +180,9 @@ def evaluate(
         if len(units.split(" ".join(talk.references), unit)) > MAX_TALK_UNITS:
             raise UserError(f"{talk.name} has over {MAX_TALK_UNITS:,} {unit}s. Cut it in two.")
     data, terms = digests(info, policies, glossary), dict(glossary.pairs) if glossary else None
+    contexts = [context_of(talk, context) for talk in talks]
+    if info.takes_background and any(contexts):
+        data["context"] = hashlib.sha256(repr(contexts).encode()).hexdigest()
     heard: list[list[Input]] = []
     if speech:
         files, timing = (
@@ -214,7 +221,7 @@ def evaluate(
         missing = {log: each for log, each in logs.items() if not log.exists()}
         if speech and missing:
             heard = recognise(talks, files, speech, info, out / "guesses")
-        for log, played in _play(translators, missing, heard, settings, terms):
+        for log, played in _play(translators, missing, heard, settings, terms, contexts):
             write_text(log, "".join(map(partial(_log_line, unit=unit), talks, played)))
         for log, (name, policy) in logs.items():
             logged = zip(talks, map(parse_json, log.read_text().splitlines()), strict=True)

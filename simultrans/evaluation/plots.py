@@ -122,8 +122,10 @@ def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
     axes.scatter(x, y, size, colour, marker=marker, zorder=order, label=label)
     for point, *place in zip(points, x, y, strict=True):
         if len(point.seeds) > 1:
-            spread = point.deviation("BLEU"), point.deviation(metric)
-            axes.errorbar(*place, *spread, color=colour, linewidth=1, capsize=2)
+            height, width = point.deviation("BLEU"), point.deviation(metric)
+            axes.errorbar(
+                place[0], place[1], yerr=height, xerr=width, color=colour, linewidth=1, capsize=2
+            )
         if point.seeds[0].family != "batch":
             name = point.label.removeprefix(f"{family}:") if is_rule else point.label
             style = {"color": colour, "fontsize": 7, "ha": "left" if is_rule else "right"}
@@ -161,7 +163,7 @@ def _against_steps(panels: dict[str, dict[str, list]]) -> Figure:
     for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for name, points in curves.items():
             style = {"marker": ".", "color": f"C{names.index(name)}", "label": literal(name)}
-            (handles[name],) = axes.plot(*zip(*points, strict=True), **style)  # type: ignore[arg-type]
+            (handles[name],) = axes.plot(*zip(*points, strict=True), **style)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         tidy(axes, "Env steps", title)
     figure.legend(handles=[*handles.values()], loc="outside right upper", frameon=False, fontsize=8)

@@ -14,7 +14,7 @@ from simultrans.files import write_text, write_versioned
 from simultrans.metrics import significance
 from simultrans.metrics.quality import bleu_from_statistics, bleu_statistics, corpus_bleu
 from simultrans.nmt.backends.tuned import training_record
-from simultrans.nmt.loading import load_model
+from simultrans.nmt.loading import open_model, place
 from simultrans.nmt.search import translate_whole
 from simultrans.progress import progress_bar
 
@@ -40,7 +40,7 @@ def evaluate_systems(
     with progress_bar("Evaluating", len(systems)) as show:
         for number, (name, folder) in enumerate(systems.items()):
             show(number, name)
-            models = {direction: load_model(folder / direction) for direction in directions}
+            models = {direction: place(open_model(folder / direction)) for direction in directions}
             row: dict[str, Any] = {"system": name, "directions": {}}
             for direction, (a, b) in directions.items():
                 model, info = models[direction], models[direction].info

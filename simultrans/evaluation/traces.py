@@ -23,6 +23,7 @@ class EvaluationSet:
     references: list[list[str]]
     glossary: Glossary | None = None
     verbatim: bool = False
+    about: str = ""
 
     @classmethod
     def prepare(
@@ -32,18 +33,22 @@ class EvaluationSet:
         translator: Callable[[], Translator],
         glossary: Glossary | None = None,
         verbatim: bool = False,
+        about: str = "",
     ) -> Self:
         sources = sentences.split_sources(info.source_unit)
         if sentences.references is None:
             whole = translate_lines(
-                translator(), Batch(), sources, glossary=glossary, verbatim=verbatim
+                translator(), Batch(), sources, glossary=glossary, verbatim=verbatim, about=about
             )
-            return cls(sources, [joined(written)[0] for written in whole], glossary, verbatim)
+            return cls(
+                sources, [joined(written)[0] for written in whole], glossary, verbatim, about
+            )
         return cls(
             sources,
             [units.split(text, info.target_unit) for text in sentences.references],
             glossary,
             verbatim,
+            about,
         )
 
 
@@ -51,7 +56,13 @@ def trace_policy(
     translator: Translator, policy: Policy, text: EvaluationSet, pacing: Pacing = "read-write"
 ) -> list[Trace]:
     lines = translate_lines(
-        translator, policy, text.sources, pacing, text.glossary, verbatim=text.verbatim
+        translator,
+        policy,
+        text.sources,
+        pacing,
+        text.glossary,
+        verbatim=text.verbatim,
+        about=text.about,
     )
     return [
         Trace(index, source, len(source), *joined(written), reference)

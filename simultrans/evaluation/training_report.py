@@ -19,8 +19,8 @@ def write_training_report(folder: Path, page: Path) -> Path:
         fields, name = read_versioned(file, "policy"), file.parent.resolve().name
         training, history = fields["training"], fields["training"].get("history", [])
         blank = dict.fromkeys(("steps", "return", "BLEU", "LAAL", "DAL"))
-        scores = {"policy": name} | max(reversed(history), key=lambda e: e["return"], default=blank)
-        systems.append(System(name, fields["learner"], fields["pacing"], training, scores))
+        best = {"policy": name} | max(reversed(history), key=lambda e: e["return"], default=blank)
+        systems.append(System(name, fields["learner"], fields["pacing"], training, best))
         gains += [{"policy": systems[-1].label} | row for row in training.get("gains", [])]
     comparison = Standings(systems, [])
     comparison.axes, comparison.gains = ("LAAL", "DAL"), gains

@@ -12,11 +12,11 @@ from simultrans.live.text.prepare import Chunk, Preparation, Preparer
 from simultrans.live.text.restore import Restorer, Written
 from simultrans.nmt.interface import Translator
 from simultrans.policies.driver import BATCH, drive
-from simultrans.policies.machine import Machine, Pacing
+from simultrans.policies.machine import Pacing
 from simultrans.policies.rules import Policy
 
 # Given sentences, each with the number of its line: their translations' words and delays.
-Engine = Callable[[list[tuple[int, list[str]]]], Iterable[tuple[list[str], list[int]]]]
+Engine = Callable[[list[tuple[int, Chunk]]], Iterable[tuple[list[str], list[int]]]]
 
 
 def translate_lines(
@@ -27,16 +27,18 @@ def translate_lines(
     glossary: Glossary | None = None,
     batch: int = BATCH,
     verbatim: bool = False,
+    about: str = "",
 ) -> Iterator[list[Written]]:
     """Yield each line's translation, in order."""
 
-    def engine(sentences: list[tuple[int, list[str]]]) -> Iterable[tuple[list[str], list[int]]]:
-        lines, words = [line for line, _ in sentences], [words for _, words in sentences]
-        machines: Iterable[Machine] = drive(translator, policy, words, pacing, batch, lines, True)
+    def engine(chunks: list[tuple[int, Chunk]]) -> Iterable[tuple[list[str], list[int]]]:
+        lines, words = [line for line, _ in chunks], [chunk.words for _, chunk in chunks]
+        backgrounds = (preparation.background(chunk) for _, chunk in chunks)
+        machines = drive(translator, policy, words, pacing, batch, lines, True, backgrounds)
         return ((machine.words, machine.delays) for machine in machines)
 
     preparation = Preparation(
-        translator.info, translator.alphabet, policy.simultaneous, glossary, verbatim
+        translator.info, translator.alphabet, policy.simultaneous, glossary, verbatim, about=about
     )
     return through(engine, preparation, sources, batch)
 
@@ -46,7 +48,7 @@ def through(
 ) -> Iterator[list[Written]]:
     lines = enumerate(sources)
     while group := [(line, chunks_of(preparation, words)) for line, words in islice(lines, batch)]:
-        results = iter(engine([(line, chunk.words) for line, chunks in group for chunk in chunks]))
+        results = iter(engine([(line, chunk) for line, chunks in group for chunk in chunks]))
         for _, chunks in group:
             written: list[Written] = []
             for chunk in chunks:

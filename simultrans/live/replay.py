@@ -31,8 +31,8 @@ def with_silences(inputs: Iterable[Input], silence: float) -> Iterator[tuple[Inp
 class Replay:
     """One stream. Take the machine that `next_machine` returns a step on, until there is none."""
 
-    def __init__(self, live: LiveTranslator, inputs: Iterable[Input]) -> None:
-        self._stream, self._inputs = live.stream(), with_silences(inputs, live.silence)
+    def __init__(self, live: LiveTranslator, inputs: Iterable[Input], about: str = "") -> None:
+        self._stream, self._inputs = live.stream(about), with_silences(inputs, live.silence)
         self.translation, self.now = self._stream.translation, 0.0
         self.commits: list[Commit] = []  # Computing takes no time here.
 
@@ -50,10 +50,12 @@ def replay_together(
     sessions: Sequence[LiveTranslator],
     talks: Sequence[Sequence[Input]],
     show: Callable[[float], None] = lambda seconds: None,
+    contexts: Sequence[str] = (),
 ) -> list[list[list[Commit]]]:
     """Each session's words for each talk. The talks share batches, and the sessions keep abreast,
     so that a translator which they share finds their common steps in its cache."""
-    replays = {live: [Replay(live, inputs) for inputs in talks] for live in sessions}
+    each = list(zip(talks, contexts or [""] * len(talks), strict=True))
+    replays = {live: [Replay(live, *talk) for talk in each] for live in sessions}
     unfinished = dict(replays)
     while unfinished:
         live = min(unfinished, key=lambda each: sum(replay.now for replay in replays[each]))

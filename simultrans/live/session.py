@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from simultrans.data import units
@@ -25,7 +26,7 @@ from simultrans.policies import driver
 from simultrans.policies.dial import policy_for_lag, spec_for_lag
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import Guarded, Oracle, Policy
-from simultrans.policies.specs import load_policy
+from simultrans.policies.specs import for_translator, load_policy
 
 __all__ = ["LiveTranslator", "Stream", "Word"]
 
@@ -49,6 +50,7 @@ class LiveTranslator:
         silence: float = 2.0,
         glossary: Terms | None = None,
         verbatim: bool = False,
+        context: str = "",
         prompt: str | None = None,
         precision: str = "auto",
         int8: bool | None = None,
@@ -77,8 +79,8 @@ class LiveTranslator:
         self._translator, info = model, model.info
         self.pair, self.precision, self.silence = info.pair, model.precision, silence
         self.source_unit, self.target_unit, self.dim = info.source_unit, info.target_unit, info.dim
-        if isinstance(chosen, LearnedPolicy):
-            chosen.check_translator(info, spec)
+        chosen = for_translator(chosen, spec, info, live=True)
+        self.takes_context = info.takes_background
         scale = CHARACTERS_PER_WORD if info.source_unit == "char" else 1
         # Waiting for the whole sentence is what `batch` is asked for.
         guard = MAX_LAG * scale if chosen.simultaneous else units.MAX_SENTENCE_UNITS
@@ -91,7 +93,7 @@ class LiveTranslator:
             info.languages[0], info.source_unit, segment, segmenter, max_words, self.glossaries
         )
         self._preparation = Preparation(
-            info, model.alphabet, chosen.simultaneous, terms, verbatim, segmenter
+            info, model.alphabet, chosen.simultaneous, terms, verbatim, segmenter, context
         )
         self.fingerprint = info.fingerprint
         self._lock = threading.Lock()
@@ -112,15 +114,18 @@ class LiveTranslator:
         # A policy over a pretrained model has seen a few hundred sentences, too few to learn from.
         return (shipped or own) if self._translator.pretrained else (own or shipped)
 
-    def stream(self) -> Stream:
-        return Stream(lambda: (self.new_source(), self.new_translation()), self._deliver)
+    def stream(self, context: str = "") -> Stream:
+        """A `context` takes the place of the translator's own, for this stream."""
+        return Stream(lambda: (self.new_source(), self.new_translation(context)), self._deliver)
 
     def new_source(self) -> Source:
         return Source(self._segmentation, self.silence)
 
-    def new_translation(self) -> Translation:
-        policy = self._policy
-        return Translation(self._preparation, policy.pacing or "read-write", policy.listens)
+    def new_translation(self, context: str = "") -> Translation:
+        policy, about = self._policy, context or self._preparation.about
+        return Translation(
+            replace(self._preparation, about=about), policy.pacing or "read-write", policy.listens
+        )
 
     def push_many(
         self, texts: Mapping[Stream, str], end: bool = False, *, time: float | None = None

@@ -104,14 +104,17 @@ def read_inputs(talks: list[Talk], source: Path, info: ModelInfo) -> tuple[list[
     return [_timed(file, info) for file in files], "the input's own time stamps"
 
 
+def context_of(talk: Talk, context: Path | None) -> str:
+    return read_context(_file_of(talk, context, 1) if context else None)
+
+
 def recordings(
     talks: list[Talk], source: Path, speech: Speech, glossary: Glossary | None
 ) -> list[tuple[Path, str]]:
     """Each talk's recording, and the recogniser's prompt for it."""
-    found, context = [], speech.context
+    found = []
     for talk in talks:
-        about = _file_of(talk, context, 1) if context else None
-        prompt = recogniser_prompt(read_context(about), [glossary] if glossary else [])
+        prompt = recogniser_prompt(context_of(talk, speech.context), [glossary] if glossary else [])
         found.append((_file_of(talk, source, len(talks)), prompt))
     return found
 

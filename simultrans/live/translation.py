@@ -11,6 +11,8 @@ from simultrans.live.text.prepare import Chunk, Preparation, Preparer
 from simultrans.live.text.restore import Restorer
 from simultrans.policies.machine import Action, Machine, Pacing, stretch_of
 
+_LEAST_HISTORY, _MOST_HISTORY = 2, 5  # Sentences.
+
 
 class Word(str):
     """A committed word. It is a string, with a few attributes more."""
@@ -50,12 +52,22 @@ class Translation:
         self._chunks: deque[Chunk] = deque()  # To be translated. Only the last may be open.
         self._resumed: Progress | None = None
         self._failed = False
+        self._history: list[tuple[str, str]] = []  # For a chat model.
         self._first_line = 0  # That of the chunk being translated.
         self._drop_machine()
 
     def _drop_machine(self) -> None:
         self._machine: Machine | None = None
         self._restorer, self._restored = Restorer(self.preparer.preparation), 0
+
+    def _remember(self) -> None:
+        """The oldest sentences go several at a time, as that spoils a cache of the prompt."""
+        info, machine = self.preparer.preparation.info, self._machine
+        if info.takes_background and machine and machine.words:
+            source = units.join(machine.source, info.source_unit)
+            self._history.append((source, units.join(machine.words, info.target_unit)))
+            if len(self._history) > _MOST_HISTORY:
+                del self._history[:-_LEAST_HISTORY]
 
     @property
     def progress(self) -> Progress:
@@ -83,6 +95,7 @@ class Translation:
                 if self._machine and self._machine.has_work:
                     return self._machine
                 if self._chunks.popleft().closed_at is not None:
+                    self._remember()
                     self._drop_machine()
                     self._resumed = None
                     if not self._chunks and self.sentence and self.sentence.ended:
@@ -170,6 +183,7 @@ class Translation:
             self._restored, self._resumed = len(machine.words), None
             self._restorer.take(chunk, machine.words, [self.preparer.heard] * self._restored, False)
         machine.wanted_lag = self.wanted_lag
+        machine.background = self.preparer.preparation.background(chunk, self._history)
         machine.extend(chunk.words, chunk.closed_at is not None)
         while not chunk.marked and machine.deciding:  # A supplied mark is no news to act on.
             machine.act(Action.WAIT)

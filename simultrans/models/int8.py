@@ -4,6 +4,7 @@ torch has deprecated the call that packs their weights. Its kept kernels are slo
 on one token, oneDNN's took five times as long and `_int_mm` ten.
 """
 
+import logging
 import warnings
 from functools import cache
 
@@ -12,12 +13,19 @@ from torch import Tensor
 
 _LEVELS = 127  # Steps either side of zero.
 
+log = logging.getLogger("simultrans")
+
 
 @cache
 def has_int8() -> bool:
-    x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    engines = torch.backends.quantized.supported_engines
-    return x86 and "fbgemm" in engines and hasattr(torch, "quantize_per_channel")
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    try:
+        Int8Weight(torch.ones(2, 2))(torch.ones(1, 2), None)
+    except (AttributeError, RuntimeError):
+        log.warning("torch %s lacks the calls for int8. float32 is slower.", torch.__version__)
+        return False
+    return True
 
 
 class Int8Weight:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from simultrans.data import units
 from simultrans.data.units import Unit
+from simultrans.nmt.chat import Background, ChatPrompt
 
 END = ""  # Follows the last word of a source that has ended.
+PROMPT = "\0"  # Starts a first "word" that is a chat's whole prompt. Users' words never hold it.
 SENTENCE_MARKS = frozenset(".!?。！？")
 CLAUSE_MARKS = frozenset(",;:")
 
@@ -16,6 +18,7 @@ CLAUSE_MARKS = frozenset(",;:")
 class Source(NamedTuple):
     ids: tuple[int, ...]  # With the prompt.
     ends: tuple[int, ...]  # How many of them come before the words, and up to the end of each.
+    turns: tuple[int, ...] = ()  # Places in a chat's prompt that later sentences' prompts share.
 
 
 class Alphabet:
@@ -41,6 +44,7 @@ class Codec(ABC):
     unwritable: Sequence[int]
     # The model's own rules for greedy decoding. Each maps token ids and scores to new scores.
     processors: Sequence[Callable[[Any, Any], Any]] = ()
+    chat: ChatPrompt | None = None
 
     def __init__(self, pieces: Sequence[str], ends: Sequence[int], one_line: bool = False) -> None:
         """`pieces` are what each target token spells. With `one_line`, a newline is an end too."""
@@ -66,6 +70,10 @@ class Codec(ABC):
     @abstractmethod
     def labels(self, translation: str) -> list[int]:
         """The tokens that the model would write for it, with the end token."""
+
+    def with_background(self, words: tuple[str, ...], background: Background) -> tuple[str, ...]:
+        """As `source` takes them."""
+        return words
 
     def sentence(self, text: str) -> tuple[int, ...]:
         """The tokens of a whole source sentence."""

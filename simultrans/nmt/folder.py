@@ -1,5 +1,6 @@
 """Model folders: `model.json`, `model.safetensors` and the two tokenisers."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from torch import nn
 from simultrans.data.languages import parse_pair, same_pair
 from simultrans.data.tokenizers import Tokenizer, load_tokenizer
 from simultrans.errors import UserError
-from simultrans.files import atomic, read_versioned, sha256, stored, write_versioned
+from simultrans.files import Bundle, atomic, read_versioned, sha256, stored, write_versioned
 from simultrans.models.gru import GRUShape, GRUTranslator
 from simultrans.models.sublayers import TransformerShape
 from simultrans.models.transformer import Transformer
@@ -97,6 +98,16 @@ def describe_model(folder: Path) -> dict[str, Any]:
     if not (folder / "model.json").is_file():
         raise UserError(f"{folder} is not a model folder. Give one that 'train-nmt' wrote.")
     return read_versioned(folder / "model.json", "model")
+
+
+def model_files(model: str | os.PathLike[str]) -> Bundle:
+    """The files of a model that has been loaded here, for a node that cannot reach them."""
+    folder = Path(model)
+    if not folder.is_dir():
+        from transformers.utils import cached_file
+
+        folder = Path(cached_file(os.fspath(model), "config.json", local_files_only=True)).parent
+    return Bundle({path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()})
 
 
 def load_folder(folder: Path, pair: str | None) -> TranslationModel:

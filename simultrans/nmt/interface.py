@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol, get_args
 
+from simultrans.errors import UserError
+from simultrans.nmt.chat import Background
 from simultrans.nmt.codec import END as END
 from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.model import ModelInfo
@@ -16,6 +18,14 @@ SERVER_TIMEOUT = 120.0  # Seconds that a translator in another process may take 
 
 RunPrecision = Literal["auto", "float32", "int8", "bfloat16", "float16"]
 PRECISIONS = get_args(RunPrecision)
+
+
+class Unavailable(UserError):
+    """The translator is away. The same request can be made again."""
+
+    def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status, self.retry_after = status, retry_after
 
 
 class Detail(IntEnum):
@@ -48,6 +58,7 @@ class Request(NamedTuple):
     proposal: tuple[int, ...] = ()  # Given a word's tokens, it asks for their `support` instead.
     pause: int = 0  # If not 0, stop after so many words wherever another request could go on.
     unsure_end: bool = False  # The source's last mark may yet be taken back, so none is written.
+    background: Background | None = None
 
     @property
     def readout(self) -> Readout:
@@ -64,7 +75,7 @@ class Candidate(NamedTuple):
     text: str  # Its units of delay, with a space between each two.
     tokens: tuple[int, ...]
     probability: float  # 1 unless the request had a `detail` or a `floor`.
-    loops: bool = False  # It repeats what was said, and the guard found no other word.
+    loops: bool = False  # It cannot be written: it repeats what was said, or there is no word.
 
 
 class Scalars(NamedTuple):
@@ -112,8 +123,10 @@ class Translator(Protocol):
 class PlacedTranslator(Translator, Protocol):
     """One that can say how it runs."""
 
-    precision: str
-    pretrained: bool
+    @property
+    def precision(self) -> str: ...
+    @property
+    def pretrained(self) -> bool: ...
 
 
 def with_int8(precision: str, int8: bool | None) -> str:

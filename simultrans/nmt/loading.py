@@ -1,17 +1,19 @@
-"""Opening a translator from whatever `--model` names."""
+"""Loading a translator. `Model` is the way in, and `load_translator` its short form. Trainers,
+which need the weights themselves, take the two steps inside it: `open_model` and `place`."""
 
 import gc
+import logging
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
 from simultrans.errors import UserError, choices
-from simultrans.files import Bundle
+from simultrans.files import is_served
 from simultrans.models.base import Seq2Seq
 from simultrans.models.hardware import best_device, has_bfloat16
 from simultrans.models.int8 import has_int8
@@ -21,6 +23,11 @@ from simultrans.nmt.interface import PRECISIONS
 from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.translator import DEFAULT_CACHE_MB, LocalTranslator
 
+if TYPE_CHECKING:
+    from simultrans.nmt.backends.served import ServedTranslator
+
+log = logging.getLogger("simultrans")
+
 
 def open_model(
     model: str | os.PathLike[str], pair: str | None = None, prompt: str | None = None
@@ -28,8 +35,10 @@ def open_model(
     """A model folder, a Hugging Face folder or a Hugging Face name, with its weights as stored.
     That is enough for its `info`. To run it, `place` it."""
     name, folder = os.fspath(model), Path(model)
+    if is_served(name):
+        raise UserError("This needs a model's weights. Give its name or folder, and not a server.")
     if (folder / "model.json").is_file():
-        if prompt is not None:
+        if prompt:
             raise UserError(f"{name} was trained here, and takes no prompt. Drop --prompt.")
         return load_folder(folder, pair)
     if any((folder / "model" / file).is_file() for file in ("model.json", "tuning.json")):
@@ -49,6 +58,9 @@ def choose_precision(
     """What `auto` means here. On a CPU, whole sentences are always translated in float32."""
     if precision not in PRECISIONS:
         raise UserError(f"Unknown precision '{precision}'. {choices(precision, PRECISIONS)}")
+    if precision == "int8" and not has_int8():
+        log.warning("int8 needs an x86 CPU and a torch that has it. Going on in float32.")
+        return "float32"
     if precision != "auto":
         return precision
     if device.type == "cuda":
@@ -67,12 +79,15 @@ def place(
     device = device or best_device()
     precision = choose_precision(model, device, precision, simultaneous)
     if int8 := precision == "int8":
-        if not has_int8():
-            raise UserError("int8 needs an x86 CPU, and a torch built with FBGEMM. Leave it out.")
         device = torch.device("cpu")
     if precision == "float16" and not model.float16_is_safe:
-        raise UserError(f"{model.info.name} is a T5, and overflows float16. Use bfloat16.")
+        raise UserError(f"{model.info.name} overflows float16. Use bfloat16.")
+    # Rounded, the frequencies of rotary positions would put late tokens in the wrong place.
+    exact = {name: x for name, x in model.network.named_buffers() if name.endswith("inv_freq")}
     network = model.network.to(device, getattr(torch, "float32" if int8 else precision))
+    for name, frequencies in exact.items():
+        owner, _, own = name.rpartition(".")
+        setattr(network.get_submodule(owner), own, frequencies.to(device))
     if isinstance(network, Seq2Seq):
         freeze(network, int8)
     else:
@@ -80,30 +95,6 @@ def place(
 
         freeze_general(network, int8)
     return replace(model, precision=precision)
-
-
-def load_model(
-    model: str | os.PathLike[str],
-    pair: str | None = None,
-    device: torch.device | None = None,
-    int8: bool = False,
-    *,
-    prompt: str | None = None,
-    precision: str = "float32",
-    simultaneous: bool = True,
-) -> TranslationModel:
-    opened = open_model(model, pair, prompt)
-    return place(opened, device, "int8" if int8 else precision, simultaneous)
-
-
-def model_files(model: str | os.PathLike[str]) -> Bundle:
-    """The files of a model that has been loaded here, for a node that cannot reach them."""
-    folder = Path(model)
-    if not folder.is_dir():
-        from transformers.utils import cached_file
-
-        folder = Path(cached_file(os.fspath(model), "config.json", local_files_only=True)).parent
-    return Bundle({path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()})
 
 
 def load_translator(
@@ -116,62 +107,57 @@ def load_translator(
     precision: str = "float32",
     device: torch.device | None = None,
     simultaneous: bool = True,
-) -> LocalTranslator:
-    loaded = load_model(
-        model, pair, device, int8, prompt=prompt, precision=precision, simultaneous=simultaneous
-    )
-    return LocalTranslator(loaded, cache_mb)
+) -> "LocalTranslator | ServedTranslator":
+    opened = Model(model, pair, prompt)
+    return opened.translator("int8" if int8 else precision, simultaneous, device, cache_mb)
 
 
-def load_pairs(
-    directions: Sequence[tuple[str, str | None, str | None]],
-    precision: str,
-    cache_mb: float,
-    device: torch.device | None = None,
-) -> list[LocalTranslator]:
-    """A translator for each model, pair and prompt. Those of one model share its weights."""
-    placed: dict[str, TranslationModel] = {}
-    translators = []
-    for name, pair, prompt in directions:
-        model = open_model(name, pair, prompt)
-        if name not in placed:
-            placed[name] = place(model, device, precision)
-        model = replace(model, network=placed[name].network, precision=placed[name].precision)
-        translators.append(LocalTranslator(model, cache_mb))
-    return translators
-
-
-class Translators:
-    """One model in whichever precision each policy calls for, and in memory one at a time."""
+class Model:
+    """Whatever `--model` names: a folder, a Hugging Face name, or a model server's address."""
 
     def __init__(
-        self,
-        model: str | os.PathLike[str],
-        pair: str | None = None,
-        prompt: str | None = None,
-        precision: str = "auto",
+        self, name: str | os.PathLike[str], pair: str | None = None, prompt: str | None = None
     ) -> None:
-        self._open = partial(open_model, model, pair, prompt)
-        self._opened: TranslationModel | None = self._open()
-        self._translator: LocalTranslator | None = None
-        self.info, self.device = self._opened.info, best_device()
-        self._precisions = {
-            simultaneous: choose_precision(self._opened, self.device, precision, simultaneous)
-            for simultaneous in (False, True)
-        }
+        self._open = partial(open_model, name, pair, prompt)
+        self._served: ServedTranslator | None = None
+        self._stored: TranslationModel | None = None  # Until it is placed.
+        self._placed: TranslationModel | None = None
+        if is_served(name):
+            from simultrans.nmt.backends import served
 
-    def get(self, simultaneous: bool) -> LocalTranslator:
-        precision = self._precisions[simultaneous]
-        if self._translator is None or self._translator.model.precision != precision:
-            self._translator = None
+            self._served = served.ServedTranslator(os.fspath(name), pair, prompt)
+            self.info = self._served.info
+        else:
+            self._stored = self._open()
+            self.info, self._traits = self._stored.info, replace(self._stored, network=None)
+
+    def runs_as(self, precision: str, simultaneous: bool = True) -> dict[str, str]:
+        if self._served:
+            return {"precision": self._served.precision, "device": "server"}
+        precision = choose_precision(self._traits, device := best_device(), precision, simultaneous)
+        return {"precision": precision, "device": "cpu" if precision == "int8" else device.type}
+
+    def translator(
+        self,
+        precision: str = "auto",
+        simultaneous: bool = True,
+        device: torch.device | None = None,
+        cache_mb: float = DEFAULT_CACHE_MB,
+        sharing: "Model | None" = None,
+    ) -> "LocalTranslator | ServedTranslator":
+        """With empty caches. The weights are held in one precision at a time, or are those that
+        another pair of the same model is `sharing`."""
+        if self._served:
+            if precision not in ("auto", "float32"):
+                raise UserError("A model server chooses its own precision. Leave that out.")
+            return self._served.fresh()
+        precision = choose_precision(self._traits, device or best_device(), precision, simultaneous)
+        if sharing and sharing._placed:
+            network, self._stored = sharing._placed.network, None
+            self._placed = replace(self._traits, network=network, precision=precision)
+        elif self._placed is None or self._placed.precision != precision:
+            self._placed = None
             gc.collect()
-            opened, self._opened = self._opened or self._open(), None
-            self._translator = LocalTranslator(place(opened, self.device, precision))
-        return self._translator
-
-    def runs_as(self, simultaneous: bool) -> dict[str, str]:
-        precision = self._precisions[simultaneous]
-        return {
-            "precision": precision,
-            "device": "cpu" if precision == "int8" else self.device.type,
-        }
+            stored, self._stored = self._stored or self._open(), None
+            self._placed = place(stored, device, precision)
+        return LocalTranslator(self._placed, cache_mb)

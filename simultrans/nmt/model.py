@@ -25,6 +25,9 @@ class ModelInfo:
     embedding_dim: int
     prompt: str | None = None  # The user's own.
     tuned_from: str | None = None  # The fingerprint of the model that it was tuned from here.
+    takes_background: bool = False  # Whether a request's `background` reaches it.
+    # Of "attention", "vectors", "probabilities", and the "continuation" of what is written.
+    lacks: tuple[str, ...] = ()
 
     @property
     def languages(self) -> tuple[str, str]:

@@ -16,12 +16,15 @@ import ray
 import torch
 
 from simultrans.errors import UserError
+from simultrans.files import is_served
 from simultrans.models.hardware import best_device
+from simultrans.models.int8 import has_int8
 from simultrans.nmt.codec import Alphabet
-from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request
-from simultrans.nmt.loading import model_files, open_model, place
+from simultrans.nmt.folder import model_files
+from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, PlacedTranslator, Request
+from simultrans.nmt.loading import Model
 from simultrans.nmt.model import ModelInfo
-from simultrans.nmt.translator import DEFAULT_CACHE_MB, LocalTranslator
+from simultrans.nmt.translator import DEFAULT_CACHE_MB
 from simultrans.process import tune_memory
 from simultrans.progress import muted
 
@@ -48,15 +51,20 @@ class NMTServer:
         torch.set_num_threads(threads)
         # Ray hides no GPU from an actor that has asked for none.
         device = best_device() if ray.get_gpu_ids() else torch.device("cpu")
+        precision = options["precision"]
         with ray.get(files[0]).unpacked() if files else nullcontext(model) as source:
-            opened = open_model(source, options["pair"], options["prompt"])
-        # A policy learns as well from our own models in eight bits.
-        opened = replace(opened, int8_is_safe=opened.int8_is_safe or not opened.pretrained)
-        placed = place(opened, device, options["precision"])
-        self._translator = LocalTranslator(placed, options["cache_mb"])
+            opened, own = (
+                Model(source, options["pair"], options["prompt"]),
+                Path(source, "model.json"),
+            )
+            # A policy learns as well from our own models in eight bits.
+            if precision == "auto" and own.is_file() and device.type == "cpu" and has_int8():
+                precision = "int8"
+            self._translator = opened.translator(precision, True, device, options["cache_mb"])
+        self._device = device.type if precision != "int8" else "cpu"
         gc.freeze()  # Or each full collection walks all of torch's objects.
         self._info = self._translator.info
-        if self._translator.model.pretrained:  # It would be named after the scratch folder.
+        if files and self._translator.pretrained:  # It would be named after the scratch folder.
             self._info = replace(self._info, name=model)
         self._calls, self._busy, self._tickets = 0, 0.0, itertools.count()
 
@@ -64,7 +72,7 @@ class NMTServer:
         """The model, and a number by which a client picks its server of the pool."""
         return self._info, next(self._tickets) if spread else 0
 
-    def run(self, function: Callable[[LocalTranslator], Any]) -> Any:
+    def run(self, function: Callable[[PlacedTranslator], Any]) -> Any:
         return function(self._translator)
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
@@ -77,9 +85,9 @@ class NMTServer:
         return {
             "calls": self._calls,
             "cpu_seconds": self._busy,
-            "computed_steps": self._translator.computed,
-            "device": self._translator.model.network.device.type,
-            "precision": self._translator.model.precision,
+            "computed_steps": getattr(self._translator, "computed", 0),
+            "device": self._device,
+            "precision": self._translator.precision,
         }
 
 
@@ -108,7 +116,7 @@ class RemoteTranslator:
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         return self._call("answer", requests) if requests else []
 
-    def run(self, function: Callable[[LocalTranslator], T]) -> T:
+    def run(self, function: Callable[[PlacedTranslator], T]) -> T:
         """In the server, for work that asks the translator many questions."""
         return self._call("run", function)
 
@@ -168,11 +176,13 @@ def serve(
     if not ray.is_initialized():
         raise UserError("Ray is not running. Enter simultrans.cluster.session.ray_session() first.")
     name, folder = name or f"nmt-{uuid.uuid4().hex[:12]}", Path(model)
-    if gpus is None:
+    if is_served(model):
+        gpus = 0
+    elif gpus is None:
         gpus = gpu_share(servers, ray.available_resources().get("GPU", 0))
     # In a list, so that the actor fetches it; held here, so that a restarted one can too.
     files = []
-    if folder.is_dir() or len(ray.nodes()) > 1:
+    if not is_served(model) and (folder.is_dir() or len(ray.nodes()) > 1):
         files = [ray.put(model_files(model))]
     label = folder.resolve().name if folder.is_dir() else str(model)
     options = {"pair": pair, "prompt": prompt, "precision": precision, "cache_mb": cache_mb}

@@ -65,11 +65,18 @@ class LocalTranslator:
     def __deepcopy__(self, memo: object) -> "LocalTranslator":
         return self  # Gymnasium copies an env's arguments, and a translator is there to be shared.
 
+    def fresh(self) -> "LocalTranslator":
+        """With empty caches."""
+        return LocalTranslator(self.model)
+
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         answers: dict[int, Answer] = {}
         alike: dict[Readout, dict[int, Request]] = {}
         for i, request in enumerate(requests):
+            if request.background:
+                source = self.model.codec.with_background(request.source, request.background)
+                request = request._replace(source=source)
             alike.setdefault(request.readout, {})[i] = request
         for readout, group in alike.items():
             for part in self._cacheable(group):

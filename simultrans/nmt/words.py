@@ -5,9 +5,11 @@ Its generators yield the prefix whose step they need, and are sent that step.
 
 from bisect import bisect
 from collections.abc import Callable, Generator
+from itertools import accumulate
 
 from simultrans.data import units
-from simultrans.nmt.codec import SENTENCE_MARKS, Codec
+from simultrans.nmt.chat import PREAMBLE_CHARACTERS, unquoted
+from simultrans.nmt.codec import PROMPT, SENTENCE_MARKS, Codec
 from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request, Scalars
 from simultrans.nmt.loops import before_inner_loop, closes_loop
 from simultrans.nmt.stepper import Prefix, Step
@@ -16,6 +18,7 @@ _SPARE_TOKENS = 24  # A word may have this many more than the longest source wor
 _UNSPELLABLE = "UNK"
 _RUNAWAY = 1.5  # A translation that has looped ends at this many words for each of its source's.
 _NO_SUPPORT = 0.02
+_REASONING_TOKENS = 1024
 
 
 class WordAssembler:
@@ -36,6 +39,10 @@ class WordAssembler:
         if request.proposal:
             return Answer([], support=(yield from self._support(prefix, request.proposal)))
         step = yield prefix
+        spoken, skipped = " ".join(word for word in source if PROMPT not in word), tuple[int, ...]()
+        if codec.chat and not written:
+            prefix, step = yield from self._past_preamble(prefix, step, spoken)
+            skipped = prefix[1][len(request.target) :]
         words: list[Candidate] = []
         described, said, looped = None, request.said, False
         while len(words) < request.limit and not self._ends(step.word_start, written):
@@ -43,6 +50,9 @@ class WordAssembler:
                 return Answer(words, more=True)
             first, before = step, prefix
             word, prefix, step = yield from self._word(prefix, first, written, request.unsure_end)
+            if codec.chat:
+                text = unquoted(word.text, " ".join(said or ()), spoken)
+                word = word._replace(text=text, tokens=skipped * (not words) + word.tokens)
             if said is not None and (kept := before_inner_loop(word.text, source)):
                 word, prefix, step = yield from self._cut_short(before, word, kept)
             if said is not None and word.text and self._derails(word.text, said, source):
@@ -76,6 +86,31 @@ class WordAssembler:
         if request.detail and described and not request.pause:
             return self._describe(words, request, *described)
         return Answer(words)
+
+    def _past_preamble(
+        self, prefix: Prefix, step: Step, spoken: str
+    ) -> Generator[Prefix, Step, tuple[Prefix, Step]]:
+        """Where a chat model's translation starts, which only the rest of its reply can tell."""
+        codec, (source, target, reads) = self.codec, prefix
+        assert codec.chat is not None
+        steps, tokens, reply = [step], list[int](), ""
+        # After a label there is no room for a remark, but still for a quotation mark.
+        most = 2 if codec.chat.label else PREAMBLE_CHARACTERS
+        while steps[-1].best not in codec.end_tokens and len(tokens) < _REASONING_TOKENS:
+            thinking = reply.lstrip().startswith("<think>") and "</think>" not in reply
+            if len(reply.rpartition("</think>")[2]) >= most and not thinking:
+                break
+            tokens.append(steps[-1].best)
+            reply += codec.pieces[tokens[-1]]
+            steps.append((yield source, (*target, *tokens), reads))
+        if not (characters := codec.chat.preamble(reply, spoken)):
+            return prefix, step
+        # A token that holds the translation's first letter is not skipped.
+        count = sum(end <= characters for end in accumulate(len(codec.pieces[t]) for t in tokens))
+        step = steps[count]
+        if step.best not in codec.stops:
+            step = step._replace(word_start=step.best, probability=step.best_probability)
+        return (source, (*target, *tokens[:count]), reads), step
 
     def _derails(self, text: str, said: tuple[str, ...], source: tuple[str, ...]) -> bool:
         """Whether it closes a loop, or is only the unknown token, after which noise follows."""

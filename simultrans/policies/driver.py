@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 
+from simultrans.nmt.chat import Background
 from simultrans.nmt.interface import Detail, Translator
 from simultrans.policies.machine import Action, Machine, Pacing, stretch_of
 from simultrans.policies.rules import Policy
@@ -18,6 +19,7 @@ def drive(
     batch: int = BATCH,
     lines: Iterable[int] | None = None,
     guarded: bool = False,
+    backgrounds: Iterable[Background | None] = (),
 ) -> Iterator[Machine]:
     """Yield each source's finished machine, in order. `lines` are their numbers."""
     pacing, stretch = policy.pacing or pacing, stretch_of(translator.info)
@@ -25,7 +27,10 @@ def drive(
         Machine(words, pacing, line, stretch=stretch, guarded=guarded)
         for line, words in zip(count() if lines is None else lines, sources, strict=False)
     )
+    backgrounds = iter(backgrounds)
     while group := list(islice(machines, batch)):
+        for machine, background in zip(group, backgrounds, strict=False):
+            machine.background = background
         policy.begin(translator, [machine for machine in group if not machine.done])
         advance(translator, policy, group)
         yield from group

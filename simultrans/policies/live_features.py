@@ -49,10 +49,10 @@ _HIDDEN = {
 }
 
 
-def hide(features: np.ndarray, flag: str, rows: np.ndarray | slice = slice(None)) -> None:
+def hide(features: np.ndarray, flag: str, rows: np.ndarray) -> None:
     """In place, in [N, len(SEEN)]: make these rows as they are when the `flag` is 0."""
     columns, values = _HIDDEN[flag]
-    features[np.ix_(np.arange(len(features))[rows], columns)] = values
+    features[np.flatnonzero(rows)[:, None], columns] = values
 
 
 def seen_features(

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from simultrans.data.units import CHARACTERS_PER_WORD
+from simultrans.nmt.chat import Background
 from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request
 from simultrans.nmt.model import ModelInfo
 from simultrans.policies.hearing import Hearing
@@ -76,6 +77,7 @@ class Machine:
     ) -> None:
         self.pacing, self.index, self._stretch = pacing, index, stretch
         self._guarded = guarded
+        self.background: Background | None = None
         self.wanted_lag: float | None = None  # Overrules the policy's own, if that takes a lag.
         self._whole = tuple(source) if live else (*source, END)
         self.read = min(1, len(source))
@@ -167,6 +169,7 @@ class Machine:
             detail,
             self._said,
             unsure_end=self.guess is not None and self.guess.reading == Action.END,
+            background=self.background,
         )
 
     @property
@@ -178,12 +181,23 @@ class Machine:
         rewards and the oracle may use it, observations and policies may not."""
         room = length_cap(len(self._whole) - 1, self._stretch) - self.written
         return Request(
-            self._whole, self._target, self._reads, min(room, limit or room), said=self._said
+            self._whole,
+            self._target,
+            self._reads,
+            min(room, limit or room),
+            said=self._said,
+            background=self.background,
         )
 
     def verdict(self) -> Request:
         """Asks how far the whole source supports the candidate. This too is look-ahead."""
-        return Request(self._whole, self._target, self._reads, proposal=self.candidate.tokens)
+        return Request(
+            self._whole,
+            self._target,
+            self._reads,
+            proposal=self.candidate.tokens,
+            background=self.background,
+        )
 
     def receive(self, answer: Answer) -> None:
         if self.ended:

@@ -1,15 +1,19 @@
 """Turning what `--policy` names into a policy."""
 
+import logging
 import re
 from pathlib import Path
 
 from simultrans.checkpoints import newest_whole
 from simultrans.errors import UserError
+from simultrans.nmt.model import ModelInfo
 from simultrans.plugins import names_plugin
 from simultrans.policies import rules
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.plugged import PluggedPolicy
 from simultrans.policies.rules import Policy
+
+log = logging.getLogger("simultrans")
 
 _FORMS = {
     "batch": "batch",
@@ -60,6 +64,30 @@ def load_policy(spec: str, seed: int = 0) -> Policy:
         f"Unknown policy '{spec}'. Give auto:4, batch, wait-k:3, random:0.5, confidence:0.6, "
         "local-agreement:2, hold:2, alignatt:2, module:Name, a policy folder or a checkpoint."
     )
+
+
+def for_translator(policy: Policy, name: str, info: ModelInfo, live: bool = False) -> Policy:
+    """Refuses one that cannot work with this translator. For `live` use, agreement between
+    translations stands in where a model server lacks what any better policy needs."""
+    if isinstance(policy, LearnedPolicy):
+        policy.check_translator(info, name)
+    blind = "probabilities" in info.lacks
+    if live and policy.simultaneous and not isinstance(policy, rules.LocalAgreement):
+        lack = "cannot continue a reply" * ("continuation" in info.lacks)
+        if lack := lack or "gives no log-probabilities" * (blind and policy.family == "auto"):
+            log.warning(
+                f"The server of {info.name} {lack}, so words are committed once two translations "
+                f"agree on them: local-agreement:2, in place of {name}."
+            )
+            return rules.LocalAgreement(2)
+    if isinstance(policy, rules.AlignAtt) and "attention" in info.lacks:
+        raise UserError(f"{name} reads attention, which a model server does not show. Use auto.")
+    if blind and isinstance(policy, LearnedPolicy | PluggedPolicy | rules.Confidence):
+        raise UserError(
+            f"{name} needs log-probabilities, and the server of {info.name} gives none. Use "
+            "local-agreement:2, wait-k:3 or hold:2."
+        )
+    return policy
 
 
 def without_lag(spec: str) -> tuple[str, float | None]:

@@ -19,7 +19,7 @@ from simultrans.files import atomic
 from simultrans.live.lines import joined, translate_lines
 from simultrans.live.segmentation import recurrent
 from simultrans.live.text.normalise import is_hesitation
-from simultrans.nmt.loading import load_translator, open_model
+from simultrans.nmt.loading import Model, load_translator
 from simultrans.policies import specs
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import Batch
@@ -58,12 +58,13 @@ def other_grids(lines: list[str], folder: Path) -> list[Grid]:
     grids = []
     for model, pair, count in OTHERS:
         sources, lines = [line.split() for line in lines[:count]], lines[count:]
-        if pair == "de-en":
+        prompt = "Translate German to English: {text}" if pair == "de-en" else None
+        if prompt:
             german = translate_lines(
                 load_translator(MODEL, PAIR, precision="auto"), Batch(), sources
             )
             sources = [joined(words)[0] for words in german]
-        translator = load_translator(model, pair, 1024, precision="auto")
+        translator = load_translator(model, pair, 1024, prompt=prompt, precision="auto")
         text, fingerprint = list(map(Source.of_text, sources)), translator.info.fingerprint
         grids.append(dense.labelled([partial(label, translator)], text, folder, fingerprint))
     return grids
@@ -80,7 +81,7 @@ def rebuild(texts: Path, talks: Path, out: Path) -> None:
         for part in (lines[: settings.dense_sentences], lines[_VALIDATION_FROM:])
     )
     job = PolicyJob.plan(
-        settings.learner, settings, MODEL, open_model(MODEL, PAIR).info, train, validation
+        settings.learner, settings, MODEL, Model(MODEL, PAIR).info, train, validation
     )
     job = replace(
         job.with_talks(talks, ASR, out), more=other_grids(lines[_OTHERS_FROM:], out / "grids")
@@ -113,4 +114,4 @@ if __name__ == "__main__":
     folders = list(map(Path, sys.argv[1:]))
     if len(folders) not in (1, 3):
         sys.exit(__doc__)
-    (rebuild if folders[1:] else rebuild_segmenter)(*folders)  # type: ignore[operator]
+    (rebuild if folders[1:] else rebuild_segmenter)(*folders)

@@ -19,8 +19,8 @@ from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.evaluation.systems import evaluate_systems
+from simultrans.evaluation.translators import Translators
 from simultrans.files import sha256, write_text
-from simultrans.nmt.loading import Translators
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps

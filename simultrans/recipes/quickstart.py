@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
 from simultrans.evaluation.evaluate import EvaluationSettings
-from simultrans.nmt.loading import Translators, open_model
+from simultrans.evaluation.translators import Translators
+from simultrans.nmt.loading import Model
 from simultrans.policies.driver import drive
 from simultrans.policies.machine import Machine
 from simultrans.policies.specs import load_policy
@@ -39,7 +40,7 @@ def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str 
     settings = policy_settings(overrides, "pretrained", has_references=False)
     settings = resumed(settings, out, settings.learner)
     say(f"1/3 Loading {MODEL} (a 240 MB download on first use).")
-    info = open_model(MODEL, pair).info
+    info = Model(MODEL, pair).info
     sample = Sentences.read(SAMPLE_SENTENCES, None)
     test = sample.select(range(0, len(sample), _TEST_ONE_IN))
     rest = sample.select([i for i in range(len(sample)) if i % _TEST_ONE_IN])

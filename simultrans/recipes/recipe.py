@@ -6,13 +6,14 @@ from typing import Any
 
 from pydantic import Field
 
-from simultrans.cluster.storage import local
+from simultrans.cluster.storage import local_model
 from simultrans.config import merge
 from simultrans.data.corpus import Corpus
 from simultrans.data.languages import parse_pair
 from simultrans.data.prepare import prepare
 from simultrans.evaluation.evaluate import EvaluationSettings
-from simultrans.nmt.loading import Translators, open_model
+from simultrans.evaluation.translators import Translators
+from simultrans.nmt.loading import Model
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps
@@ -57,7 +58,7 @@ class Recipe(BaseRecipe):
     def settings_for(
         self, name: str | None, values: Mapping[str, Any], prefix: str
     ) -> PolicySettings:
-        preset = default_preset(self.model and local(self.model))
+        preset = default_preset(self.model and local_model(self.model))
         policy_settings(self.policy, preset, "policy.")
         return policy_settings(merge(self.policy, values), preset, prefix, name)
 
@@ -76,15 +77,15 @@ def plan_jobs(
         check_step(out, f"policies/{name}", settings.model_dump(), {})
     for spec in recipe.evaluate.baselines:
         load_policy(spec)
-    given = recipe.model and local(recipe.model)
-    info = open_model(given, recipe.pair, recipe.prompt).info if given else None
+    given = recipe.model and local_model(recipe.model)
+    info = Model(given, recipe.pair, recipe.prompt).info if given else None
 
     corpus = prepare(recipe.files(data_dir), pair, recipe.prepare, out / "corpus")
     say(corpus.describe())
     valid = corpus.sentences(pair, "valid")
     corpus.sentences(pair, "test", 1)
     model = given or steps.train_translator(corpus, pair, nmt, out, address)
-    info = info or open_model(model).info
+    info = info or Model(model).info
     jobs = [
         PolicyJob.plan(
             name, s, model, info, corpus.sentences(pair, "train", s.train_sentences), valid

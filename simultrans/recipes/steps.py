@@ -14,9 +14,11 @@ from simultrans.data.languages import parse_pair
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.evaluation.evaluate import EvaluationSettings, evaluate
+from simultrans.evaluation.translators import Translators
 from simultrans.files import Bundle
 from simultrans.models.hardware import best_device
-from simultrans.nmt.loading import Translators, model_files, open_model
+from simultrans.nmt.folder import model_files
+from simultrans.nmt.loading import open_model
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.runs import RunPaths, earlier_release_config, open_step

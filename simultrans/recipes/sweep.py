@@ -16,9 +16,9 @@ import numpy as np
 from simultrans.config import merge, parse_yaml
 from simultrans.data.languages import parse_pair
 from simultrans.errors import UserError
+from simultrans.evaluation.translators import Translators
 from simultrans.files import write_versioned
 from simultrans.metrics.significance import frontier
-from simultrans.nmt.loading import Translators
 from simultrans.recipes import dual, steps
 from simultrans.recipes import recipe as simultaneous
 from simultrans.recipes.jobs import Job

@@ -2,7 +2,12 @@
 
 from collections.abc import Sequence
 
+import torch
+
 from simultrans.errors import UserError
+from simultrans.nmt.interface import PlacedTranslator
+from simultrans.nmt.loading import Model
+from simultrans.nmt.translator import LocalTranslator
 
 Direction = tuple[str, str | None, str | None]
 
@@ -20,3 +25,20 @@ def directions(
         (models[i % len(models)], pairs[i] if pairs else None, prompts[i] if prompts else None)
         for i in range(count)
     ]
+
+
+def load_directions(
+    wanted: Sequence[Direction], precision: str, cache_mb: float, device: torch.device | None = None
+) -> list[PlacedTranslator]:
+    """Those of one model share its weights. A model server that is away is not waited for, as the
+    scheduler has other work."""
+    first: dict[str, Model] = {}
+    translators: list[PlacedTranslator] = []
+    for name, pair, prompt in wanted:
+        model = Model(name, pair, prompt)
+        translator = model.translator(precision, True, device, cache_mb, first.get(name))
+        if not isinstance(translator, LocalTranslator):
+            translator.endpoint.patient = False
+        first.setdefault(name, model)
+        translators.append(translator)
+    return translators

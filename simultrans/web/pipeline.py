@@ -75,7 +75,9 @@ class Pipeline:
         for language, channel in self._channels.items():
             channel.translation.wanted_lag, preparer = self.room.lag, channel.translation.preparer
             glossary = self._glossaries.get(language)
-            preparer.preparation = replace(preparer.preparation, glossary=glossary)
+            preparer.preparation = replace(
+                preparer.preparation, glossary=glossary, about=self.context
+            )
 
     @property
     def context(self) -> str:
@@ -188,7 +190,9 @@ class Pipeline:
             "listeners": room.listeners,
             "terms": max(counts, default=None if room.glossary is None else 0),
             "unsaved": room.unsaved or self.inbox.unsaved,
-            "warning": self.warning,
+            "warning": " ".join(
+                filter(None, [self.warning, *{c.outage for c in self._channels.values()}])
+            ),
         }
 
 

@@ -17,11 +17,11 @@ from simultrans import config
 from simultrans.errors import UserError, require_extra
 from simultrans.models.hardware import best_device
 from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request
-from simultrans.nmt.loading import load_pairs
 from simultrans.process import tune_memory
 from simultrans.runs import sole_writer
 from simultrans.web.access import SECRET_VARIABLE, checked_url, find_secret
 from simultrans.web.app import application
+from simultrans.web.directions import load_directions
 from simultrans.web.service import Service
 from simultrans.web.settings import DeploymentSettings
 
@@ -44,7 +44,7 @@ class Translators:
     def __init__(self, settings: DeploymentSettings) -> None:
         tune_memory()
         torch.set_num_threads(max(int(settings.replica_cpus), 1))
-        self._translators = load_pairs(
+        self._translators = load_directions(
             settings.directions, settings.precision, settings.cache_mb, _device()
         )
 

@@ -15,10 +15,16 @@ from simultrans.live.segmentation.sentences import Sentence
 from simultrans.live.session import LiveTranslator
 from simultrans.live.translation import Progress, Translation, Word
 from simultrans.models.hardware import live_threads, use_threads
+from simultrans.nmt.interface import Unavailable
 
 _ENDING_WORDS = 2  # Of a sentence's ending, in one round.
 # A translation that is this many words behind yields most rounds to those that are not.
 _FLOODED_WORDS, _FLOODED_EVERY = 150, 4
+
+_IDLE_SECONDS, _RETRY_SECONDS = 0.05, 0.5
+_KEPT = "What is said is kept, and will be translated when it is back."
+
+Outcome = tuple[bool, str, Unavailable | None]  # As in a report.
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +34,7 @@ class Report(NamedTuple):
     progress: Progress
     busy: bool
     failure: str
+    away: Unavailable | None = None
 
 
 @dataclass(eq=False)
@@ -40,6 +47,8 @@ class Channel:
     since: float | None = None  # When the input that it is busy with was accepted.
     queued: int = 0  # The source words that it has been given,
     taken: int = 0  # and those that it has begun on.
+    outage: str = ""  # Why it cannot go on, while its translator is away,
+    retry_at: float = 0.0  # and when that is asked again.
 
     @property
     def backlog(self) -> int:
@@ -71,8 +80,11 @@ class Scheduler:
             while not self._busy:
                 self._woken.clear()
                 await self._woken.wait()
-            current = [channel for channel in self._busy if channel.backlog < _FLOODED_WORDS]
-            channels = current if current and number % _FLOODED_EVERY else list(self._busy)
+            if not (ready := [c for c in self._busy if c.retry_at <= loop.time()]):
+                await asyncio.sleep(_IDLE_SECONDS)
+                continue
+            current = [channel for channel in ready if channel.backlog < _FLOODED_WORDS]
+            channels = current if current and number % _FLOODED_EVERY else ready
             reports = await loop.run_in_executor(self._thread, _round, channels, self._free_cores())
             for channel, report in zip(channels, reports, strict=True):
                 if channel not in self._busy:  # Its room has been abandoned.
@@ -82,11 +94,14 @@ class Scheduler:
                     channel.taken = sentence.first + len(sentence.words)
                 if not (report.busy or channel.translation.queue):
                     self.remove(channel)
+                channel.outage = f"{report.away} {_KEPT}" if report.away else ""
+                if report.away:
+                    channel.retry_at = loop.time() + (report.away.retry_after or _RETRY_SECONDS)
                 channel.publish(report)
 
 
 def _round(channels: Sequence[Channel], cores: int) -> list[Report]:
-    outcomes: dict[Channel, tuple[bool, str]] = {}
+    outcomes: dict[Channel, Outcome] = {}
     for live in dict.fromkeys(channel.live for channel in channels):
         own = [channel for channel in channels if channel.live is live]
         use_threads(cores)
@@ -99,13 +114,13 @@ def _round(channels: Sequence[Channel], cores: int) -> list[Report]:
     ]
 
 
-def _step(
-    live: LiveTranslator, channels: Sequence[Channel]
-) -> Iterable[tuple[Channel, tuple[bool, str]]]:
+def _step(live: LiveTranslator, channels: Sequence[Channel]) -> Iterable[tuple[Channel, Outcome]]:
     """Whether each is still busy, and what went wrong."""
     try:
         busy = live.step([channel.translation for channel in channels], _ENDING_WORDS)
-        return [(channel, (channel.translation in busy, "")) for channel in channels]
+        return [(channel, (channel.translation in busy, "", None)) for channel in channels]
+    except Unavailable as away:
+        return [(channel, (True, "", away)) for channel in channels]
     except Exception as error:
         if len(channels) > 1:  # Alone, only the one at fault fails.
             return [outcome for channel in channels for outcome in _step(live, [channel])]
@@ -114,4 +129,4 @@ def _step(
         channels[0].translation.give_up()
         reason = error if isinstance(error, UserError) else "The server's log has the cause."
         told = f"A sentence could not be translated, and is shown as it was said. {reason}"
-        return [(channels[0], (True, told))]
+        return [(channels[0], (True, told, None))]

@@ -131,7 +131,7 @@ def test_our_network_gives_the_scores_of_transformers():
 
 @pytest.mark.slow
 def test_guesses_are_stored_and_replay_without_the_recogniser(cli, tmp_path):
-    (tmp_path / "a.yaml").write_text("- {wav: speech.opus, offset: 0, duration: 8}")
+    (tmp_path / "a.yaml").write_text("- {wav: sample.opus, offset: 0, duration: 8}")
     (tmp_path / "a.de").write_text("Guten Morgen. Das Wasser ist nicht sicher.")
     (tmp_path / "about").mkdir()
     (tmp_path / "about" / "speech.txt").write_text("Welcome to the museum")

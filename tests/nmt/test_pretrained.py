@@ -14,7 +14,7 @@ from families import Family
 from simultrans.data.sentences import SAMPLE_SENTENCES
 from simultrans.errors import UserError
 from simultrans.nmt.backends.pretrained import open_pretrained
-from simultrans.nmt.loading import load_model, load_translator, place
+from simultrans.nmt.loading import load_translator, place
 from simultrans.nmt.search import translate_whole
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.driver import drive
@@ -66,9 +66,9 @@ def test_t5_reads_special_tokens_as_text(t5):
 
 def test_t5_needs_a_pair_that_it_knows():
     with pytest.raises(UserError, match=r"needs --pair.*en-de"):
-        load_model(T5)
+        load_translator(T5)
     with pytest.raises(UserError, match=r"does not translate de-en.*en-fr"):
-        load_model(T5, "de-en")
+        load_translator(T5, "de-en")
 
 
 def train_to_copy(model, tokenizer, texts):
@@ -125,7 +125,7 @@ def test_a_folder_without_its_tokeniser_says_so(tmp_path):
     model, _ = tiny_gated_t5(tmp_path)
     model.save_pretrained(tmp_path)
     with pytest.raises(UserError, match=r"no tokeniser files.*same folder"):
-        load_model(tmp_path, "en-de")
+        load_translator(tmp_path, "en-de")
 
 
 def hub_of(folder):
@@ -159,7 +159,9 @@ def test_a_named_model_is_fetched_whole_into_an_empty_cache(tmp_path):
     train_to_copy(*parts, [line])
     for part in parts:
         part.save_pretrained(tmp_path / "model")
-    (expected,) = translate_whole(load_model(tmp_path / "model", "en-de", prompt="{text}"), [line])
+    (expected,) = translate_whole(
+        load_translator(tmp_path / "model", "en-de", prompt="{text}").model, [line]
+    )
 
     with hub_of(tmp_path / "model") as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()

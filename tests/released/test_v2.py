@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 from serving import ended, read_until, receive, send, server, text_of
+from speech import SPEECH
 
 ARCHIVE = Path(__file__).with_name("v2.tar.xz")
 with tarfile.open(ARCHIVE) as packed:
@@ -33,7 +34,7 @@ API = {
 def stored(tmp_path, monkeypatch):
     with tarfile.open(ARCHIVE) as packed:
         packed.extractall(tmp_path, filter="data")
-    shutil.copy(ARCHIVE.parents[1] / "speech.opus", tmp_path)
+    shutil.copy(SPEECH, tmp_path / "speech.opus")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

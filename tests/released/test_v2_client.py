@@ -140,7 +140,7 @@ def test_the_routes(base):
 
 def test_the_messages(base):
     room = Room(base)
-    with av.open(Path(__file__).parents[1] / "speech.opus") as recording:
+    with av.open(Path(__file__).parents[2] / "simultrans/data/sample.opus") as recording:
         resampler = av.AudioResampler("s16", "mono", 22_050)
         frames = [out for frame in recording.decode(audio=0) for out in resampler.resample(frame)]
     with room.speaker() as speaker:

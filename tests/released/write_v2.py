@@ -69,7 +69,7 @@ def write_inputs():
     write_lines("talk.de", SPOKEN.values())
     segments = [{"wav": "speech.opus", "offset": offset, "duration": 4} for offset in (0, 4)]
     Path("talk.yaml").write_text(json.dumps(segments))
-    shutil.copy(Path(serving.__file__).with_name("speech.opus"), ".")
+    shutil.copy(Path(serving.__file__).parents[1] / "simultrans/data/sample.opus", "speech.opus")
 
 
 def write_rooms():

@@ -19,7 +19,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs `chromium` on the PATH")
 expect.set_options(timeout=90_000)
 
-SPEECH = Path(__file__).parents[1] / "speech.opus"
+SPEECH = Path(__file__).parents[2] / "simultrans/data/sample.opus"
 SOURCES, TARGETS = zip(*toy.pairs(3, 5), strict=True)
 PHONE = {"width": 390, "height": 780}
 

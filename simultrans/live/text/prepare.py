@@ -16,6 +16,7 @@ from simultrans.live.text import normalise, placeholders
 from simultrans.live.text.glossary import Glossary
 from simultrans.live.text.placeholders import CODE, Placeholder, Span
 from simultrans.live.text.words import edges
+from simultrans.nmt.chat import Background
 from simultrans.nmt.codec import SENTENCE_MARKS, Alphabet
 from simultrans.nmt.model import ModelInfo
 
@@ -30,6 +31,13 @@ class Preparation:
     glossary: Glossary | None = None
     verbatim: bool = False
     style: Segmenter | None = None  # Says how a bare sentence starts and ends in writing.
+    about: str = ""  # The talk's context.
+
+    def background(
+        self, chunk: "Chunk", history: Sequence[tuple[str, str]] = ()
+    ) -> Background | None:
+        found = Background(self.about, tuple(history), tuple(chunk.terms.items()))
+        return found if self.info.takes_background and any(found) else None
 
 
 @dataclass
@@ -40,6 +48,7 @@ class Chunk:
     words: list[str] = field(default_factory=list)
     heard: list[int] = field(default_factory=list)  # The words that had arrived, at each of these.
     placeholders: list[Placeholder] = field(default_factory=list)
+    terms: dict[str, str] = field(default_factory=dict)  # For a model that is told them instead.
     closed_at: int | None = None  # And when its end was known.
     marked: bool = True  # Or it is bare, and was given its mark here.
 
@@ -95,6 +104,14 @@ class Preparer:
             if match is None:
                 return 0
             count, span = match.length or 1, match.span
+            if span and settings.info.takes_background:
+                text = units.join(words[at : at + count], self._unit)
+                self.chunk.terms[text[len(span.before) : len(text) - len(span.after)]] = (
+                    span.original
+                )
+                for word in words[at : at + count]:
+                    self._add(word, None)
+                return count
         if not (span := span or placeholders.find_address(word)) and rewrites:
             if normalise.is_hesitation(word, words[at - 1] if at else "", self._language, shouted):
                 self._keep_final_mark(word)

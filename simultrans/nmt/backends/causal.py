@@ -9,8 +9,15 @@ from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingW
 
 from simultrans.models.base import Tail, Tokens
 from simultrans.nmt.backends.general import GeneralDecoder, KeyValues
+from simultrans.nmt.backends.snapshots import SnapshotDecoder
 from simultrans.nmt.cache import Rows, RowStore
 from simultrans.nmt.decoder import Prediction, Query
+
+
+def causal_decoder(network: Any, cache_bytes: int) -> GeneralDecoder:
+    decoder = CausalDecoder(network, cache_bytes)
+    copies = not decoder.keeps_state and network._supports_default_dynamic_cache()
+    return SnapshotDecoder(network, cache_bytes) if copies else decoder
 
 
 class CausalDecoder(GeneralDecoder):
@@ -21,13 +28,13 @@ class CausalDecoder(GeneralDecoder):
         with self.scoring_only(probe, Tail(probe, [1])) as parts:
             state = {"cache": cache} if network._supports_default_dynamic_cache() else {}
             logits = network(probe.ids, use_cache=bool(state), **state).logits
-        # A recurrent or hybrid model's state cannot be cut at a token, so it starts over each time.
-        self._keeps_state = bool(cache.layers) and all(
+        # A recurrent or hybrid model's state cannot be cut at a token.
+        self.keeps_state = bool(cache.layers) and all(
             type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) and layer.keys is not None
             for layer in cache.layers
         )
         self.vocabulary_size = logits.shape[2]
-        if self._keeps_state:
+        if self.keeps_state:
             self._key_values = KeyValues(cache)
             parts.append(self._key_values.rows(cache, probe))
         self.store = RowStore(parts, cache_bytes)  # Each token's output, then its keys and values.
@@ -58,7 +65,7 @@ class CausalDecoder(GeneralDecoder):
     def _longest_stored(self, query: Query) -> Rows:
         ids = self.history(query)
         most = len(ids) - query.positions
-        cuts = (most, *reversed(query.source.ends)) if self._keeps_state else ()
+        cuts = (most, *reversed(query.source.turns + query.source.ends)) if self.keeps_state else ()
         return next(filter(None, (self.store.find(ids[:n]) for n in cuts if n <= most)), [])
 
     def _decode(self, queries: list[Query], past: list[Rows], describe: bool) -> Prediction:
@@ -68,8 +75,8 @@ class CausalDecoder(GeneralDecoder):
         if any(past):
             cache = self._key_values.cache(*self.store.gather(past, slice(1, 2), left=True))
         seen = np.hstack([self.mask(kept, left=True), self.mask(tokens.sizes.tolist())])
-        inputs = {"attention_mask": self.tensor(seen), "use_cache": self._keeps_state}
-        inputs |= {"cache": cache} if self._keeps_state else {}
+        inputs = {"attention_mask": self.tensor(seen), "use_cache": self.keeps_state}
+        inputs |= {"cache": cache} if self.keeps_state else {}
         inputs |= {"output_attentions": True} if describe else {}
         if self._takes_positions:
             inputs["position_ids"] = self.tensor(seen.cumsum(axis=1)[:, max(kept) :] - 1)
@@ -79,14 +86,13 @@ class CausalDecoder(GeneralDecoder):
             self.scoring_only(tokens, tail) as outputs,
         ):
             result = self.network(tokens.ids, **inputs)
-        if self._keeps_state:
+        if self.keeps_state:
             parts.append(self._key_values.rows(cache, tokens))
         stored = self.store.append(past, tokens.sizes.tolist(), parts)
         for query, ids, rows in zip(queries, texts, stored, strict=True):
             ends = query.source.ends
-            for cut in {ends[0], ends[-1], *range(len(ids) - query.positions + 1, len(ids) + 1)} - {
-                0
-            }:
+            scored = range(len(ids) - query.positions + 1, len(ids) + 1)
+            for cut in {ends[0], ends[-1], *query.source.turns, *scored} - {0}:
                 self.store.name(ids[:cut], rows[:cut])
         if not describe:
             return Prediction(result.logits[0])

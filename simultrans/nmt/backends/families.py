@@ -9,10 +9,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from simultrans.data.languages import closest_language, language_name, parse_pair, same_pair
+from simultrans.data.languages import (
+    closest_language,
+    language_name,
+    nearest_languages,
+    parse_pair,
+    same_pair,
+)
 from simultrans.errors import UserError
+from simultrans.nmt.chat import TEXT, ChatPrompt
 
-TEXT = "{text}"
 _LISTED = 12
 
 
@@ -21,6 +27,8 @@ class Direction:
     template: str = TEXT  # What the model reads.
     start: tuple[int, ...] | None = None  # Its decoder's first tokens, if not the configured ones.
     pair: tuple[str, str] | None = None  # In the model's own codes, if it has any.
+    chat: ChatPrompt | None = None  # In the template's place.
+    regional: bool = False  # Whether the pair's regions change what it is asked.
 
 
 @dataclass
@@ -55,7 +63,9 @@ class Checkpoint:
         listed = ", ".join(known[:_LISTED]) + f" and {len(known) - _LISTED} more" * (
             len(known) > _LISTED
         )
-        raise UserError(f"'{self.name}' has no language '{language}'. Choose from: {listed}.")
+        nearest = ", ".join(nearest_languages(language, known))
+        remedy = f"The nearest that it has: {nearest}" if nearest else f"Choose from: {listed}"
+        raise UserError(f"'{self.name}' has no language '{language}'. {remedy}.")
 
     def suggested_prompt(self) -> str:
         source, target = map(language_name, self.given_pair or ("de", "en"))
@@ -72,7 +82,9 @@ def _marian(model: Checkpoint) -> Direction | None:
         code = model.choose(target, tags)
         if len(own[0]) == 2:
             source = model.choose(source, own[:1])
-        return Direction(f"{tags[code]} {model.prompt or TEXT}", pair=(source, code))
+        return Direction(
+            f"{tags[code]} {model.prompt or TEXT}", pair=(source, code), regional=code == "pob"
+        )
     if model.given_pair is None and all(len(code) == 2 for code in own):
         return Direction(model.prompt or TEXT, pair=own)
     # A longer code may name a group of languages, and then the user's word is taken.
@@ -98,7 +110,7 @@ def _fairseq(model: Checkpoint) -> Direction | None:
     if not ids:
         return None
     source, target = (model.choose(language, ids) for language in model.pair)
-    tokenizer.src_lang = source
+    tokenizer.src_lang, tokenizer.tgt_lang = source, target
     start = (ids[target],)
     if not type(tokenizer).__name__.startswith(
         "MBartTokenizer"
@@ -114,7 +126,11 @@ def _madlad(model: Checkpoint) -> Direction | None:
     """A T5 whose source starts with a tag such as <2de>."""
     if model.prompt or not (tags := model.tags(r"<2([a-z]{2,3}(?:[_-]\w+)*)>")):
         return None
-    return Direction(f"{tags[model.choose(model.pair[1], tags)]} {TEXT}")
+    code = model.choose(model.pair[1], tags)
+    regional = bool(re.search(r"[_-][A-Z]{2}$", code))
+    return Direction(
+        f"{tags[code]} {TEXT}", pair=(model.pair[0], code) if regional else None, regional=regional
+    )
 
 
 def _t5(model: Checkpoint) -> Direction | None:
@@ -146,6 +162,13 @@ def direction_of(model: Checkpoint) -> Direction:
     for family in FAMILIES if model.config.is_encoder_decoder else ():
         if found := family(model):
             return found
+    if not model.config.is_encoder_decoder and (template := model.tokenizer.chat_template):
+        if "source_lang_code" in str(template):  # It takes the languages, and no prompt.
+            if model.prompt not in (None, TEXT):
+                raise UserError(f"'{model.name}' has a prompt of its own. Drop --prompt.")
+            return Direction(chat=ChatPrompt(model.pair, "translategemma"), regional=True)
+        chat = ChatPrompt.choose(model.name, model.pair, model.prompt)
+        return Direction(chat=chat, regional=model.prompt is None)
     if model.prompt is None:
         bare = f", or --prompt '{TEXT}' if it was tuned to translate with none"
         raise UserError(

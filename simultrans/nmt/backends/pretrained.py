@@ -6,16 +6,17 @@ from typing import Any
 import transformers
 from transformers.models.auto import modeling_auto
 
-from simultrans.data.languages import parse_pair, short_tag
+from simultrans.data.languages import parse_pair, stored_label
 from simultrans.errors import UserError
 from simultrans.nmt.backends import hub
-from simultrans.nmt.backends.causal import CausalDecoder
+from simultrans.nmt.backends.causal import causal_decoder
 from simultrans.nmt.backends.converted import convert
-from simultrans.nmt.backends.families import TEXT, Checkpoint, direction_of
+from simultrans.nmt.backends.families import Checkpoint, direction_of
 from simultrans.nmt.backends.native import NativeDecoder
 from simultrans.nmt.backends.seq2seq import Seq2SeqDecoder
 from simultrans.nmt.backends.tokenizer import PretrainedCodec
 from simultrans.nmt.backends.tuned import as_tuned, tuned_from
+from simultrans.nmt.chat import TEXT, checked_prompt
 from simultrans.nmt.model import ModelInfo, TranslationModel
 
 
@@ -23,12 +24,7 @@ def open_pretrained(
     name: str, pair: str | None, prompt: str | None, general: bool = False
 ) -> TranslationModel:
     """With `general`, T5 and Marian too run through transformers' own forward pass."""
-    pair, prompt = as_tuned(name, pair, prompt and prompt.replace("\\n", "\n"))
-    if prompt is not None and prompt.count(TEXT) != 1:
-        raise UserError(
-            f"The prompt must hold {TEXT} once, where the source goes, as in "
-            f"--prompt 'Translate German to English: {TEXT}'."
-        )
+    pair, prompt = as_tuned(name, pair, checked_prompt(prompt))
     given = parse_pair(pair) if pair else None
     config = hub.pretrained(transformers.AutoConfig, name)
     loader = loader_for(name, config)
@@ -39,7 +35,8 @@ def open_pretrained(
     network = hub.load_network(loader, name, dtype="auto", attn_implementation="eager")
     codec = PretrainedCodec(checkpoint.tokenizer, network, direction, (source, target))
 
-    task = "-".join(direction.pair or map(_label, checkpoint.pair))
+    pair = "-".join(stored_label(language, direction.regional) for language in (source, target))
+    task = "-".join(direction.pair) if direction.pair else pair
     if prompt not in (None, TEXT) or (prompt and getattr(config, "task_specific_params", None)):
         task += f" {prompt}"
     converted = convert(network)
@@ -48,18 +45,14 @@ def open_pretrained(
     dim = network.get_output_embeddings().weight.shape[1]
     label = Path(name).resolve().name if Path(name).is_dir() else name
     units = codec.source_unit, codec.target_unit
-    pair = f"{_label(source)}-{_label(target)}"
-    info = ModelInfo(label, pair, fingerprint, *units, dim, dim, prompt, tuned_from(name))
-    decoder: Any = Seq2SeqDecoder if config.is_encoder_decoder else CausalDecoder
+    informed = bool(direction.chat and direction.chat.takes_background)
+    info = ModelInfo(label, pair, fingerprint, *units, dim, dim, prompt, tuned_from(name), informed)
+    decoder: Any = Seq2SeqDecoder if config.is_encoder_decoder else causal_decoder
     if fast := converted is not None and not general:
         network, decoder = converted, NativeDecoder
-    safe = {"int8_is_safe": fast, "float16_is_safe": not config.model_type.endswith("t5")}
+    overflows = config.model_type.endswith("t5") or config.model_type.startswith("gemma3")
+    safe = {"int8_is_safe": fast, "float16_is_safe": not overflows}
     return TranslationModel(network, codec, info, decoder, "float32", pretrained=True, **safe)
-
-
-def _label(language: str) -> str:
-    """One spelling for all the ways of typing a language. Its usual script and any region go."""
-    return short_tag(language).lower().replace("-", "_")
 
 
 def loader_for(name: str, config: Any) -> Any:

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import jinja2
 import transformers
 
 from simultrans.data import units
-from simultrans.data.languages import is_unspaced
 from simultrans.errors import UserError
-from simultrans.nmt.backends.families import TEXT, Direction
-from simultrans.nmt.codec import END, SENTENCE_MARKS, Alphabet, Codec, Source
+from simultrans.nmt.backends.families import Direction
+from simultrans.nmt.chat import TEXT, Background
+from simultrans.nmt.codec import END, PROMPT, SENTENCE_MARKS, Alphabet, Codec, Source
 
 _INCOMPLETE = "\ufffd"  # What the first bytes of a character decode to.
+_THINKING = ("<think>", "<|channel>", "[THINK]")
 
 
 class TokenizerAlphabet(Alphabet):
@@ -26,7 +28,9 @@ class TokenizerAlphabet(Alphabet):
     def lacks(self, char: str) -> bool:
         if char not in self._lacking:
             tokens = self._tokenizer.encode(f"a{char}", add_special_tokens=False)
-            self._lacking[char] = self._tokenizer.unk_token_id in tokens
+            # transformers gives MADLAD's end token for what its vocabulary lacks.
+            unknown = {self._tokenizer.unk_token_id, self._tokenizer.eos_token_id}
+            self._lacking[char] = not unknown.isdisjoint(tokens)
         return self._lacking[char]
 
     def count_tokens(self, word: str) -> int:
@@ -41,17 +45,10 @@ class PretrainedCodec(Codec):
     ) -> None:
         self._tokenizer, generation = tokenizer, network.generation_config
         causal = not network.config.is_encoder_decoder
-        self.source_unit, self.target_unit = ("char" if is_unspaced(x) else "word" for x in pair)
+        self.source_unit, self.target_unit = map(units.unit_of, pair)
 
-        template, self._adds_specials = direction.template, True
-        if causal and tokenizer.chat_template:
-            turn = [{"role": "user", "content": template}]
-            template = tokenizer.apply_chat_template(
-                turn, tokenize=False, add_generation_prompt=True, enable_thinking=False
-            )
-            self._adds_specials = False
+        self.chat, self._adds_specials = direction.chat, direction.chat is None
         self.alphabet = TokenizerAlphabet(tokenizer)
-        self._before, _, self._after = template.partition(TEXT)
         self._one_line = causal
         self._closing = self._closing_specials()
         self._tokens_up_to = lru_cache(1 << 14)(self._count_tokens)
@@ -61,9 +58,15 @@ class PretrainedCodec(Codec):
         names = filter(None, tokenizer.convert_ids_to_tokens(sorted(specials)))
         self._special_text = re.compile("|".join([r"^>>", *map(re.escape, names)]))
 
+        self._prompt_for = lru_cache(256)(self._render)
+        self._template = self._render(None) if self.chat else direction.template
         ends = _listed(generation.eos_token_id) or _listed(tokenizer.eos_token_id)
+        if self.chat:
+            ends = list(dict.fromkeys(ends + _listed(tokenizer.eos_token_id) + self._turn_end()))
         self.start = direction.start or _configured_start(network)
         banned = [ids[0] for ids in generation.bad_words_ids or () if len(ids) == 1]
+        if self.chat:  # Its reasoning would be no caption, and would take long.
+            banned += [i for i, t in tokenizer.added_tokens_decoder.items() if str(t) in _THINKING]
         self.unwritable = [
             t for t in (*banned, *(generation.suppress_tokens or ())) if t not in ends
         ]
@@ -104,23 +107,65 @@ class PretrainedCodec(Codec):
         """A speaker's "</s>" is text, so it is broken up before the tokeniser can obey it."""
         return self._special_text.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
-    def _count_tokens(self, words: tuple[str, ...]) -> int:
-        return len(self._encode((self._before + self._as_text(words)).rstrip(" "))) - self._closing
+    def _render(self, background: Background | None) -> str:
+        """The chat's whole prompt, with the place of the source marked."""
+        assert self.chat is not None
+        messages = self.chat.messages(TEXT, background, self._broken_up)
+        try:
+            text = self._tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
+        except jinja2.TemplateError as error:
+            raise UserError(
+                f"The chat template of this model refuses {'-'.join(self.chat.pair)} ({error}). "
+                "Check that it has these languages."
+            ) from None
+        # A model that always reasons is made to have finished.
+        return text + "\n</think>\n\n" * text.rstrip().endswith("<think>") + self.chat.label
+
+    def _turn_end(self) -> list[int]:
+        """The token that closes a reply in the chat template, which a config may leave out."""
+        assert self.chat is not None
+        messages = [*self.chat.messages("a"), {"role": "assistant", "content": TEXT}]
+        try:
+            after = self._tokenizer.apply_chat_template(messages, tokenize=False).rpartition(TEXT)[
+                2
+            ]
+        except jinja2.TemplateError:
+            return []
+        first = self._tokenizer.encode(after.strip(), add_special_tokens=False)[:1]
+        return [token for token in first if token in self._tokenizer.added_tokens_decoder]
+
+    def with_background(self, words: tuple[str, ...], background: Background) -> tuple[str, ...]:
+        if self.chat is None or not self.chat.takes_background:
+            return words
+        return PROMPT + self._prompt_for(background), *words
+
+    def _count_tokens(self, before: str, words: tuple[str, ...]) -> int:
+        return len(self._encode((before + self._as_text(words)).rstrip(" "))) - self._closing
 
     def _encode_source(self, words: tuple[str, ...]) -> Source:
         """These models have only ever seen whole sentences, so each prefix is given as one."""
         if words[-1:] == (END,):
             return self.source(words[:-1])
-        ids = self._encode(self._before + self._as_text(words) + self._after)
+        template = self._template
+        if words and words[0].startswith(PROMPT):
+            template, words = words[0].removeprefix(PROMPT), words[1:]
+        before, _, after = template.rpartition(TEXT)
+        ids = self._encode(before + self._as_text(words) + after)
         ends = [len(ids) - self._closing]
         for count in range(len(words), -1, -1):  # A later word can merge with the one before.
-            known = count == len(words) and not self._after
-            ends.append(ends[-1] if known else min(ends[-1], self._tokens_up_to(words[:count])))
-        return Source(tuple(ids), tuple(ends[:0:-1]))
+            known = count == len(words) and not after
+            ends.append(
+                ends[-1] if known else min(ends[-1], self._tokens_up_to(before, words[:count]))
+            )
+        turns = [i for i, token in enumerate(ids[: ends[-1]], 1) if token in self.stops]
+        return Source(tuple(ids), tuple(ends[:0:-1]), tuple(turns) if self.chat else ())
 
     def labels(self, translation: str) -> list[int]:
         # A plain language model goes on from its prompt, as any text would.
-        gap = " " * (self._one_line and self._adds_specials and not self._after[-1:].isspace())
+        goes_on = bool(self.chat.label) if self.chat else self._one_line
+        gap = " " * (goes_on and not self._template[-1].isspace())
         text = self._broken_up(gap + translation)
         ids = self._tokenizer(text_target=text, add_special_tokens=False, verbose=False).input_ids
         return [*ids, self.end]

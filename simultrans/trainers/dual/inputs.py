@@ -17,7 +17,7 @@ from simultrans.errors import UserError
 from simultrans.files import Bundle
 from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.language_model import LanguageModel, Scorer
-from simultrans.nmt.loading import load_model
+from simultrans.nmt.loading import open_model, place
 from simultrans.nmt.model import ModelInfo, TranslationModel
 from simultrans.nmt.search import translate_whole
 from simultrans.trainers.dual.players import (
@@ -126,9 +126,9 @@ class DualInputs:
     def translator(self, pair: str) -> TranslationModel:
         """A model as it is given, frozen, on the best device and in its quickest precision."""
         if isinstance(start := self.models[pair], PretrainedStart):
-            return load_model(start.name, pair, prompt=start.info.prompt, precision="auto")
+            return place(open_model(start.name, pair, start.info.prompt), None, "auto")
         with start.unpacked() as folder:
-            return load_model(folder)
+            return place(open_model(folder))
 
     def info(self, pair: str) -> ModelInfo:
         start = self.models[pair]

@@ -83,7 +83,7 @@ def fit_support(network: nn.Sequential, grid: Grid, seed: int, fresh: bool) -> N
         batch[::2, len(STATE) - AFTER_WAIT : len(STATE)] = 0  # As if reached by a COMMIT.
         for flag in WITHOUT if outputs > 1 else ():
             hide(batch, flag, rng.random(_BATCH) < HIDDEN)
-        logits = network(torch.from_numpy(batch[:, : network[0].in_features]))  # type: ignore[misc]
+        logits = network(torch.from_numpy(batch[:, : network[0].in_features]))
         losses = binary_cross_entropy_with_logits(
             logits, torch.from_numpy(targets[rows, :outputs]).float(), reduction="none"
         )

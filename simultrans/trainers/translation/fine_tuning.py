@@ -12,7 +12,7 @@ from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.files import read_json, write_json
 from simultrans.nmt.folder import NativeModel
-from simultrans.nmt.loading import load_model
+from simultrans.nmt.loading import open_model, place
 from simultrans.nmt.model import ModelInfo, TranslationModel
 from simultrans.nmt.search import translate_whole
 from simultrans.progress import progress_bar
@@ -40,7 +40,7 @@ class FineTuning:
         limits = {"train": settings.train_sentences, "valid": settings.validation_sentences}
         texts = {key: corpus.sentences(parse_pair(start.pair), key, n) for key, n in limits.items()}
         if texts["train"].references is None:
-            model = load_model(name, start.pair, prompt=start.prompt)
+            model = place(open_model(name, start.pair, start.prompt))
             texts = {split: _translated(model, text, kept / split) for split, text in texts.items()}
         train, validation = (text.select(text.complete()) for text in texts.values())
         if not (train and validation):

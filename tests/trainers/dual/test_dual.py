@@ -17,7 +17,7 @@ from simultrans.data.prepare import PrepareSettings, prepare
 from simultrans.errors import UserError
 from simultrans.nmt.backends.tuned import training_record
 from simultrans.nmt.language_model import LanguageModel
-from simultrans.nmt.loading import load_model
+from simultrans.nmt.loading import load_translator
 from simultrans.recipes.steps import train_translator
 from simultrans.runs import RunPaths
 from simultrans.trainers.dual.algorithm import DualLearning, dual_config
@@ -221,7 +221,7 @@ def test_a_teacher_stays_as_it_was_while_its_partner_learns(cluster, dual_run, t
     )
     last = checkpoints(paths.checkpoints)[-1] / "models"
     before = weights({pair: dual_run.inputs.model(pair) for pair in PAIRS})
-    after = weights({pair: load_model(last / pair) for pair in PAIRS})
+    after = weights({pair: load_translator(last / pair).model for pair in PAIRS})
     torch.testing.assert_close(after[teacher], before[teacher], atol=0, rtol=0)
     assert not torch.equal(after[pupil]["head.weight"], before[pupil]["head.weight"])
 
@@ -269,7 +269,7 @@ def test_the_paper_preset_on_a_transformer_with_other_vocabularies(
     result = cli("train-dual", *given, "--preset", "paper", "--out", tmp_path / "out", *brief)
     assert result.ok, result.error
     last = checkpoints(tmp_path / "out/checkpoints/dual")[-1] / "models"
-    before, after = (load_model(folder).info for folder in (backward, last / "en-vf"))
+    before, after = (load_translator(folder).model.info for folder in (backward, last / "en-vf"))
     assert after.name == "transformer en-vf" and after.fingerprint != before.fingerprint
 
 
@@ -282,7 +282,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(
     paths = RunPaths(tmp_path, "dual", "models/dual")
     with pytest.raises(UserError, match="diverged"):
         train_dual(dual_settings(BRIEF | values), dual_run.inputs, paths)
-    kept = load_model(checkpoints(paths.checkpoints)[-1] / "models/vf-en").network
+    kept = load_translator(checkpoints(paths.checkpoints)[-1] / "models/vf-en").model.network
     assert (
         all(values.isfinite().all() for values in kept.parameters()) and not paths.result.exists()
     )
@@ -302,7 +302,7 @@ def test_a_plain_tuner_sweeps_alpha_and_its_checkpoint_restores_everywhere(
     restored = Algorithm.from_checkpoint(str(moved))
     try:
         assert restored.settings.alpha == 0.25 and restored.sampled > 0
-        saved = {pair: load_model(moved / "models" / pair) for pair in PAIRS}
+        saved = {pair: load_translator(moved / "models" / pair).model for pair in PAIRS}
         torch.testing.assert_close(weights(restored.models()), weights(saved))
         for held in restored.env_runner_group.foreach_env_runner(
             lambda runner: {

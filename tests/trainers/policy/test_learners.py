@@ -22,7 +22,7 @@ from simultrans.data.sentences import Sentences
 from simultrans.envs.passages import read_passages
 from simultrans.envs.talks import validate_on
 from simultrans.errors import UserError
-from simultrans.nmt.loading import load_model
+from simultrans.nmt.loading import load_translator
 from simultrans.nmt.search import translate_whole
 from simultrans.nmt.server import RemoteTranslator, serve
 from simultrans.policies.driver import drive
@@ -325,7 +325,7 @@ def test_the_server_answers_as_a_local_translator_even_after_being_killed(server
 @pytest.mark.slow
 def test_two_workers_train_a_translator_through_ray_train(server, toy_corpus, tmp_path):
     model = train_translator(toy_corpus, None, NMTSettings(**toy.NMT | {"workers": 2}), tmp_path)
-    found = translate_whole(load_model(model), TEST.sources)
+    found = translate_whole(load_translator(model).model, TEST.sources)
     assert np.mean([a == b for a, b in zip(found, TEST.references, strict=True)]) >= 0.85
 
 

@@ -12,7 +12,7 @@ from simultrans.checkpoints import checkpoints, new_checkpoint
 from simultrans.data.corpus import Corpus
 from simultrans.data.tokenizers import EOS
 from simultrans.errors import UserError
-from simultrans.nmt.loading import load_model
+from simultrans.nmt.loading import load_translator
 from simultrans.nmt.search import translate_whole
 from simultrans.recipes.steps import train_translator
 from simultrans.trainers.translation.prefixes import PrefixBatcher
@@ -23,7 +23,7 @@ SMALL_TRANSFORMER = {"encoder_layers": 2, "feed_forward": 64, "learning_rate": 0
 
 
 def accuracy(model, **options):
-    found = translate_whole(load_model(model), SOURCES, **options)
+    found = translate_whole(load_translator(model).model, SOURCES, **options)
     return np.mean([a == b for a, b in zip(found, REFERENCES, strict=True)])
 
 
@@ -79,7 +79,9 @@ def test_killed_training_resumes_to_the_same_weights(toy_corpus, tmp_path, cli):
     assert "epochs was 3, now 4" in cli(*arguments, tmp_path / "killed", "epochs=4").error
     assert "Resuming from step" in cli(*arguments, tmp_path / "killed").err
     assert cli(*arguments, tmp_path / "whole").ok
-    killed, whole = (load_model(tmp_path / run / "model").network for run in ("killed", "whole"))
+    killed, whole = (
+        load_translator(tmp_path / run / "model").model.network for run in ("killed", "whole")
+    )
     torch.testing.assert_close(killed.state_dict(), whole.state_dict(), atol=2e-3, rtol=0)
 
 
@@ -102,16 +104,16 @@ def test_training_stops_early_and_keeps_the_best_epoch(toy_corpus, tmp_path):
 
 def test_a_model_folder_moves_and_refuses_damage(toy_model, tmp_path):
     moved = shutil.copytree(toy_model, tmp_path / "moved")
-    assert load_model(moved).info == load_model(toy_model).info
+    assert load_translator(moved).model.info == load_translator(toy_model).model.info
     assert str(toy_model.parent) not in (moved / "model.json").read_text()
     weights = moved / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(UserError, match=r"model\.safetensors is missing or damaged"):
-        load_model(moved)
+        load_translator(moved)
     fields = json.loads((moved / "model.json").read_text())
     (moved / "model.json").write_text(json.dumps(fields | {"format_version": 99}))
     with pytest.raises(UserError, match=r"version 99.*Upgrade"):
-        load_model(moved)
+        load_translator(moved)
 
 
 @pytest.mark.slow
@@ -140,6 +142,8 @@ def test_a_gpu_trains_and_translates_as_the_cpu_does(toy_corpus, tmp_path):
     model = train_translator(
         toy_corpus, None, NMTSettings(**toy.NMT | {"precision": "auto"}), tmp_path
     )
-    on_gpu, on_cpu = (load_model(model, device=torch.device(name)) for name in ("cuda", "cpu"))
+    on_gpu, on_cpu = (
+        load_translator(model, device=torch.device(name)).model for name in ("cuda", "cpu")
+    )
     assert accuracy(model) >= 0.9
     assert translate_whole(on_gpu, SOURCES) == translate_whole(on_cpu, SOURCES)
