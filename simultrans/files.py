@@ -30,7 +30,7 @@ FORMATS = {
     "segmenter": 1,
     "recurrent-segmenter": 1,
     "tuning": 1,
-    "room": 2,
+    "room": 3,
     "guesses": 1,
     "talk-evaluation": 1,
 }

@@ -52,6 +52,7 @@ def pytest_collection_modifyitems(items):
         "bench",
     ]
     slow += ["quickstart", "ray_serve", "fine_tuning", "pretrained_pairs", "pages", "v2_client"]
+    slow += ["event", "served", "chat"]
     slow += ["supervised", "translator", "auto", "s3", "pretrained", "cases", "speech", "commands"]
     slow += ["fuzz"]
     order = {f"test_{name}": i for i, name in enumerate(slow)}

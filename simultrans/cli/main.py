@@ -11,7 +11,16 @@ from typing import Annotated
 import typer
 
 import simultrans
-from simultrans.cli import bench, checking, recipes, scoring, serving, training, translating
+from simultrans.cli import (
+    bench,
+    checking,
+    recipes,
+    scoring,
+    serving,
+    subtitling,
+    training,
+    translating,
+)
 from simultrans.errors import UserError
 from simultrans.printing import printable
 from simultrans.process import tune_memory
@@ -28,6 +37,7 @@ for command in (
     recipes.quickstart,
     translating.translate,
     serving.serve,
+    subtitling.subtitle,
     translating.dial,
     scoring.evaluate,
     scoring.score,

@@ -4,24 +4,32 @@ import os
 import re
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from simultrans.cli import options
 from simultrans.errors import UserError
 
+if TYPE_CHECKING:
+    from simultrans.web.event import EventSettings
+
 
 def serve(
+    command: typer.Context,
     model: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(help="A model, or a server's address. One for all pairs, or one for each."),
-    ],
+    ] = None,
     pair: Annotated[
         list[str] | None, typer.Option(help="Repeatable: source and target, as in en-de.")
     ] = None,
     prompt: Annotated[
         list[str] | None, typer.Option(help="For a model with no language tags. One for each pair.")
+    ] = None,
+    language: Annotated[
+        list[str] | None,
+        typer.Option(help="Repeatable: a spoken language that no pair starts with. Default: en."),
     ] = None,
     policy: Annotated[str, typer.Option(help=options.POLICY_HELP)] = "auto",
     asr: options.Recogniser = None,
@@ -43,12 +51,26 @@ def serve(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep rooms here, to outlast the server.")
     ] = None,
+    config: Annotated[
+        Path | None, options.file_option("A YAML file with these flags, limits and rooms' names.")
+    ] = None,
     overrides: options.Overrides = None,
 ) -> None:
-    """Interpret live: a page for the speaker, and captions on every phone in the room."""
+    """Interpret live: pages for the organiser and the speaker, and captions on every phone."""
+    flags = {
+        name: value
+        for name, value in locals().items()
+        if name not in ("command", "config", "overrides")
+        and getattr(command.get_parameter_source(name), "name", "") != "DEFAULT"
+    }
+    from simultrans.web.event import event_settings
+
+    _serve(event_settings(config, options.settings_from(None, overrides) | flags))
+
+
+def _serve(settings: "EventSettings") -> None:
     import segno
 
-    from simultrans.config import build
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
     from simultrans.runs import sole_writer
@@ -56,43 +78,48 @@ def serve(
     from simultrans.web.access import SECRET_VARIABLE, checked_url, find_secret
     from simultrans.web.directions import directions, load_directions
     from simultrans.web.service import Service
-    from simultrans.web.settings import ModelSettings, ServeSettings
 
-    settings = build(ServeSettings, options.settings_from(None, overrides))
-    wanted = directions([options.model_name(name) for name in model], pair or [], prompt or [])
-    options.check_speech(asr, full_window=full_window)
-    url = checked_url(url)
+    wanted = directions(
+        list(map(options.model_name, settings.model)), settings.pair, settings.prompt
+    )
+    options.check_speech(settings.asr, full_window=settings.full_window)
+    url, out, host, tls_cert = (
+        checked_url(settings.url),
+        settings.out,
+        settings.host,
+        settings.tls_cert,
+    )
     if out and re.match(r"\w+:/", str(out)):
         raise UserError("--out must be a folder here, as each word is written at once.")
-    if rooms > settings.max_rooms:
-        raise UserError(f"--rooms is above max_rooms={settings.max_rooms}. Raise that too.")
-    server.check_certificate(tls_cert, tls_key)
-    load_policy(policy := options.local_name(policy))
+    server.check_certificate(tls_cert, settings.tls_key)
+    settings = settings.model_copy(update={"policy": options.local_name(settings.policy)})
+    load_policy(settings.policy)
     with ExitStack() as stack:
-        listening = stack.enter_context(server.bind(host, port))
+        listening = stack.enter_context(server.bind(host, settings.port))
         if out:
             stack.enter_context(sole_writer(out / ".locks" / "serve", f"serving from {out}"))
         secret = find_secret(out)
         base = url or server.base_url(listening, host, tls_cert is not None)
-        translators = load_directions(wanted, precision, settings.cache_mb)
-        options.check_context(context, asr or any(t.info.takes_background for t in translators))
-        models = ModelSettings(
-            policy=policy,
-            verbatim=verbatim,
-            glossary=glossary,
-            asr=asr,
-            context=context,
-            full_window=full_window,
-        )
-        service = Service(translators, models, settings, secret, out)
-        while len(service.rooms.open) < rooms:
+        translators = load_directions(wanted, settings.precision, settings.cache_mb)
+        informed = any(translator.info.takes_background for translator in translators)
+        options.check_context(settings.context, settings.asr or informed)
+        service = Service(translators, settings, settings, secret, out, None, settings.language)
+        known = {room.name for room in service.rooms.open.values()}
+        for new in (room for room in settings.named_rooms if room.name not in known):
+            terms = {"glossary": service.read_glossary(new.glossary)} if new.glossary else {}
+            service.open_room(new.name).record(terms)
+        while len(service.rooms.open) < settings.rooms:
             service.open_room()
         for room in service.rooms.open.values():
             links = service.links(room, base)
+            if room.name:
+                print(f"\n{room.name}")
             segno.make_qr(links["audience"]).terminal(compact=True, border=2)
             for name in ("audience", "overlay", "speaker"):
                 print(f"{name.capitalize() + ':':9} {links[name]}")
-        if SECRET_VARIABLE not in os.environ:
+        own = SECRET_VARIABLE not in os.environ
+        print(f"Organiser: {base}/organiser{f'#{secret}' * own}")
+        if own:
             print(f"Secret:   {secret}")
         print(f"Serving at {base}. Keep the speaker's link to yourself. Ctrl-C stops.", flush=True)
         if server.is_private(listening) and not url:
@@ -102,4 +129,4 @@ def serve(
                 "Warning: without --tls-cert, links and captions cross the network in the clear, "
                 "and a browser gives the microphone only to a page opened at localhost."
             )
-        server.run(service, listening, base, tls_cert, tls_key)
+        server.run(service, listening, base, tls_cert, settings.tls_key)

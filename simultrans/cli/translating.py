@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -252,10 +253,10 @@ def _translate_lines(
 
     from simultrans.cli.writers import record
     from simultrans.data.languages import parse_pair
-    from simultrans.live.lines import joined, through, translate_lines
+    from simultrans.live.lines import joined, searched, through, translate_lines
     from simultrans.live.text.context import read_context
     from simultrans.live.text.glossary import Glossary
-    from simultrans.live.text.prepare import Chunk, Preparation
+    from simultrans.live.text.prepare import Preparation
     from simultrans.nmt.loading import load_translator
     from simultrans.nmt.search import translate_whole
     from simultrans.nmt.translator import LocalTranslator
@@ -281,20 +282,15 @@ def _translate_lines(
 
     terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
 
-    def search(chunks: list[tuple[int, Chunk]]) -> Iterable[tuple[list[str], list[int]]]:
-        assert isinstance(translator, LocalTranslator)
-        texts = [units.join(chunk.words, info.source_unit) for _, chunk in chunks]
-        found = translate_whole(translator.model, texts, beam, temperature, seed)
-        for text, (_, chunk) in zip(found, chunks, strict=True):
-            words = units.split(text, info.target_unit)
-            yield words, [len(chunk.words)] * len(words)
-
     if searches:
         # A search gives a chat model no background, so its terms need placeholders too.
         plain = replace(info, takes_background=False)
-        results = through(
-            search, Preparation(plain, translator.alphabet, False, terms, verbatim), sources
+        assert isinstance(translator, LocalTranslator)
+        search = partial(
+            translate_whole, translator.model, beam=beam, temperature=temperature, seed=seed
         )
+        preparation = Preparation(plain, translator.alphabet, False, terms, verbatim)
+        results = through(searched(search, preparation), preparation, sources)
     else:
         results = translate_lines(
             translator,

@@ -12,6 +12,15 @@ _PLAUSIBLE = 3  # Close relatives are easily confused, so any of the likeliest f
 log = logging.getLogger(__name__)
 
 
+def likeliest_language(text: str, labels: Sequence[str]) -> str | None:
+    """None if the identifier does not know them all."""
+    import py3langid
+
+    ranks = {code: rank for rank, (code, _) in enumerate(py3langid.rank(text[:_MOST_CHARACTERS]))}
+    known = all(language_code(label) in ranks for label in labels)
+    return min(labels, key=lambda label: ranks[language_code(label)]) if known else None
+
+
 def warn_of_wrong_language(
     origin: object, sides: Sequence[Iterable[str]], languages: Sequence[str]
 ) -> None:

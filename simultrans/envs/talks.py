@@ -77,8 +77,8 @@ class TalkEnv(gymnasium.Env):
         server: str | None = None,
         prompt: str | None = None,
         precision: str = "float32",
-        wait_penalty: float = 0.022,
-        lags: tuple[float, float] = (1.5, 7.0),
+        wait_penalty: float = 0.015,
+        lags: tuple[float, float] = (1.2, 7.0),
     ) -> None:
         self._task = build(Task, {"wait_penalty": wait_penalty, "lags": lags})
         opened = open_translator(

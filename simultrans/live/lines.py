@@ -59,6 +59,19 @@ def through(
             yield written
 
 
+def searched(search: Callable[[list[str]], list[str]], preparation: Preparation) -> Engine:
+    """`search` translates whole sentences, as text."""
+
+    def engine(chunks: list[tuple[int, Chunk]]) -> Iterable[tuple[list[str], list[int]]]:
+        info = preparation.info
+        found = search([units.join(chunk.words, info.source_unit) for _, chunk in chunks])
+        for text, (_, chunk) in zip(found, chunks, strict=True):
+            words = units.split(text, info.target_unit)
+            yield words, [len(chunk.words)] * len(words)
+
+    return engine
+
+
 def chunks_of(preparation: Preparation, words: Sequence[str]) -> list[Chunk]:
     """What the translator is given for a line."""
     info, terms = preparation.info, (preparation.glossary,) if preparation.glossary else ()

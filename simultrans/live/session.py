@@ -76,7 +76,7 @@ class LiveTranslator:
                 precision=precision,
                 simultaneous=chosen.simultaneous,
             )
-        self._translator, info = model, model.info
+        self.translator, info = model, model.info
         self.pair, self.precision, self.silence = info.pair, model.precision, silence
         self.source_unit, self.target_unit, self.dim = info.source_unit, info.target_unit, info.dim
         chosen = for_translator(chosen, spec, info, live=True)
@@ -89,7 +89,7 @@ class LiveTranslator:
         terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
         segmenter = self._segmenter(chosen, sentences) if segment else None
         self.glossaries = (terms,) if terms else ()
-        self._segmentation = Segmentation(
+        self.segmentation = Segmentation(
             info.languages[0], info.source_unit, segment, segmenter, max_words, self.glossaries
         )
         self._preparation = Preparation(
@@ -101,7 +101,7 @@ class LiveTranslator:
     def _segmenter(
         self, policy: Policy, sentences: str | os.PathLike[str] | None
     ) -> Segmenter | None:
-        info = self._translator.info
+        info = self.translator.info
         if sentences is not None:
             if learnt := learn_segmenter(tuple(read_lines(Path(sentences))), info.source_unit):
                 return learnt
@@ -112,14 +112,14 @@ class LiveTranslator:
             RecurrentSegmenter.shipped(info.languages[0]),
         )
         # A policy over a pretrained model has seen a few hundred sentences, too few to learn from.
-        return (shipped or own) if self._translator.pretrained else (own or shipped)
+        return (shipped or own) if self.translator.pretrained else (own or shipped)
 
     def stream(self, context: str = "") -> Stream:
         """A `context` takes the place of the translator's own, for this stream."""
         return Stream(lambda: (self.new_source(), self.new_translation(context)), self._deliver)
 
     def new_source(self) -> Source:
-        return Source(self._segmentation, self.silence)
+        return Source(self.segmentation, self.silence)
 
     def new_translation(self, context: str = "") -> Translation:
         policy, about = self._policy, context or self._preparation.about
@@ -145,8 +145,15 @@ class LiveTranslator:
         """Take each one step on, in one batch: a decision, or up to `most_words` of a sentence's
         ending. Returns those that have more to do."""
         machines = [machine for each in translations if (machine := each.next_machine())]
-        driver.step(self._translator, self._policy, machines, most_words)
+        driver.step(self.translator, self._policy, machines, most_words)
         return [each for each in translations if each.next_machine()]
+
+    def drafts(self, translations: Sequence[Translation]) -> list[str]:
+        """For each, the words that would follow those committed if its sentence ended here."""
+        requests = [each.draft_request() for each in translations]
+        answers = iter(self.translator.answer([request for request in requests if request]))
+        pairs = zip(translations, requests, strict=True)
+        return [each.draft(next(answers).units) if request else "" for each, request in pairs]
 
     def _deliver(self, inputs: Mapping[Stream, Input]) -> dict[Stream, list[Word]]:
         for stream, given in inputs.items():  # Before any stream has changed.

@@ -9,9 +9,11 @@ from simultrans.live.segmentation.sentences import Sentence
 from simultrans.live.source import Source
 from simultrans.live.text.prepare import Chunk, Preparation, Preparer
 from simultrans.live.text.restore import Restorer
+from simultrans.nmt.interface import END, Request
 from simultrans.policies.machine import Action, Machine, Pacing, stretch_of
 
 _LEAST_HISTORY, _MOST_HISTORY = 2, 5  # Sentences.
+_DRAFT_WORDS = 10
 
 
 class Word(str):
@@ -111,6 +113,19 @@ class Translation:
         """Those committed since it was last asked."""
         words, self._out = self._out, []
         return words
+
+    def draft_request(self) -> Request | None:
+        if not (self._machine and self._machine.source) or self._machine.ended:
+            return None
+        request = self._machine.hindsight(_DRAFT_WORDS)
+        return request._replace(source=(*self._machine.source, END))
+
+    def draft(self, words: Sequence[str]) -> str:
+        """As text to put after the words committed. It changes nothing."""
+        preparation, reads = self.preparer.preparation, [self.preparer.heard] * len(words)
+        found = Restorer(preparation, warns=False).take(self.preparer.chunk, words, reads, False)
+        gap = " " * (preparation.info.target_unit == "word")
+        return "".join(gap + units.spell(word.text) for word in found).rstrip(".。")
 
     def give_up(self) -> None:
         """After a failure. The rest of this sentence is given as it was said, once it ends."""

@@ -34,6 +34,9 @@ MODEL, PAIR, ASR, SEEDS = "google-t5/t5-small", "en-de", "openai/whisper-base", 
 # Other translators, each with its pair and how many sentences it labels.
 OTHERS = (("google-t5/t5-small", "en-fr", 120), ("google/flan-t5-small", "de-en", 100))
 SETTINGS: dict[str, Any] = {
+    "learner": "pg",
+    "steps": 8_000_000,
+    "validate_every": 4_000_000,
     "dense_start": "scratch",
     "dense_sentences": 640,
     "validation_sentences": 60,
@@ -89,6 +92,7 @@ def rebuild(texts: Path, talks: Path, out: Path) -> None:
     policies = map(LearnedPolicy.load, train_jobs(job.over_seeds(SEEDS), out))
     best = max(policies, key=lambda p: max(entry["return"] for entry in p.training["history"]))
     best.training["others"] = OTHERS
+    del best.training["gains"]  # They are over the `auto` that this one replaces.
     best.save(Path(specs.__file__).with_name("auto"))
 
 

@@ -1,9 +1,10 @@
-"""The routes. docs/serve.md describes them."""
+"""The routes. docs/api.md describes them."""
 
 import asyncio
 import io
+import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -24,18 +25,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 import simultrans
 from simultrans.errors import UserError
 from simultrans.live.text.context import read_context
-from simultrans.live.text.glossary import Glossary
-from simultrans.web import sockets
-from simultrans.web.access import bearer, matches
+from simultrans.web import listening, messages, sockets
+from simultrans.web.access import bearer
+from simultrans.web.organising import Organising, Routes
 from simultrans.web.pipeline import Pipeline
 from simultrans.web.service import Refusal, Service
-from simultrans.web.transcript import DOWNLOADS
-from simultrans.web.workers import terms_of
 
 PAGES = Path(__file__).with_name("pages")
 _HEADERS = {
+    # OBS adds its user's custom CSS as an inline style.
     "content-security-policy": "default-src 'self'; media-src blob:; img-src 'self' data:; "
-    "base-uri 'none'; form-action 'none'",
+    "style-src 'self' 'unsafe-inline'; base-uri 'none'; form-action 'none'",
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",  # A page's address is its permission.
     "cache-control": "no-cache",
@@ -56,12 +56,17 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
     return run
 
 
-class _Routes:
-    def __init__(self, service: Service, base: str | None) -> None:
-        self.service, self._base = service, base
+class _Terms(messages.Message):
+    terms: dict[str, dict[str, str | None]]  # By language. None removes one.
 
-    def base(self, request: Request) -> str:
-        return self._base or str(request.base_url).rstrip("/")
+
+class _Routes(Routes):
+    def __init__(self, service: Service, base: str | None) -> None:
+        super().__init__(service, base)
+        self._editing = asyncio.Lock()
+
+    async def organiser(self, request: Request) -> Response:
+        return FileResponse(PAGES / "organiser.html")
 
     async def home(self, request: Request) -> Response:
         return PlainTextResponse("SimulTrans is running. Ask the speaker for a link to a room.\n")
@@ -81,16 +86,6 @@ class _Routes:
         text = generate_latest(self.service.metrics.registry)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
-    async def rooms(self, request: Request) -> Response:
-        service, base = self.service, self.base(request)
-        if not matches(bearer(request.headers), service.secret):
-            raise Refusal(
-                401, "wrong_key", "Send the server's secret: Authorization: Bearer SECRET"
-            )
-        if request.method == "POST":
-            return JSONResponse(service.links(service.open_room(), base), 201)
-        return JSONResponse([service.links(room, base) for room in service.rooms.open.values()])
-
     async def room(self, request: Request) -> Response:
         service, room = self.service, self.service.room(request.path_params["room"])
         if request.method == "DELETE":
@@ -108,31 +103,41 @@ class _Routes:
         segno.make_qr(link).save(image, "svg", scale=6, light="white", omitsize=True)
         return Response(image.getvalue(), media_type="image/svg+xml")
 
-    async def transcript(self, request: Request) -> Response:
-        room, kind = self.service.room(request.path_params["room"]), request.path_params["kind"]
-        language = self.service.language(room, request.path_params["language"])
-        if kind not in DOWNLOADS:
-            raise Refusal(404, "no_format", f"The formats are: {', '.join(DOWNLOADS)}.")
-        text = await run_in_threadpool(room.transcripts[language].download, kind)
-        name = f'attachment; filename="transcript.{kind}"'
-        return Response(text, 200, {"content-disposition": name}, DOWNLOADS[kind])
-
     def _pipeline(self, request: Request) -> Pipeline:
         return self.service.pipeline(request.path_params["room"], bearer(request.headers))
 
     async def glossary(self, request: Request) -> Response:
-        pipeline, workers = self._pipeline(request), self.service.workers
-        found: dict[str, Glossary] = {}
+        """A PUT replaces the terms, and a POST adds a file's."""
+        pipeline, workers, method = self._pipeline(request), self.service.workers, request.method
+        if method == "GET":
+            return JSONResponse(workers.terms_of(pipeline.room))
+        changes: Mapping[str, Mapping[str, str | None]] = {}
         pipeline.warning = ""
-        if request.method == "PUT":
+        if method == "PATCH":
+            typed = (await self.fields(request, _Terms)).terms
+            changes = {self.service.language(pipeline.room, tag): typed[tag] for tag in typed}
+        elif method != "DELETE":
             kind = "tsv" if "tab-separated" in request.headers.get("content-type", "") else "csv"
-            found, pipeline.warning = await self._upload(
-                request, "glossary", kind, workers.read_glossary
-            )
-        pipeline = self._pipeline(request)  # The room may have ended meanwhile.
-        pipeline.room.record({"glossary": terms_of(found)})
-        pipeline.use_settings(found)
-        return JSONResponse({tag: len(found[tag].pairs) if found else 0 for tag in workers.lives})
+            read = workers.read_glossary
+            changes, pipeline.warning = await self._upload(request, "glossary", kind, read)
+        async with self._editing:
+            old = workers.terms_of(pipeline.room) if method in ("POST", "PATCH") else {}
+            tags = [tag for tag in workers.targets if tag != workers.sources[0]]
+            merged = {tag: {**old.get(tag, {}), **changes.get(tag, {})} for tag in tags}
+            terms = {tag: {a: b for a, b in merged[tag].items() if a.strip() and b} for tag in tags}
+            if (
+                len(json.dumps(terms, ensure_ascii=False))
+                > 4 * self.service.settings.max_glossary_bytes
+            ):
+                raise Refusal(413, "too_large", "The glossary is full. Remove some terms.")
+            try:
+                glossaries = await run_in_threadpool(workers.compile, terms)
+            except UserError as error:
+                raise Refusal(400, "bad_glossary", str(error)) from None
+            pipeline = self._pipeline(request)  # The room may have ended meanwhile.
+            pipeline.room.record({"glossary": terms})
+            pipeline.use_settings(glossaries)
+        return JSONResponse({tag: len(table) for tag, table in terms.items()})
 
     async def context(self, request: Request) -> Response:
         pipeline = self._pipeline(request)
@@ -140,14 +145,12 @@ class _Routes:
             context = await self._upload(request, "context", "txt", read_context)
             self._pipeline(request).room.record({"context": context})
             pipeline.use_settings()
-        return JSONResponse({"context": pipeline.context})
+        own = pipeline.room.talk.context
+        return JSONResponse({"context": self.service.workers.context if own is None else own})
 
     async def _upload(self, request: Request, name: str, kind: str, read: Callable[[Path], T]) -> T:
         """The body, read as a file of the same kind would be."""
-        content = b""
-        async for piece in request.stream():
-            if len(content := content + piece) > (most := self.service.settings.max_glossary_bytes):
-                raise Refusal(413, "too_large", f"A {name} may have {most:,} bytes.")
+        content = await self.body(request, name)
         with tempfile.TemporaryDirectory() as scratch:
             (path := Path(scratch, f"{name}.{kind}")).write_bytes(content)
             try:
@@ -159,7 +162,7 @@ class _Routes:
     async def refuse(self, request: Request, error: Exception) -> Response:
         headers = getattr(error, "headers", None)
         if isinstance(error, HTTPException):
-            error = Refusal(error.status_code, "no_route", f"{error.detail}. See docs/serve.md.")
+            error = Refusal(error.status_code, "no_route", f"{error.detail}. See docs/api.md.")
         elif isinstance(error, ClientDisconnect):
             error = Refusal(400, "cut_short", "The upload was cut short. Send it again.")
         elif not isinstance(error, Refusal):  # Such as a full disk. Its path is not for the client.
@@ -171,21 +174,30 @@ class _Routes:
 
 def application(service: Service, base: str | None = None) -> Starlette:
     """`base` is the address that links start with. By default it is the one that was asked."""
-    own, room = _Routes(service, base), "/v1/rooms/{room}"
+    own, event, room = _Routes(service, base), Organising(service, base), "/v1/rooms/{room}"
     origins = [*service.settings.origins, *["{}://{}".format(*urlsplit(base or ""))] * bool(base)]
     routes = [
         Route("/", own.home),
         Route("/health", own.health),
         Route("/metrics", own.metrics),
-        Route("/v1/rooms", own.rooms, methods=["GET", "POST"]),
+        Route("/organiser", own.organiser),
+        Route("/v1/event", event.event),
+        Route("/v1/rooms", event.rooms, methods=["GET", "POST"]),
+        Route(room + "/talks", event.talks, methods=["GET", "POST"]),
+        Route(room + "/talks/{talk}", event.talk, methods=["PATCH", "DELETE"]),
+        Route(room + "/lines/{line:int}", event.strike, methods=["DELETE"]),
+        Route(room + "/outputs/{service}", event.output, methods=["PUT", "DELETE"]),
         Route(room, own.room, methods=["GET", "DELETE"]),
         Route(room + "/qr.svg", own.qr_code),
-        Route(room + "/transcripts/{language}.{kind}", own.transcript),
-        Route(room + "/glossary", own.glossary, methods=["PUT", "DELETE"]),
+        Route(room + "/transcripts/{language}.{kind}", event.transcript),
+        Route(room + "/glossary", own.glossary, methods=["GET", "PUT", "POST", "PATCH", "DELETE"]),
         Route(room + "/context", own.context, methods=["GET", "PUT"]),
         WebSocketRoute(room + "/speak", sockets.endpoint(service, sockets.speak, origins)),
-        WebSocketRoute(room + "/listen", sockets.endpoint(service, sockets.listen, origins)),
-        *(Route(f"/{page}/{{room}}", own.page) for page in ("speaker", "audience", "overlay")),
+        WebSocketRoute(room + "/listen", sockets.endpoint(service, listening.listen, origins)),
+        *(
+            Route(f"/{page}/{{room}}", own.page)
+            for page in ("speaker", "audience", "overlay", "poster")
+        ),
         Mount("/static", StaticFiles(directory=PAGES)),
     ]
     return Starlette(

@@ -17,6 +17,8 @@ def directions(
 ) -> list[Direction]:
     """One model may serve all the pairs. A prompt names its languages, so each pair has its own."""
     count = len(pairs) or len(models)
+    if pairs and not models:
+        raise UserError("--pair needs a --model. To caption speech with none, give --language.")
     if len(models) not in (1, count) or len(prompts) not in (0, count):
         raise UserError(
             "Give --model once, or once for each --pair, and --prompt for every pair or for none."

@@ -18,13 +18,14 @@ BYTES_PER_SECOND = 32_000  # Audio is kept as 16-bit samples at 16 kHz.
 _KEPT_SENDERS = 16
 _SETUP = """
     PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+    PRAGMA secure_delete = ON;
     CREATE TABLE IF NOT EXISTS items (id INTEGER PRIMARY KEY, fields TEXT, samples BLOB);
 """
 _STATE_ID = 0  # The row that holds the `Speakers`.
 
 
 class Item(NamedTuple):
-    kind: Literal["text", "samples", "pause", "end"]
+    kind: Literal["text", "samples", "pause", "end", "language", "talk"]
     time: float = 0.0  # In the room. For samples, that at which their stretch of audio began.
     text: str = ""
     end: bool = False
@@ -136,6 +137,13 @@ class Inbox:
                 self.unsaved = getattr(error, "strerror", None) or str(error)
                 return
         self._unwritten, self.saved, self.unsaved = [], dict(self.speakers.numbers), ""
+
+    def erase_released(self) -> None:
+        """`save` leaves copies of what it deletes in SQLite's log."""
+        self.save()
+        if self._database:
+            with suppress(sqlite3.Error):
+                self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         if self._database:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from simultrans.live.speech.audio import Resampler
 
 _GRACE_SECONDS = 30  # For which a sentence stays open while its named sender is cut off.
+_ENDING = "This room is ending, and takes no more. Open a new one."
 
 
 class Intake:
@@ -103,6 +104,14 @@ class Intake:
         )
         speakers.position += len(kept)
 
+    def turn(self, kind: Literal["language", "talk"], text: str) -> None:
+        """What came before it is finished first. Audio may simply go on."""
+        if self._speakers.stop == "end":
+            raise UserError(_ENDING)
+        self._add(Item("pause"))
+        self._add(Item(kind, text=text))
+        self._speakers.began = self._resampler = self._silent_at = None
+
     def stop(self, kind: str) -> None:
         """A pause, or the end of the talk."""
         self._speakers.rates.pop(self._speakers.current, None)
@@ -122,7 +131,7 @@ class Intake:
 
     def _speak(self, item: Item) -> None:
         if self._speakers.stop == "end":
-            raise UserError("This room is ending, and takes no more. Open a new one.")
+            raise UserError(_ENDING)
         self._speakers.stop = ""
         self._room.set_state("live")
         self._add(item)

@@ -31,6 +31,7 @@ class Journal:
         try:
             header, *records = map(parse_json, whole.splitlines())
             first = isinstance(header, dict) and header.get("format_version") == 1
+            older = isinstance(header, dict) and header.get("format_version") != FORMATS["room"]
             header = check_version(header, self.path, "room")
             if first:
                 header, records = _from_version_1(header, records)
@@ -38,7 +39,7 @@ class Journal:
             raise
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise self.damaged(error) from None
-        if to_append and first:
+        if to_append and older:
             self.begin(header, records)
         elif to_append and len(whole) < len(content):
             os.truncate(self.path, len(whole))

@@ -1,52 +1,79 @@
-"""What a speaker's socket may send. docs/serve.md describes it."""
+"""What a speaker's socket, and a request's body, may hold. docs/api.md describes it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
 
 from simultrans.errors import UserError
+from simultrans.live.text.context import MAX_CONTEXT_CHARACTERS
 from simultrans.policies.learned import MAX_WANTED_LAG
+from simultrans.printing import printable
+
+T = TypeVar("T")
 
 
-class _Message(BaseModel):
+class Message(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
 
 
-class Hello(_Message):
+class Hello(Message):
     type: Literal["hello"]
     key: str
     sender: str = Field("", max_length=64)  # A name that it keeps from connection to connection.
     first: int = Field(1, ge=1, le=1 << 53)  # The number of its next message.
 
 
-class Text(_Message):
+class Text(Message):
     type: Literal["text"]
     text: str
     end: bool = False
     final: bool | None = None
 
 
-class Audio(_Message):
+class Audio(Message):
     type: Literal["audio"]
     rate: int = Field(ge=8000, le=192_000)
 
 
-class Lag(_Message):
+class Lag(Message):
     type: Literal["lag"]
     words: float = Field(ge=1, le=MAX_WANTED_LAG)
 
 
-class Stop(_Message):
+class About(Message):
+    title: str | None = Field(None, max_length=300)
+    context: str | None = Field(None, max_length=MAX_CONTEXT_CHARACTERS)
+
+    @field_validator("title", "context")
+    @classmethod
+    def _as_text(cls, text: str | None) -> str | None:
+        return text and "\n".join(filter(None, map(printable, text.splitlines())))
+
+
+class NextTalk(About):
+    type: Literal["talk"]
+
+
+class Language(Message):
+    type: Literal["language"]
+    code: str | None = Field(max_length=40)  # None to have it recognised.
+
+
+class Stop(Message):
     type: Literal["pause", "end"]
 
 
-Spoken = Hello | Text | Audio | Lag | Stop
+Spoken = Hello | Text | Audio | Lag | Language | NextTalk | Stop
 _SPOKEN: TypeAdapter[Spoken] = TypeAdapter(Annotated[Spoken, Field(discriminator="type")])
 
 
 def parse(data: str) -> Spoken:
+    return parse_as(_SPOKEN, data)
+
+
+def parse_as(kind: type[T] | TypeAdapter[T], data: str | bytes) -> T:
     try:
-        return _SPOKEN.validate_json(data)
+        return (kind if isinstance(kind, TypeAdapter) else TypeAdapter(kind)).validate_json(data)
     except ValidationError as failure:
         error = failure.errors()[0]
         where = "".join(f"{str(part)[:40]}: " for part in error["loc"])

@@ -1,6 +1,7 @@
 """A room's one task: from its inbox to its source transcript, and on to its translations."""
 
 import asyncio
+import json
 import logging
 import time
 from collections import deque
@@ -12,18 +13,24 @@ from pathlib import Path
 from typing import Any
 
 from simultrans.data import units
+from simultrans.data.languages import closest_language
 from simultrans.errors import UserError
+from simultrans.live.segmentation.sentences import Sentence
+from simultrans.live.source import Source
 from simultrans.live.text.context import recogniser_prompt
 from simultrans.live.text.glossary import Glossary
-from simultrans.live.translation import Word
+from simultrans.live.translation import Progress, Translation, Word
+from simultrans.web.channel import AsSaid, Channel, Report, Stretch
 from simultrans.web.inbox import Inbox, Item
 from simultrans.web.intake import Intake
+from simultrans.web.messages import About
 from simultrans.web.room import Room
-from simultrans.web.scheduler import Channel, Report
+from simultrans.web.rooms import Rooms
 from simultrans.web.transcription import Heard, Transcription
-from simultrans.web.workers import Workers
+from simultrans.web.workers import Pair, Workers
 
 BEHIND_SECONDS = 3.0  # Past this delay the speaker is told.
+_POLL_SECONDS = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -31,31 +38,53 @@ log = logging.getLogger(__name__)
 class Pipeline:
     """It goes on from wherever the room's journal and inbox stand."""
 
-    def __init__(self, room: Room, workers: Workers) -> None:
-        self.room, self._workers = room, workers
-        self.inbox = Inbox(room.inbox_path, room.checkpoint.get("done", 0))
-        self._live = live = next(iter(workers.lives.values()))
-        self.intake = Intake(room, self.inbox, live.source_unit, live.silence, workers.hears)
+    def __init__(self, room: Room, workers: Workers, rooms: Rooms) -> None:
+        self.room, self._workers, self._rooms = room, workers, rooms
+        self.inbox = Inbox(room.inbox_path, room.talk.checkpoint.get("done", 0))
+        unit = workers.unit(workers.sources[0])
+        self.intake = Intake(room, self.inbox, unit, workers.silence, workers.hears)
         self.errors: deque[str] = deque(maxlen=8)  # For the speaker.
         self.warning = ""
         self.finished = asyncio.Event()
         self._working: Item | None = None
-        self._source, sentences = live.new_source(), room.ended_sentences(live.source_unit)
-        line, settled = room.open_sentence(live.source_unit)
-        count = sum(len(sentence.words) for sentence in sentences)
-        state = room.checkpoint.get("source", {})
-        sentences += [self._source.restore(line, count, settled, state)]
-        self._heard, self._recorded = sentences[-1].words, len(settled)
+        self._turned = 0  # The id of the last item that began a talk.
+        self._glossaries: Mapping[Pair, Glossary] = workers.glossaries_of(room)
+        self._take_up_talk()
+
+    def _take_up_talk(self) -> None:
+        talk, workers = self.room.talk, self._workers
+        self._source = Source(workers.segmentations[workers.sources[0]], workers.silence)
+        sentences, (line, settled) = talk.sentences(), talk.open_sentence()
+        count, state = sum(len(s.words) for s in sentences), talk.checkpoint.get("source", {})
+        last = self._source.restore(line, count, settled, state)
+        self._heard, self._recorded = last.words, len(settled)
         new_transcriber = partial(workers.new_transcriber, partial(setattr, self, "warning"))
-        self._transcription = Transcription(self._source, new_transcriber, room.checkpoint)
+        ordered = {tag: workers.segmentations[tag] for tag in workers.sources}
+        self._transcription = Transcription(self._source, ordered, new_transcriber, talk.checkpoint)
+        sentences.append(last._replace(language=self._transcription.language))
         self._channels: dict[str, Channel] = {}
-        for language, own in workers.lives.items():
-            publish = partial(self._publish, language)
-            self._channels[language] = channel = Channel(own, own.new_translation(), publish)
-            channel.translation.resume(progress := room.progress(language, own.fingerprint))
-            left = [s for s in sentences if s.line >= progress.line and (s.words or s.ended)]
+        self.use_settings()
+        for tag in workers.targets:
+            new, publish = partial(self._new_stretch, tag), partial(self._publish, tag)
+            self._channels[tag] = channel = Channel(new, publish, partial(self._drafting, tag))
+            reached = talk.progress(tag)[0].line
+            left = [s for s in sentences if s.line >= reached and (s.words or s.ended)]
             workers.scheduler.add(channel, [s._replace(received=time.monotonic()) for s in left])
-        self.use_settings(workers.glossaries_of(room))
+
+    def _drafting(self, language: str) -> bool:
+        return bool(self.room.drafting.get(language))
+
+    def _new_stretch(self, language: str, first: Sentence) -> Stretch:
+        live = self._workers.lives.get((first.language, language))
+        stretch = Stretch(first.language, live, live.new_translation() if live else AsSaid())
+        progress, model = self.room.talk.progress(language)
+        if progress.line != first.line:
+            progress = Progress(first.line)
+        elif live and model != live.fingerprint:  # Its tokens mean nothing to another model.
+            progress = progress._replace(written=())
+        stretch.translation.resume(progress)
+        self._set_up(stretch, language)
+        return stretch
 
     def check_audio(self, out: Path | None) -> None:
         if self.inbox.seconds and not self._workers.hears:
@@ -65,34 +94,77 @@ class Pipeline:
         """`ended` is told when the end has been asked for, and all is in the transcripts."""
         self._ended, self.task = ended, asyncio.create_task(self._run())
 
-    def use_settings(self, glossaries: Mapping[str, Glossary] | None = None) -> None:
-        """The room's lag and context, and these terms, from the next word on."""
+    def use_settings(self, glossaries: Mapping[Pair, Glossary] | None = None) -> None:
+        """The room's lag, the talk's title and context, and these terms, from the next word on."""
         if glossaries is not None:
             self._glossaries = glossaries
-        terms = tuple(self._glossaries.values())
-        self._source.segmentation = replace(self._source.segmentation, glossaries=terms)
-        self._transcription.context = recogniser_prompt(self.context, terms)
-        for language, channel in self._channels.items():
-            channel.translation.wanted_lag, preparer = self.room.lag, channel.translation.preparer
-            glossary = self._glossaries.get(language)
-            preparer.preparation = replace(
-                preparer.preparation, glossary=glossary, about=self.context
+        transcription, terms = self._transcription, self._glossaries.items()
+        transcription.segmentations = {
+            tag: replace(
+                own, glossaries=tuple(each for (source, _), each in terms if source == tag)
             )
+            for tag, own in transcription.segmentations.items()
+        }
+        about = self._workers.about(self.room.talk)
+        transcription.context = recogniser_prompt(about, self._glossaries.values())
+        for language, channel in self._channels.items():
+            for stretch in channel.stretches:
+                self._set_up(stretch, language)
 
-    @property
-    def context(self) -> str:
-        return self._workers.context if self.room.context is None else self.room.context
+    def _set_up(self, stretch: Stretch, language: str) -> None:
+        if isinstance(translation := stretch.translation, Translation):
+            glossary = self._glossaries.get((stretch.language, language))
+            about, preparer = self._workers.about(self.room.talk), translation.preparer
+            preparer.preparation = replace(preparer.preparation, glossary=glossary, about=about)
+            translation.wanted_lag = self.room.lag
 
     def set_lag(self, lag: float) -> None:
-        if self._live.lag is None:
+        if self._workers.lag is None:
             raise UserError("This server's policy takes no lag. Start it with --policy auto.")
         self.room.record({"lag": lag})
         self.use_settings()
+
+    def set_language(self, label: str | None) -> None:
+        sources = self._workers.sources
+        if not (found := label and closest_language(label, sources)) and label:
+            raise UserError(f"This room's speakers may speak only: {', '.join(sources)}.")
+        self.intake.turn("language", found or "")
+
+    def ask_for_talk(self, about: About) -> None:
+        self.intake.turn("talk", about.model_dump_json(include={"title", "context"}))
+
+    async def next_talk(self, about: About) -> None:
+        """Returns once all that was accepted is in this talk, and the next has begun."""
+        self.ask_for_talk(about)
+        self.inbox.save()
+        wanted = self.inbox.speakers.last_id
+        while self._turned < wanted and not self.finished.is_set():
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _turn_talk(self, item: Item) -> None:
+        while any(channel.since is not None for channel in self._channels.values()):
+            await asyncio.sleep(_POLL_SECONDS)
+        own = self._transcription
+        checkpoint = {"done": item.id, "ahead": None, "language": own.language, "fixed": own.fixed}
+        about = {key: value for key, value in json.loads(item.text).items() if value is not None}
+        record = {"title": ""} | about | {"checkpoint": checkpoint}
+        while not self._rooms.next_talk(self.room, record):
+            await asyncio.sleep(10 * _POLL_SECONDS)  # The disk is full.
+        self._turned, self.warning = item.id, ""
+        self.inbox.release(item.id)
+        self.inbox.erase_released()
+        self._take_up_talk()
 
     async def _run(self) -> None:
         while True:
             self._notice_stop()
             self._working = item = await self.inbox.take()
+            if item.kind == "talk":
+                await self._turn_talk(item)
+                self._working = None
+                continue
+            if item.kind in ("text", "samples") and self.room.state == "waiting":
+                self.room.set_state("live")
             steps = self._transcription.take(item, lambda: self.inbox.seconds)
             try:
                 await self._transcribe(item, steps)
@@ -111,28 +183,47 @@ class Pipeline:
                 timed = zip(sentence.words[: sentence.settled], sentence.times, strict=False)
                 new = [(word, round(at, 3)) for word, at in list(timed)[self._recorded :] if word]
                 end = {"end": [sentence.bare, sentence.marked]} if sentence.ended else {}
-                lines += [{"line": sentence.line, "words": new} | end] * bool(new or end)
+                fields = {"line": sentence.line, "words": new} | end
+                fields |= {"language": sentence.language} if len(self.room.sources) > 1 else {}
+                lines += [fields] * bool(new or end)
                 self._recorded = 0 if sentence.ended else sentence.settled
             if heard.checkpoint:
                 self.room.record({"heard": lines, "checkpoint": heard.checkpoint})
                 if not self.room.unsaved:
                     self.inbox.release(heard.checkpoint["done"])
             self._heard = self._source.words
+            if sentences:
+                self.room.set_draft(self.room.talk.heard.language, *self._unsettled(sentences[-1]))
             for channel in self._channels.values():
                 self._workers.scheduler.add(channel, sentences)
             if item.kind == "text":
                 return
 
+    def _unsettled(self, sentence: Sentence) -> tuple[int, str]:
+        gap = " " * (self._workers.unit(sentence.language) == "word")
+        return sentence.line, "".join(
+            gap + units.spell(w) for w in sentence.words[sentence.settled :]
+        )
+
     def _publish(self, language: str, report: Report) -> None:
-        live, metrics, lines = self._channels[language].live, self._workers.metrics, []
+        (spoken, live, translation), workers, lines = report.stretch, self._workers, []
         for line, group in groupby(report.words, key=lambda word: word.line):
-            words = list(group)
-            timed = [(_spaced(word, live.target_unit), round(word.spoken, 3)) for word in words]
-            source = units.join(filter(None, words[-1].source), live.source_unit)
+            words, unit = list(group), workers.unit(language if live else spoken)
+            timed = [(_spaced(word, unit), round(word.spoken, 3)) for word in words]
+            source = units.join(filter(None, words[-1].source), workers.unit(spoken))
             lines.append({"line": line, "words": timed, "source": source})
-            metrics.words.labels(language).inc(len(words))
-            metrics.delay.observe(time.monotonic() - words[0].received)
-        self.room.record_translation(language, lines, report.progress, live.fingerprint)
+            workers.metrics.words.labels(language).inc(len(words))
+            workers.metrics.delay.observe(time.monotonic() - words[0].received)
+        room, model = self.room, live.fingerprint if live else ""
+        if record := room.talk.translation_record(language, lines, report.progress, model):
+            room.record(record)
+        if sentence := translation.sentence:
+            # The last draft stays until there is a new one, less the words that are committed.
+            line, shown = room.talk.drafts.get(language, (0, ""))
+            new = "".join(text for each in lines for text, _ in each["words"])
+            kept = shown.removeprefix(new) * (line == sentence.line and shown.startswith(new))
+            draft = kept if report.draft is None else report.draft
+            room.set_draft(language, sentence.line, draft if live else self._unsettled(sentence)[1])
         if report.failure:
             self.errors.append(report.failure)
         self._notice_stop()
@@ -152,7 +243,7 @@ class Pipeline:
             self._ended(self)
         elif self.idle and self.inbox.speakers.stop and self.room.state == "live":
             self.room.set_state("paused")
-            self.inbox.save()  # To delete the last of the audio.
+            self.inbox.erase_released()
 
     def close(self) -> None:
         """Whatever is not done is left in the inbox."""
@@ -164,7 +255,7 @@ class Pipeline:
 
     @property
     def backlog_words(self) -> int:
-        return self.inbox.words + max(channel.backlog for channel in self._channels.values())
+        return self.inbox.words + max((c.backlog for c in self._channels.values()), default=0)
 
     @property
     def delay(self) -> float:
@@ -176,15 +267,20 @@ class Pipeline:
 
     def status(self) -> dict[str, Any]:
         room, delay, over = self.room, self.delay, self.room.state == "ended"
-        translation = next(iter(self._channels.values())).translation
-        counts = [len(glossary.pairs) for glossary in self._glossaries.values()]
+        last = (c.stretches[-1].translation for c in self._channels.values() if c.stretches)
+        lag = next((each.lag(self._source) for each in last if isinstance(each, Translation)), 0)
+        counts, own = list(map(len, self._workers.terms_of(room).values())), self._transcription
         return {
             "type": "status",
             "state": room.state,
             "finishing": self.finishing and not over,
-            "heard": units.join(self._heard, self._live.source_unit),
-            "lag": max(translation.lag(self._source), 0),
-            "wanted_lag": room.lag or self._live.lag,
+            "heard": units.join(self._heard, self._workers.unit(own.language)),
+            "language": own.language,
+            "fixed_language": own.fixed,
+            "talk": room.talk.number,
+            "title": room.talk.title,
+            "lag": max(lag, 0),
+            "wanted_lag": room.lag or self._workers.lag,
             "delay": 0.0 if over else round(delay, 1),
             "behind": delay > BEHIND_SECONDS and not over,
             "listeners": room.listeners,

@@ -1,52 +1,42 @@
-"""A room: one speaker's transcripts and state. Only the event loop's thread changes it."""
+"""A room: its lasting settings, its current talk, and the journal of both. Only the event loop's
+thread changes it."""
 
 import asyncio
-import json
 import logging
 import time
-from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from simultrans.data import units
-from simultrans.live.segmentation.sentences import Sentence
-from simultrans.live.translation import Progress
 from simultrans.web.journal import Journal, Record
-from simultrans.web.transcript import Transcript
-
-_WORDS_PER_MESSAGE = 1000
+from simultrans.web.talk import Talk
 
 log = logging.getLogger(__name__)
 
 
 class Room:
     def __init__(self, id: str, header: Record, journal: Journal | None) -> None:
-        self.id, self.journal, self.opened = id, journal, float(header["opened"])
-        self.source: str = header["source"]
-        self.targets = {tag: Transcript(tag, gap) for tag, gap in header["targets"].items()}
-        self.heard = Transcript(self.source, header["source_gap"])
-        self.transcripts = {self.source: self.heard} | self.targets
-        self.state = "waiting"  # Then live, paused or ended.
+        self.id, self.header, self.journal, self.talk = id, header, journal, Talk(header)
+        self.opened = float(header.get("room_opened") or header["opened"])
+        self.sources: list[str] = header.get("sources", [header["source"]])
+        self.name, self.state = "", "waiting"  # Then live, paused or ended.
         self.lag: float | None = None
         self.glossary: dict[str, dict[str, str]] | None = None  # By target language.
-        self.context: str | None = None
-        self.checkpoint: dict[str, Any] = {}  # Of the source transcript.
-        self.listeners = 0
+        self.past: list[Record] = []  # The summaries of its earlier talks.
+        self.outputs: dict[str, Record] = {}  # Where its captions are sent, by service.
+        self.listeners = self.screens = 0
+        self.drafting: dict[str, int] = {}  # By language, the listeners who want drafts.
         self.unsaved = ""  # Why its files cannot be written.
-        self._ends: dict[int, tuple[bool, bool]] = {}  # Whether each line was bare, and marked.
-        self._progress = {tag: (Progress(0), "") for tag in self.targets}  # With its translator.
+        self.messages: dict[str, dict[object, tuple[str, int]]] = {}  # Made since the last change.
         self._began: float | None = None  # By the system's clock, which outlasts this process.
-        self._changes = {tag: asyncio.Event() for tag in self.transcripts}
-        self._messages: dict[str, dict[int, tuple[str, int]]] = {t: {} for t in self.transcripts}
+        self._changes = {tag: asyncio.Event() for tag in self.talk.transcripts}
 
     @property
     def inbox_path(self) -> Path | None:
         return self.journal.path.with_suffix(".inbox") if self.journal else None
 
     def now(self) -> float:
-        """Seconds since the speaker's first input."""
+        """Seconds since the room's first input."""
         if self._began is None:
             self.record({"began": time.time()})
         return max(time.time() - (self._began or 0), 0)
@@ -70,104 +60,47 @@ class Room:
         self.save(record)
         self.apply(record)
 
-    def record_translation(
-        self, language: str, lines: Sequence[Record], progress: Progress, model: str
-    ) -> None:
-        before, known_model = self._progress[language]
-        sources = ChainMap({x["line"]: x["source"] for x in lines}, self.targets[language].sources)
-        # The last words of a sentence may have drawn no words of their own.
-        amended = [
-            {"line": line, "words": [], "source": said}
-            for line in range(before.line, progress.line)
-            if line in sources and sources[line] != (said := self.heard.sources.get(line, ""))
-        ]
-        if lines or progress != before:
-            same = progress[:2] == before[:2] and model == known_model
-            kept = len(before.written) * (same and len(before.written) <= len(progress.written))
-            fields = progress._asdict() | {"kept": kept, "written": progress.written[kept:]}
-            fields |= {"model": model} if model != known_model else {}
-            self.record({"language": language, "lines": [*lines, *amended], "progress": fields})
-
     def apply(self, record: Record) -> None:
-        for line in record.get("heard", ()):
-            words = [(self.heard.gap + units.spell(word), at) for word, at in line["words"]]
-            said = self.heard.sources.get(line["line"], "") + "".join(text for text, _ in words)
-            self.heard.add(line["line"], words, said.strip())
-            if "end" in line:
-                self._ends[line["line"]] = line["end"]
-            self._wake(self.source)
-        for line in record.get("lines", ()):
-            self.targets[record["language"]].add(line["line"], line["words"], line["source"])
-            self._wake(record["language"])
-        if fields := record.get("progress"):
-            before, model = self._progress[record["language"]]
-            written = [*before.written[: fields["kept"]], *fields["written"]]
-            progress = Progress(fields["line"], fields["start"], written)
-            self._progress[record["language"]] = progress, fields.get("model", model)
-        self.checkpoint = record.get("checkpoint", self.checkpoint)
+        for language in self.talk.apply(record):
+            self.wake(language)
         self._began = record.get("began", self._began)
-        self.lag = record.get("lag", self.lag)
-        self.glossary = record.get("glossary", self.glossary)
-        self.context = record.get("context", self.context)
+        for key in record.keys() & {"name", "lag", "glossary", "past"}:
+            setattr(self, key, record[key])
+        for service, fields in record.get("outputs", {}).items():
+            self.outputs[service] = self.outputs.pop(service, {}) | (fields or {})
+            if fields is None:
+                del self.outputs[service]
         if "ended" in record:
             self.set_state("ended")
-        elif "began" in record and self.state == "waiting":
+        elif self.state == "waiting" and (record.get("heard") or record.keys() == {"began"}):
             self.state = "paused"
 
-    def progress(self, language: str, model: str) -> Progress:
-        """Another model's tokens mean nothing to this one, which starts their clause again."""
-        progress, known = self._progress[language]
-        return progress if model == known else progress._replace(written=())
+    def settings(self) -> Record:
+        """The record that carries them into the next talk's journal."""
+        own = {key: getattr(self, key) for key in ("name", "lag", "glossary", "past", "outputs")}
+        return own | {"began": self._began}
 
-    def ended_sentences(self, unit: units.Unit) -> list[Sentence]:
-        """Those that some language has yet to finish."""
-        sentences, count = [], 0
-        for line in range(min(p.line for p, _ in self._progress.values()), self._open_line):
-            if line in self._ends:
-                timed, (bare, marked) = self.heard.timed_words(line, unit), self._ends[line]
-                words, times, size = (
-                    tuple(w for w, _ in timed),
-                    tuple(t for _, t in timed),
-                    len(timed),
-                )
-                whole = Sentence(line, words, times, size, size, size, True, marked, bare)
-                sentences.append(whole._replace(first=count))
-                count += size
-        return sentences
-
-    def open_sentence(self, unit: units.Unit) -> tuple[int, list[tuple[str, float]]]:
-        """Its line, and its settled words with their times."""
-        return self._open_line, self.heard.timed_words(self._open_line, unit)
-
-    @property
-    def _open_line(self) -> int:
-        last = next(reversed(self.heard.sources), 0)
-        return last + (last in self._ends)
+    def turn_to(self, header: Record, record: Record) -> None:
+        """To the next talk, whose journal has been begun."""
+        self.talk.over, self.header, self.talk, self.state = True, header, Talk(header), "waiting"
+        self.apply(record)
 
     def set_state(self, state: str) -> None:
         if self.state not in (state, "ended"):
-            self.state = state
-            for language in self.transcripts:
-                self._wake(language)
+            self.state, self.talk.over = state, state == "ended"
+            for language in self.talk.transcripts:
+                self.wake(language)
 
-    def _wake(self, language: str) -> None:
-        self._messages[language].clear()
+    def set_draft(self, language: str, line: int, text: str) -> None:
+        if self.talk.drafts.get(language, (line, "")) != (line, text):
+            self.talk.drafts[language] = line, text
+            if self.drafting.get(language):
+                self.wake(language)
+
+    def wake(self, language: str) -> None:
+        self.messages.pop(language, None)
         self._changes[language].set()
         self._changes[language] = asyncio.Event()
 
     async def changed(self, language: str) -> None:
         await self._changes[language].wait()
-
-    def message(self, language: str, after: int) -> tuple[str, int]:
-        """For a listener who has `after` words, and how many it then has. All who keep up get the
-        same text, so it is made once."""
-        made, transcript = self._messages[language], self.transcripts[language]
-        if after not in made:
-            made.clear()
-            count = min(len(transcript.entries), after + _WORDS_PER_MESSAGE)
-            behind = count < len(transcript.entries) and self.state == "ended"
-            fields = {"type": "words", "after": after, "count": count}
-            fields |= {"state": "paused" if behind else self.state}
-            fields |= {"lines": transcript.lines(after, count)}
-            made[after] = json.dumps(fields, ensure_ascii=False), count
-        return made[after]

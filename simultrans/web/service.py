@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import count
@@ -11,17 +12,26 @@ from typing import Any
 import langcodes
 import torch
 
-from simultrans.data.languages import closest_language, language_name, parse_pair, short_tag
+from simultrans.data.languages import (
+    closest_language,
+    language_name,
+    parse_language,
+    parse_pair,
+    short_tag,
+)
 from simultrans.errors import UserError
 from simultrans.live.session import LiveTranslator
 from simultrans.live.text.context import read_context
 from simultrans.nmt.interface import PlacedTranslator
+from simultrans.printing import printable
 from simultrans.web.access import matches, room_key
+from simultrans.web.outputs import Output
 from simultrans.web.pipeline import Pipeline
 from simultrans.web.room import Room
 from simultrans.web.rooms import Rooms
 from simultrans.web.settings import ModelSettings, ServeSettings
-from simultrans.web.workers import Workers
+from simultrans.web.talk import Talk
+from simultrans.web.workers import Terms, Workers
 
 TICK_SECONDS = 0.1
 _TICKS_PER_RETRY = 5  # Of what a full disk has refused.
@@ -47,35 +57,55 @@ class Service:
         secret: str,
         out: Path | None = None,
         asr_device: torch.device | None = None,
+        languages: Sequence[str] = (),
     ) -> None:
+        """`languages` may be spoken too, besides the translators' sources."""
         self.settings, self.secret = settings, secret
-        pairs = [tuple(map(short_tag, parse_pair(t.info.pair))) for t in translators]
-        source, unit = pairs[0][0], translators[0].info.source_unit
-        if len({target for own, target in pairs if own == source}) < len(pairs):
-            raise UserError("Every --pair must have the same source, and a target of its own.")
         options: dict[str, Any] = {"silence": settings.silence, "verbatim": models.verbatim}
-        lives = {
-            target: LiveTranslator(translator, models.policy, **options)
-            for translator, (_, target) in zip(translators, pairs, strict=True)
-        }
+        lives = {}
+        for translator in translators:
+            source, target = map(short_tag, parse_pair(translator.info.pair))
+            lives[source, target] = LiveTranslator(translator, models.policy, **options)
+        if len(lives) < len(translators):
+            raise UserError("A --pair is given twice. Give each once.")
+        spoken = [*(source for source, _ in lives), *map(short_tag, map(parse_language, languages))]
+        sources = list(dict.fromkeys(spoken)) or ["en"]
         recogniser = None
         if models.asr:
             from simultrans.live.speech.whisper import Whisper
 
             recogniser = Whisper(models.asr, asr_device, models.full_window)
-            recogniser.language(source)
-        self.workers = workers = Workers(source, lives, recogniser)
+            for source in sources:
+                recogniser.language(source)
+        self.workers = workers = Workers(sources, lives, recogniser, **options)
+        lacking = [
+            f"{a}-{b}" for a in sources for b in workers.targets if a != b and (a, b) not in lives
+        ]
+        if lacking:
+            log.warning(
+                f"With no --pair {', '.join(lacking)}, such speech is shown as it was said."
+            )
         self.metrics, workers.context = workers.metrics, read_context(models.context)
         if models.glossary:
-            workers.glossaries, warning = workers.read_glossary(models.glossary)
-            if warning:
-                log.warning(warning)
-        gaps = {tag: " " * (live.target_unit == "word") for tag, live in lives.items()}
-        header = {"source": source, "source_gap": " " * (unit == "word"), "targets": gaps}
-        self.rooms = Rooms(header, settings.max_rooms, out)
-        self._pipelines = {id: Pipeline(room, workers) for id, room in self.rooms.open.items()}
-        for pipeline in self._pipelines.values():
+            workers.terms = self.read_glossary(models.glossary)
+            workers.glossaries = workers.compile(workers.terms)
+        gaps = {tag: " " * (workers.unit(tag) == "word") for tag in (*sources, *workers.targets)}
+        header = {
+            "source": sources[0],
+            "sources": sources,
+            "source_gap": gaps[sources[0]],
+            "targets": {tag: gaps[tag] for tag in workers.targets},
+        }
+        self.rooms = rooms = Rooms(header, settings.max_rooms, out)
+        self._pipelines = {id: Pipeline(room, workers, rooms) for id, room in rooms.open.items()}
+        for id, pipeline in self._pipelines.items():
             pipeline.check_audio(out)
+            if workers.terms and pipeline.room.glossary not in (None, workers.terms):
+                log.warning(
+                    f"The room {id[:8]}… keeps the glossary that it was given, and not "
+                    "--glossary. To change it, load one on the speaker's page."
+                )
+        self._outputs: dict[tuple[str, str], Output] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self.listeners = 0
         self.metrics.rooms.set_function(lambda: len(self.rooms.open))
@@ -84,11 +114,19 @@ class Service:
             lambda: max((pipeline.delay for pipeline in self._pipelines.values()), default=0)
         )
 
+    def read_glossary(self, path: Path) -> Terms:
+        terms, warning = self.workers.read_glossary(path)
+        if warning:
+            log.warning(warning)
+        return terms
+
     @asynccontextmanager
     async def running(self, _: object = None) -> AsyncIterator[None]:
         self._tasks = list(map(asyncio.create_task, (self.workers.scheduler.run(), self._tick())))
         for pipeline in self._pipelines.values():
             pipeline.start(self._ended)
+        for room in self.rooms.open.values():
+            self._outputs |= {(room.id, name): Output(room, name) for name in room.outputs}
         try:
             yield
         finally:
@@ -99,7 +137,7 @@ class Service:
             if left := sum(not pipeline.idle for pipeline in self._pipelines.values()):
                 fate = "The same command goes on with it" if self.rooms.kept else "It is lost"
                 log.warning(f"Stopping with a backlog in {left} of the rooms. {fate}.")
-            for task in self._tasks:
+            for task in (*self._tasks, *(output.task for output in self._outputs.values())):
                 task.cancel()
             for pipeline in self._pipelines.values():
                 pipeline.close()
@@ -121,26 +159,40 @@ class Service:
             if retries:
                 self.rooms.save()
 
-    def open_room(self) -> Room:
+    def open_room(self, name: str = "") -> Room:
         if self.rooms.full:
             most = self.settings.max_rooms
             raise Refusal(429, "too_many_rooms", f"{most} rooms are open (max_rooms). End one.")
-        return self.rooms.create()
+        return self.rooms.create(printable(name).strip())
 
     def room(self, id: str) -> Room:
         if room := self.rooms.get(id):
             return room
         raise Refusal(404, "no_room", "There is no such room. Ask the speaker for the link.")
 
+    def talk(self, room: Room, number: str | None) -> Talk:
+        """The default is the current one."""
+        valid = number and re.fullmatch("[0-9]{1,9}", number)
+        if (
+            talk := room.talk
+            if number is None
+            else self.rooms.talk(room, int(number) if valid else 0)
+        ):
+            return talk
+        raise Refusal(404, "no_talk", "This room has no such talk. It may have been deleted.")
+
+    def check_key(self, id: str, key: str) -> None:
+        if not matches(key, room_key(self.secret, id), self.secret):
+            raise Refusal(401, "wrong_key", "That is not this room's key. Use the speaker's link.")
+
     def pipeline(self, id: str, key: str) -> Pipeline:
         """For the holder of the room's key, or of the secret."""
         room = self.room(id)
-        if not matches(key, room_key(self.secret, id), self.secret):
-            raise Refusal(401, "wrong_key", "That is not this room's key. Use the speaker's link.")
+        self.check_key(id, key)
         if room.state == "ended":
             raise Refusal(409, "ended", "This room has ended. Open a new one.")
         if id not in self._pipelines:
-            self._pipelines[id] = Pipeline(room, self.workers)
+            self._pipelines[id] = Pipeline(room, self.workers, self.rooms)
             self._pipelines[id].start(self._ended)
         return self._pipelines[id]
 
@@ -160,7 +212,7 @@ class Service:
 
     def language(self, room: Room, label: str | None) -> str:
         """As the room spells it. The default is its first target."""
-        offered = list(room.targets | room.transcripts)
+        offered = list(room.talk.targets | room.talk.transcripts)
         if found := offered[0] if label is None else closest_language(label[:40], offered):
             return found
         raise Refusal(404, "no_language", f"This room has only: {', '.join(offered)}.")
@@ -169,21 +221,47 @@ class Service:
         return {
             "room": room.id,
             "state": room.state,
-            "source": _named(room.source),
-            "languages": list(map(_named, room.targets)),
+            "name": room.name,
+            "talk": room.talk.number,
+            "title": room.talk.title,
+            "source": _named(room.sources[0]),
+            "sources": list(map(_named, room.sources)),
+            "languages": list(map(_named, room.talk.targets)),
+            "readable": list(map(_named, dict.fromkeys([*room.talk.targets, *room.sources]))),
+            "original": room.talk.heard.language,
             "audio": self.workers.hears,
             "finishing": room.id in self._pipelines and self._pipelines[room.id].finishing,
             "unsaved": room.unsaved,
         }
 
+    def activity(self, room: Room) -> dict[str, Any]:
+        """For the organiser."""
+        status = pipeline.status() if (pipeline := self._pipelines.get(room.id)) else {}
+        outputs = {
+            name: each.status() for (id, name), each in self._outputs.items() if id == room.id
+        }
+        fields = {"delay": status.get("delay", 0.0), "warning": status.get("warning", "")}
+        return fields | {"listeners": room.listeners, "outputs": outputs}
+
+    def set_output(self, room: Room, name: str, fields: dict[str, str] | None) -> None:
+        if room.state == "ended":
+            raise Refusal(409, "ended", "This room has ended. Open a new one.")
+        if old := self._outputs.pop((room.id, name), None):
+            old.task.cancel()
+        room.record({"outputs": {name: fields}})
+        if fields:
+            self._outputs[room.id, name] = Output(room, name)
+
     def links(self, room: Room, base: str = "") -> dict[str, str]:
         key = room_key(self.secret, room.id)
         return {
             "room": room.id,
+            "name": room.name,
             "key": key,
             "speaker": f"{base}/speaker/{room.id}#{key}",  # A fragment reaches no log.
             "audience": f"{base}/audience/{room.id}",
             "overlay": f"{base}/overlay/{room.id}",
+            "poster": f"{base}/poster/{room.id}",
         }
 
 

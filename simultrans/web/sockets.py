@@ -1,7 +1,6 @@
-"""The two WebSockets of a room: the speaker's, and a listener's."""
+"""The speaker's WebSocket, and what it shares with a listener's."""
 
 import asyncio
-import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
@@ -13,19 +12,18 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from simultrans.errors import UserError
 from simultrans.web.access import origin_is_allowed
-from simultrans.web.messages import Audio, Hello, Lag, Stop, Text, parse
+from simultrans.web.messages import Audio, Hello, Lag, Language, NextTalk, Stop, Text, parse
 from simultrans.web.pipeline import Pipeline
-from simultrans.web.room import Room
 from simultrans.web.service import TICK_SECONDS, Refusal, Service
 
 _KEY_SECONDS = 5
 _BURST_SECONDS = 5
-_HEARTBEAT_SECONDS = 2.5  # The pages give up on a connection after three of these.
+HEARTBEAT_SECONDS = 2.5  # The pages give up on a connection after three of these.
 _SHORTEST_BLOCK_SECONDS = 0.01  # Of audio that is limited by its backlog, and not by its rate.
 _CLOSED_ON_PURPOSE = (1000, 1001)
 
 
-async def _first_of(*work: Coroutine[Any, Any, Any]) -> None:
+async def first_of(*work: Coroutine[Any, Any, Any]) -> None:
     """Run them until one ends."""
     tasks = [asyncio.create_task(each) for each in work]
     try:
@@ -64,58 +62,17 @@ def endpoint(
     return run
 
 
-async def _receive(socket: WebSocket) -> str | bytes:
+async def receive(socket: WebSocket) -> str | bytes:
     event = await socket.receive()
     if event["type"] == "websocket.disconnect":
         raise WebSocketDisconnect(event.get("code", 1006))
     return event["bytes"] if event.get("text") is None else event["text"]
 
 
-async def listen(service: Service, socket: WebSocket) -> None:
-    room = service.room(socket.path_params["room"])
-    language = service.language(room, socket.query_params.get("language"))
-    after = socket.query_params.get("after", "0")
-    if not re.fullmatch(r"[0-9]{1,9}", after):
-        raise Refusal(400, "bad_message", "'after' must be the count of an earlier message.")
-    if service.listeners >= (most := service.settings.max_listeners):
-        raise Refusal(429, "too_many_listeners", f"The server is full, at {most:,} listeners.")
-
-    async def refuse_input() -> None:
-        await _receive(socket)
-        raise Refusal(403, "read_only", "A listener cannot send messages.")
-
-    service.listeners, room.listeners = service.listeners + 1, room.listeners + 1
-    try:
-        await _first_of(_send_words(socket, room, language, int(after)), refuse_input())
-    finally:
-        service.listeners, room.listeners = service.listeners - 1, room.listeners - 1
-
-
-async def _send_words(socket: WebSocket, room: Room, language: str, after: int) -> None:
-    """A listener has a place in the transcript and no queue, so a slow one costs nothing."""
-    transcript, told = room.transcripts[language], None
-    quiet = _HEARTBEAT_SECONDS if socket.query_params.get("heartbeat") == "true" else None
-    # Past the end, those words were lost, so it starts again.
-    after = after if after <= len(transcript.entries) else 0
-    while True:
-        if after < len(transcript.entries) or told != (room.state, len(transcript.amended)):
-            told = room.state, len(transcript.amended)
-            message, after = room.message(language, after)
-            await socket.send_text(message)
-        elif room.state == "ended":
-            return
-        else:
-            try:
-                async with asyncio.timeout(quiet):
-                    await room.changed(language)
-            except TimeoutError:
-                told = None
-
-
 async def speak(service: Service, socket: WebSocket) -> None:
     try:
         async with asyncio.timeout(_KEY_SECONDS):
-            data = await _receive(socket)
+            data = await receive(socket)
         hello = parse(data) if isinstance(data, str) else None
     except (TimeoutError, UserError):
         hello = None
@@ -125,7 +82,7 @@ async def speak(service: Service, socket: WebSocket) -> None:
     replaced, on_purpose = pipeline.intake.connect(hello.sender), False
     speaker = _Speaker(service, socket, pipeline, hello, replaced)
     try:
-        await _first_of(speaker.take_input(), speaker.send_status(), replaced.wait())
+        await first_of(speaker.take_input(), speaker.send_status(), replaced.wait())
     except WebSocketDisconnect as closed:
         on_purpose = closed.code in _CLOSED_ON_PURPOSE
         raise
@@ -153,7 +110,7 @@ class _Speaker:
 
     async def take_input(self) -> None:
         while True:
-            data = await _receive(self._socket)
+            data = await receive(self._socket)
             if self._replaced.is_set():
                 return
             self._check_limits(data)
@@ -199,6 +156,10 @@ class _Speaker:
                 intake.audio(rate)
             case Lag(words=words):
                 self._pipeline.set_lag(words)
+            case Language(code=code):
+                self._pipeline.set_language(code)
+            case NextTalk() as about:
+                self._pipeline.ask_for_talk(about)
             case Stop(type=kind):
                 intake.stop(kind)
 
@@ -220,7 +181,7 @@ class _Speaker:
                 await send(self._refusals.popleft())
             accepted = pipeline.inbox.saved.get(self._sender, 0)
             status = pipeline.status() | {"accepted": accepted}
-            if status != told or (self._sender and time.monotonic() > told_at + _HEARTBEAT_SECONDS):
+            if status != told or (self._sender and time.monotonic() > told_at + HEARTBEAT_SECONDS):
                 await send(status)
                 told, told_at = status, time.monotonic()
             await asyncio.sleep(TICK_SECONDS)

@@ -1,7 +1,7 @@
 """What a room has said in one language. It only grows, so a count of words is a place in it."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -22,9 +22,9 @@ def _line_of(entry: Entry) -> int:
 
 
 class Transcript:
-    def __init__(self, language: str, gap: str) -> None:
-        """`gap` stands between words."""
-        self.language, self.gap = language, gap
+    def __init__(self, language: str, struck: Container[int]) -> None:
+        """The `struck` lines keep their places, and show no text."""
+        self.language, self._struck = language, struck
         self.entries: list[Entry] = []
         self.sources: dict[int, str] = {}  # By line.
         self.amended: set[int] = set()  # Lines whose source changed after their last word.
@@ -46,19 +46,22 @@ class Transcript:
         amended = [entry._replace(text="") for entry in last if entry.line in self.amended]
         return [
             {"line": line, "text": "".join(e.text for e in entries), "source": self.sources[line]}
+            if line not in self._struck
+            else {"line": line, "text": "", "source": ""}
             for line, entries in groupby(amended + self.entries[start:stop], key=_line_of)
         ]
 
     def download(self, kind: str) -> str:
         """Another thread may ask for it while words are added."""
-        lines = groupby(self.entries[:], key=_line_of)
+        lines = groupby([e for e in self.entries[:] if e.line not in self._struck], key=_line_of)
         if kind not in FORMATS:
             return "".join("".join(e.text for e in line).strip() + "\n" for _, line in lines)
         parts: list[str] = []
-        captions = Captions(kind, self.gap, parts.append, self.language)
-        for _, entries in lines:
+        captions = Captions(kind, " ", parts.append, self.language)
+        for _, group in lines:
+            entries = list(group)
+            captions.layout.gap = gap = " " * entries[0].text.startswith(" ")
             for _, text, time in entries:
-                joins = not text.startswith(self.gap)
-                captions.add(text.removeprefix(self.gap), time, joins)
+                captions.add(text.removeprefix(gap), time, not text.startswith(gap))
             captions.end_cue()
         return "".join(parts)

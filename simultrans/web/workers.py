@@ -1,23 +1,25 @@
 """What all rooms share: the models, and the threads that run them."""
 
 import asyncio
-import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import torch
 
-from simultrans.data.languages import language_name
-from simultrans.data.readers import UnknownColumns, read_rows
+from simultrans.data.languages import language_code
+from simultrans.data.units import Unit, unit_of
 from simultrans.errors import UserError
+from simultrans.live.segmentation.recurrent import RecurrentSegmenter
+from simultrans.live.segmentation.sentences import Segmentation
 from simultrans.live.session import LiveTranslator
-from simultrans.live.text.glossary import Glossary
+from simultrans.live.text.glossary import Glossary, read_glossaries
 from simultrans.models.hardware import use_threads
 from simultrans.web.metrics import Metrics
 from simultrans.web.room import Room
 from simultrans.web.scheduler import Scheduler
+from simultrans.web.talk import Talk
 
 if TYPE_CHECKING:
     from simultrans.live.speech.recogniser import Recogniser
@@ -26,29 +28,46 @@ if TYPE_CHECKING:
 _TEXT_THREADS = 4  # So that one room's long paste keeps no other waiting.
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
+Pair = tuple[str, str]
+Terms = dict[str, dict[str, str]]  # By language: the first spoken language's terms, translated.
 
 
 class Workers:
     def __init__(
-        self, source: str, lives: Mapping[str, LiveTranslator], recogniser: "Recogniser | None"
+        self,
+        sources: Sequence[str],
+        lives: Mapping[Pair, LiveTranslator],
+        recogniser: "Recogniser | None",
+        silence: float,
+        verbatim: bool,
     ) -> None:
-        """`lives` are by target language."""
-        self.source, self.lives, self._recogniser = source, lives, recogniser
+        """`sources` are the languages that may be spoken."""
+        self.sources, self.lives, self._recogniser = sources, lives, recogniser
+        self.silence, self.verbatim = silence, verbatim
+        # With several of those, each language has a transcript of all that is said.
+        self.targets = list(dict.fromkeys([t for _, t in lives] + [*sources] * (len(sources) > 1)))
+        self.segmentations = {source: live.segmentation for (source, _), live in lives.items()}
+        for tag in set(sources) - self.segmentations.keys():
+            shipped = RecurrentSegmenter.shipped(language_code(tag))
+            self.segmentations[tag] = Segmentation(language_code(tag), unit_of(tag), True, shipped)
+        self.lag = next((live.lag for live in lives.values()), None)
         self.hears, self.metrics = recogniser is not None, Metrics()
         self.scheduler = Scheduler(lambda: self._cores // (1 + self._recognising))
         # For a room that has none of its own.
-        self.glossaries: dict[str, Glossary] = {}
+        self.terms: Terms = {}
+        self.glossaries: dict[Pair, Glossary] = {}
         self.context = ""
         self._cores = torch.get_num_threads()
         self._text = ThreadPoolExecutor(_TEXT_THREADS, "transcribing")
         self._speech, self._recognising = ThreadPoolExecutor(self._cores, "recognising"), 0
 
-    def new_transcriber(self, warn: Callable[[str], None]) -> "Transcriber":
+    def new_transcriber(
+        self, warn: Callable[[str], None], languages: Sequence[str]
+    ) -> "Transcriber":
         from simultrans.live.speech.transcriber import Transcriber
 
         assert self._recogniser is not None
-        return Transcriber(self._recogniser, [self.source], warn=warn)
+        return Transcriber(self._recogniser, languages, warn=warn)
 
     async def next_of(self, steps: Iterator[T], speech: bool) -> T | None:
         """In another thread. The rooms that are recognising speech share the cores."""
@@ -64,49 +83,35 @@ class Workers:
         finally:
             self._recognising -= speech
 
-    def glossaries_of(self, room: Room) -> dict[str, Glossary]:
-        if room.glossary is None:
-            return self.glossaries
-        own = {
-            tag: Glossary.of(terms, [self.source], self.lives[tag].source_unit)
-            for tag, terms in room.glossary.items()
-        }
-        if self.glossaries and room.glossary != terms_of(self.glossaries):
-            log.warning(
-                f"The room {room.id[:8]}… keeps the glossary that it was given, and not "
-                "--glossary. To change it, load one on the speaker's page."
-            )
-        return own
+    def unit(self, language: str) -> Unit:
+        if language in self.segmentations:
+            return self.segmentations[language].unit
+        return next(live.target_unit for (_, t), live in self.lives.items() if t == language)
 
-    def read_glossary(self, path: Path) -> tuple[dict[str, Glossary], str]:
-        """By target language, and a warning if the table lacks some of them."""
-        if len(self.lives) > 1 and self._names_no_target(path):
-            raise UserError(
-                f"{path} does not say which language its translations are in. Start it with a "
-                f"header row, as in {self.source},{next(iter(self.lives))}."
-            )
-        found, errors = {}, []
-        for tag, live in self.lives.items():
-            try:
-                found[tag] = Glossary.read(path, (self.source, tag), live.source_unit)
-            except UnknownColumns as error:
-                found[tag] = Glossary((), self.source, live.source_unit)
-                errors.append(error)
-        empty = [language_name(tag) for tag, glossary in found.items() if not glossary.pairs]
-        if len(errors) == len(found):
-            raise errors[0]
-        if len(empty) == len(found):
-            raise UserError(f"{path} holds no term in {' or '.join(empty)}. Add some.")
-        lack = f"The glossary has no terms in {' or '.join(empty)}. Check its header and its cells."
-        return found, lack * bool(empty)
+    def about(self, talk: Talk) -> str:
+        context = self.context if talk.context is None else talk.context
+        return "\n".join(filter(None, [talk.title * (talk.title not in context), context]))
 
-    def _names_no_target(self, path: Path) -> bool:
-        """Such a table would serve for any language, even for `zxx`, which stands for none."""
-        try:
-            return any(True for _ in read_rows([path], (self.source, "zxx")))
-        except UnknownColumns:
-            return False
+    def terms_of(self, room: Room) -> Terms:
+        return self.terms if room.glossary is None else room.glossary
 
+    def glossaries_of(self, room: Room) -> dict[Pair, Glossary]:
+        return self.glossaries if room.glossary is None else self.compile(room.glossary)
 
-def terms_of(glossaries: Mapping[str, Glossary]) -> dict[str, dict[str, str]]:
-    return {tag: dict(glossary.pairs) for tag, glossary in glossaries.items()}
+    def compile(self, terms: Terms) -> dict[Pair, Glossary]:
+        """For each pair. A table of the first language's terms also serves the other way round."""
+        first, found = self.sources[0], {}
+        columns = {first: {term: term for table in terms.values() for term in table}} | terms
+        for source, target in dict.fromkeys([*self.lives, *((first, tag) for tag in terms)]):
+            own, wanted = columns.get(source, {}), columns.get(target, {})
+            pairs = {own[term]: wanted[term] for term in own if term in wanted}
+            found[source, target] = Glossary.of(pairs, [source], self.unit(source))
+        return found
+
+    def read_glossary(self, path: Path) -> tuple[Terms, str]:
+        """And a warning if the table lacks some of the languages."""
+        first = self.sources[0]
+        if not (targets := [tag for tag in self.targets if tag != first]):
+            raise UserError("This server translates nothing. Put the terms in the talk's context.")
+        found, warning = read_glossaries(path, first, targets, self.unit(first))
+        return {tag: dict(glossary.pairs) for tag, glossary in found.items()}, warning

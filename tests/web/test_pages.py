@@ -1,4 +1,4 @@
-"""The three pages, in Chromium."""
+"""The pages, in Chromium."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import shutil
 import wave
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -119,13 +120,111 @@ def test_both_pages_notice_a_dead_connection_and_what_was_typed_comes_once(toy_m
         assert api.transcript(room, "vf.txt").splitlines() == list(SOURCES)
 
 
+# Headless Chromium has no voices, so this stands in for a phone's, and says nothing until told.
+VOICE = """
+window.said = [];
+window.SpeechSynthesisUtterance = function (text) { this.text = text; };
+const voices = [{ lang: "en-GB", localService: true, default: true }];
+const synthesis = { getVoices: () => voices, speak: (each) => said.push(each), cancel() {} };
+Object.defineProperty(window, "speechSynthesis", { value: synthesis });
+"""
+
+
+def test_an_organiser_runs_talks_by_keyboard_and_a_phone_reads_and_listens(toy_model):
+    options = ["--model", toy_model, "--policy", "wait-k:7", "--rooms=0"]
+    with chromium() as browser, server(*options) as api:
+        with page_at(browser, f"{api.base}/organiser", viewport=PHONE) as desk:
+            for label, text in (
+                ("secret", SECRET),
+                ("room's name", "Hall <i>"),
+                ("title", "First"),
+            ):
+                desk.get_by_label(label).fill(text)
+                desk.keyboard.press("Enter")
+            expect(desk.locator(".current")).to_have_text("First")
+            (room,) = (
+                SimpleNamespace(**each) for each in api.call("GET", "/v1/rooms", SECRET).json()
+            )
+            room.path = f"/v1/rooms/{room.room}"
+            with (
+                page_at(browser, room.audience, viewport=PHONE, locale="de") as phone,
+                api.speak(room) as socket,
+            ):
+                phone.add_init_script(VOICE)
+                phone.reload()
+                expect(phone.get_by_role("heading", level=1)).to_have_text("Hall <i> · First")
+                phone.get_by_label("Language").select_option("vf")
+                phone.get_by_role("button", name="Anhören").press("Enter")
+                expect(phone.get_by_role("alert")).to_contain_text("keine Stimme")
+                phone.get_by_label("Sprache").select_option("en")
+                phone.get_by_role("button", name="Listen").press("Enter")
+                expect(phone.get_by_role("status")).to_have_text("Waiting")
+                for number, source in enumerate(SOURCES, 1):
+                    send(socket, "text", text=source, end=True)
+                    expect(translations(phone)).to_have_text(list(TARGETS[:number]))
+                    phone.evaluate("dispatchEvent(new Event('online'))")  # It reconnects.
+                phone.wait_for_timeout(1700)
+                said = phone.evaluate(
+                    "() => { for (const each of said) each.onend(); return said; }"
+                )
+                assert " ".join(each["text"] for each in said).split() == " ".join(TARGETS).split()
+
+                desk.get_by_text("Strike a caption").press("Enter")
+                desk.get_by_role("button", name="Strike").first.press("Enter")
+                expect(translations(phone)).to_have_text(list(TARGETS[1:]))
+                desk.get_by_label("title").fill("Second")
+                desk.keyboard.press("Enter")
+                expect(phone.get_by_role("heading", level=1)).to_contain_text("Second")
+                send(socket, "text", text=SOURCES[0], end=True)
+                expect(translations(phone)).to_have_text([TARGETS[0]])
+            desk.locator(".talk summary").press("Enter")
+            with desk.expect_download() as download:
+                desk.locator(".talk .download").first.press("Enter")
+            assert download.value.suggested_filename == "talk-1-First.en.txt"
+            assert desk.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        with page_at(browser, room.poster) as poster:
+            expect(poster.locator("h1")).to_have_text("Hall <i>")
+
+
+def test_a_reader_keeps_their_place_and_their_choices(toy_model):
+    with chromium() as browser, server("--model", toy_model, "--policy", "batch") as api:
+        with api.speak(room := api.open_room()) as socket:
+            send(socket, "text", text="\n".join(source for source, _ in toy.pairs(40, 1)), end=True)
+            settle(socket)
+        with page_at(browser, room.audience, viewport=PHONE) as phone:
+            last, tenth = phone.locator('[data-line="39"]'), phone.locator('[data-line="10"]')
+            expect(last).to_be_in_viewport()
+            phone.set_viewport_size({"width": 780, "height": 390})
+            expect(last).to_be_in_viewport()
+            tenth.evaluate("row => row.scrollIntoView()")
+            expect(phone.locator("#latest")).to_be_visible()
+            phone.get_by_text("Options").click()
+            phone.get_by_label("Text size").fill("3")
+            phone.get_by_label("Language").select_option("vf")
+            expect(tenth.locator(".target")).to_have_attribute("lang", "vf")
+            expect(tenth).to_be_in_viewport()
+            phone.goto(room.audience)  # As by the QR code.
+            expect(phone.get_by_label("Language")).to_have_value("vf")
+
+
 def test_markup_stays_text_and_the_overlay_is_transparent(toy_model):
     markup = "<img src=x onerror=alert(1)> <b>ana</b>"
     with chromium() as browser, server("--model", toy_model, "--policy", "wait-k:2") as api:
         room = api.open_room()
         with page_at(browser, f"{room.overlay}?source=true") as page, api.speak(room) as socket:
-            send(socket, "text", text=markup, end=True)
-            expect(page.locator(".source")).to_have_text(markup)
+            eventually(
+                lambda: (
+                    send(socket, "text", text=markup, end=True)
+                    or page.wait_for_timeout(300)
+                    or page.locator("#original").is_visible()
+                )
+            )
+            expect(page.locator("#original")).to_have_text(markup)
+            page.add_style_tag(content="main { left: 7px !important }")  # As OBS does.
+            expect(page.locator("main")).to_have_css("left", "7px")
+            settle(socket)
+            page.reload()
+            expect(page.locator("main")).to_have_class("faded")
             assert not page.locator("#captions img, #captions b").count()
             for part in ("html", "body"):
                 expect(page.locator(part)).to_have_css("background-color", "rgba(0, 0, 0, 0)")
@@ -163,12 +262,13 @@ def test_a_microphone_gives_captions_in_two_languages(tmp_path):
             # How Whisper words and cuts live speech depends on how busy the machine is.
             captions = phone.locator("#captions")
             expect(captions).to_contain_text(re.compile(r"\b(pas|boire)\b"))
-            phone.get_by_label("Language").select_option("de")
+            phone.get_by_label("Langue").select_option("de")
             expect(captions).to_contain_text(re.compile("nicht|trinken"))
 
             speaker.locator("#recording").set_input_files(SPEECH)
+            expect(speaker.locator("#playing")).to_have_text(SPEECH.name)
             expect(captions).to_contain_text(re.compile("(nicht|trinken).*Wasser.*nicht", re.S))
             expect(captions).to_contain_text("Springbrunnen")
             speaker.on("dialog", lambda dialog: dialog.accept())
             speaker.get_by_text("End the talk").click()
-            expect(phone.get_by_role("status")).to_have_text("Ended")
+            expect(phone.get_by_role("status")).to_have_text("Warten")

@@ -5,19 +5,15 @@ To add a format, subclass CueFormat and list it in FORMATS.
 
 import html
 import re
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from simultrans.live.formats.layout import CLOSING_MARKS, COLUMNS_PER_SECOND, Layout, width
 from simultrans.live.formats.stamps import RESET_SECONDS
-from simultrans.live.text.lexicon import function_words
 
-_COLUMNS = 42
-_CLOSING = ".,;:!?。、，！？"
 _LONGEST_SECONDS = 4.0  # That a word waits for its cue.
 _SHORTEST_SECONDS = 1.0
-_COLUMNS_PER_SECOND = 21  # A quick reader's pace. It is above that of speech, so no backlog grows.
 _FEWEST_WORDS = 2
 _WORD_JOINER = "\u2060"
 
@@ -71,8 +67,8 @@ class SRT(CueFormat):
 FORMATS: dict[str, CueFormat] = {"vtt": WebVTT(), "srt": SRT()}
 
 
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+def render(kind: str, cues: Sequence[Cue]) -> str:
+    return FORMATS[kind].header + "".join(map(FORMATS[kind].text, cues))
 
 
 class Captions:
@@ -83,8 +79,7 @@ class Captions:
         self, kind: str, gap: str, write: Callable[[str], None], language: str = ""
     ) -> None:
         """`gap` stands between words."""
-        self._format, self._gap, self._write = FORMATS[kind], gap, write
-        self._function_words = function_words(language)
+        self._format, self._write, self.layout = FORMATS[kind], write, Layout(language, gap)
         self._words: list[str] = []
         self._times: list[float] = []
         self._latest = self._free_from = 0.0
@@ -98,59 +93,39 @@ class Captions:
             self._latest = self._free_from = time
         time = max(time, self._latest)
         self.tick(time)
-        if self._words and (joins or (not self._gap and word in _CLOSING)):
+        if self._words and (joins or (not self.layout.gap and word in CLOSING_MARKS)):
             self._words[-1] += word
         else:
             self._words.append(word)
             self._times.append(time)
         self._latest = time
-        while len(self._words) > 1 and self._lines(self._words) is None:
+        while len(self._words) > 1 and self.layout.lines(self._words) is None:
             # Two words at least go on to the next cue, lest the sentence end on a stray one.
             ends = range(1, max(len(self._words) - _FEWEST_WORDS, 1) + 1)
-            fitting = [end for end in ends if self._lines(self._words[:end]) is not None] or [1]
+            fitting = [end for end in ends if self.layout.lines(self._words[:end]) is not None] or [
+                1
+            ]
             self._emit(
-                min(fitting, key=lambda end: self._break_cost(self._words, end) - 4 * end), time
+                min(fitting, key=lambda end: self.layout.break_cost(self._words, end) - 4 * end),
+                time,
             )
 
     def tick(self, time: float) -> None:
-        """Write what has waited long enough. The last word stays, to start the next cue."""
+        """Write what has waited long enough. The last word or few stay, to start the next cue."""
         if len(self._words) > _FEWEST_WORDS and time - self._times[0] >= _LONGEST_SECONDS:
-            self._emit(len(self._words) - 1, self._times[0] + _LONGEST_SECONDS)
+            words, cuts = self._words, range(len(self._words) - 1, 1, -1)[:3]
+            cut = min(cuts, key=lambda cut: max(self.layout.break_cost(words, cut), 0))
+            self._emit(cut, self._times[0] + _LONGEST_SECONDS)
 
     def end_cue(self) -> None:
         if self._words:
             self._emit(len(self._words), self._latest)
 
-    def _join(self, words: Sequence[str]) -> str:
-        return self._gap.join(words).strip()
-
-    def _lines(self, words: Sequence[str]) -> list[str] | None:
-        """One line, or two broken at a phrase. None if they cannot hold the words."""
-        if _width(self._join(words)) <= _COLUMNS:
-            return [self._join(words)]
-        options = []
-        for cut in range(1, len(words)):
-            lines = [self._join(words[:cut]), self._join(words[cut:])]
-            widths = list(map(_width, lines))
-            if max(widths) <= _COLUMNS:
-                options.append(
-                    (self._break_cost(words, cut) + abs(widths[0] - widths[1]) / 2, lines)
-                )
-        return min(options)[1] if options else None
-
-    def _break_cost(self, words: Sequence[str], cut: int) -> float:
-        """A break is best after a mark, then before a function word, and worst after one."""
-        if words[cut - 1][-1] in _CLOSING:
-            return -20
-        if words[cut - 1].lower() in self._function_words:
-            return 12
-        return -6 if words[cut].lower() in self._function_words else 0
-
     def _emit(self, count: int, until: float) -> None:
         words, start = self._words[:count], max(self._times[0], self._free_from)
         del self._words[:count], self._times[:count]
-        lines = self._lines(words) or [self._join(words)]
-        needed = max(_SHORTEST_SECONDS, sum(map(_width, lines)) / _COLUMNS_PER_SECOND)
+        lines = self.layout.lines(words) or [self.layout.join(words)]
+        needed = max(_SHORTEST_SECONDS, sum(map(width, lines)) / COLUMNS_PER_SECOND)
         self._free_from = max(min(until, self._times[0]) if self._times else until, start + needed)
         self._count += 1
         cue, self.source = Cue(self._count, start, self._free_from, lines, self.source.strip()), ""

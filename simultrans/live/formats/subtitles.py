@@ -5,7 +5,8 @@ pysubs2 reads ASS. It needs a whole file, and the others may be piped in as they
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import pysubs2
@@ -14,6 +15,7 @@ from simultrans.data import units
 from simultrans.data.text import MAX_LINE_CHARACTERS
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
+from simultrans.live.formats import captions
 from simultrans.live.formats.recognisers import without_sounds
 from simultrans.live.formats.stamps import RESET_SECONDS, STAMP, stamp_seconds
 from simultrans.live.inputs import Input, spread
@@ -46,6 +48,7 @@ class Subtitles:
         self._after_blank = self._opens_block = True  # Of the last line, and the last with text.
         self._unread = 0  # The first line with text before any cue.
         self._last = Cue(0, 0, [])
+        self.kept: list[Cue] | None = None  # If it is a list, it gets each cue as it was timed.
 
     def feed(self, text: str, now: float) -> Iterator[Input]:
         *lines, self._held = re.split(r"\r*\n|\r(?=\r*[^\r\n])", self._held + text)
@@ -114,6 +117,8 @@ class Subtitles:
         text = re.sub(r"\\[Nn]", "\n", text).replace("\\h", " ")
         cue = cue._replace(lines=list(filter(None, map(units.clean, text.split("\n")))))
         new = self._unrolled(cue)
+        if new and self.kept is not None:
+            self.kept.append(cue if new == " ".join(cue.lines) else cue._replace(lines=[new]))
         if last.end - RESET_SECONDS < cue.start < last.end:
             cue = cue._replace(start=last.end, end=max(cue.end, last.end))
         self._last = cue
@@ -153,3 +158,10 @@ class Subtitles:
 
     def _error(self, reason: str) -> UserError:
         return UserError(f"{self.name}, line {self._line}: {reason}. Mend that cue.")
+
+
+def read_cues(name: str, pieces: Iterable[str], unit: Unit) -> list[captions.Cue]:
+    parser = Subtitles(name, unit)
+    cues = parser.kept = list[Cue]()
+    list(chain(parser.feed("".join(pieces), 0), parser.finish(0)))
+    return [captions.Cue(number, *cue, "") for number, cue in enumerate(cues, 1)]

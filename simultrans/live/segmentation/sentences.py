@@ -50,6 +50,7 @@ class Sentence(NamedTuple):
     time: float = 0.0  # The stream's.
     received: float = 0.0  # When a server accepted that input, by its own clock.
     hearing: Hearing | None = None  # Of the words that are ready, if they came with a draft.
+    language: str = ""  # In a room, where speakers may have several.
 
 
 class Boundary(NamedTuple):

@@ -85,6 +85,15 @@ def read_audio(
             ) from None
 
 
+def duration(path: Path) -> float:
+    """In seconds, by its header. 0 if that does not say."""
+    try:
+        with path.open("rb") as file, av.open(file, "r") as container:
+            return (container.duration or 0) / av.time_base
+    except av.FFmpegError:
+        return 0.0
+
+
 def _choose_track(streams: Any, name: str, language: str | None, track: int | None) -> Any:
     if not streams:
         raise UserError(f"{name} has no sound track. Give a recording of speech.")

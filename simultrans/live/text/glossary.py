@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from simultrans.data import units
-from simultrans.data.languages import language_code
-from simultrans.data.readers import read_rows
+from simultrans.data.languages import language_code, language_name
+from simultrans.data.readers import UnknownColumns, read_rows
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
 from simultrans.live.text.placeholders import Span
@@ -141,3 +141,36 @@ class Glossary:
             return None
         kept = plural and translation == term  # What is not translated keeps its plural.
         return Span(text[: found.start()], found[0] if kept else translation, text[found.end() :])
+
+
+def read_glossaries(
+    path: Path, source: str, targets: Sequence[str], unit: Unit
+) -> tuple[dict[str, Glossary], str]:
+    """By target language, and a warning if the table lacks some of them."""
+    if len(targets) > 1 and _names_no_target(path, source):
+        raise UserError(
+            f"{path} does not say which language its translations are in. Start it with a "
+            f"header row, as in {source},{targets[0]}."
+        )
+    found, errors = {}, []
+    for tag in targets:
+        try:
+            found[tag] = Glossary.read(path, (source, tag), unit)
+        except UnknownColumns as error:
+            found[tag] = Glossary((), source, unit)
+            errors.append(error)
+    empty = [language_name(tag) for tag, glossary in found.items() if not glossary.pairs]
+    if len(errors) == len(found):
+        raise errors[0]
+    if len(empty) == len(found):
+        raise UserError(f"{path} holds no term in {' or '.join(empty)}. Add some.")
+    lack = f"The glossary has no terms in {' or '.join(empty)}. Check its header and its cells."
+    return found, lack * bool(empty)
+
+
+def _names_no_target(path: Path, source: str) -> bool:
+    """Such a table would serve for any language, even for `zxx`, which stands for none."""
+    try:
+        return any(True for _ in read_rows([path], (source, "zxx")))
+    except UnknownColumns:
+        return False

@@ -33,7 +33,8 @@ class Written(NamedTuple):
 class Restorer:
     """For one chunk."""
 
-    def __init__(self, preparation: Preparation) -> None:
+    def __init__(self, preparation: Preparation, warns: bool = True) -> None:
+        self._warns = warns
         self._alphabet, self._unit = preparation.alphabet, preparation.info.target_unit
         self._language = preparation.info.languages[1]
         self._restored: Counter[str] = Counter()
@@ -55,7 +56,19 @@ class Restorer:
             self._quotes = MISSING in word and any(map(_QUOTE.search, heard))
             if self._unit == "char" and any(placeholder.text for placeholder in known):
                 word = self._gather(units.spell(word))
-            found.append((self._restore(units.spell(word), known), read))
+            text = self._restore(units.spell(word), known)
+            # A placeholder hid the sentence's capital. "iPhone" needs none.
+            opens = (
+                self._taken == 1 and not chunk.start and CODE.match(word) and len(chunk.words) > 1
+            )
+            if (
+                opens
+                and self._unit == "word"
+                and text.partition(" ")[0].islower()
+                and not units.ADDRESS.match(text)
+            ):
+                text = text[0].upper() + text[1:]
+            found.append((text, read))
         if done:
             assert chunk.closed_at is not None
             if self._run:
@@ -157,7 +170,7 @@ class Restorer:
             late = self._unit == "word" and bool(self._previous and _LATE_MARK.match(unit))
             if late and self._previous.endswith(unit):
                 continue
-            if MISSING in unit:
+            if MISSING in unit and self._warns:
                 place = f"{self._previous} {unit}".strip()
                 log.warning("The model cannot write a character of '%s'.", place)
             spaced = self._language == "fr" and unit in _SPACED_IN_FRENCH

@@ -223,11 +223,12 @@ POLICY_PRESETS: dict[str, dict[str, Any]] = {
 _ON_GRID: dict[str, Any] = {
     "features": "live",
     "reward": "support",
-    "lags": (1.5, 7.0),
+    "lags": (1.2, 7.0),
+    "wait_penalty": 0.015,  # At which the LAAL comes out near the lag wanted.
     "dense_sentences": 360,
     "layers": (64, 64),
-    "steps": 4_000_000,
-    "validate_every": 2_000_000,
+    "steps": 6_000_000,
+    "validate_every": 3_000_000,
     "validation_sentences": 50,
     "cache_mb": 1024,
     "env_runners": 0,
@@ -238,12 +239,14 @@ _ON_GRID: dict[str, Any] = {
     "replay_ratio": 1.0,
     "learning_starts": 20_000,
     "target_update": 32_768,
-    "epsilon_start": 0.2,
+    "epsilon_start": 0.1,
+    "epsilon_end": 0.02,
     "epsilon_steps": 2_000_000,
     "baseline": "group",
     "episodes_per_sentence": 8,
     "entropy_bonus": 0.003,
 }
+_DQN_ON_GRID = {"batch_size": 2048, "reward_scale": 30.0}
 # With another value for one of these, `pretrained` trains on the real env.
 _NEEDED_BY_GRID: dict[str, Callable[[Any], Any]] = {
     "learner": lambda value: value != "ppo",
@@ -313,15 +316,15 @@ def policy_settings(
     if values.get("env") == "grid" and "env" not in given and not all(chosen):
         values["env"] = "real"
     if values.get("env") == "grid":
-        values |= {k: v for k, v in _ON_GRID.items() if k not in given}
+        own = _ON_GRID | (_DQN_ON_GRID if values.get("learner", "dqn") == "dqn" else {})
+        values |= {k: v for k, v in own.items() if k not in given}
     elif values.get("dense_sentences") and "dense_sentences" not in given:
         # A choice that dense targets cannot serve switches them off, with what goes with them.
-        own = values.get("features") not in LAG_SETS or values.get("phrases")
-        own = own or values.get("warm_start")
-        if own or values.get("pacing") == "thesis":
+        unfit = values.get("features") not in LAG_SETS or values.get("phrases")
+        if unfit or values.get("warm_start") or values.get("pacing") == "thesis":
             values |= {k: v for k, v in _WITHOUT_DENSE.items() if k not in given}
     if values.get("features") == "live":  # So that it can go on from a policy learnt on grids.
-        values |= {k: _ON_GRID[k] for k in ("layers", "lags") if k not in given}
+        values |= {k: _ON_GRID[k] for k in ("layers", "lags", "wait_penalty") if k not in given}
     if values.get("dense_sentences") and values.get("env") != "grid":
         values |= {k: v for k, v in _AFTER_DENSE.items() if k not in given}
     if values.get("reward") == "support":

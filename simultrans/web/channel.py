@@ -1,0 +1,97 @@
+"""One room's transcript in one language, whichever language each sentence was spoken in."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+from simultrans.data import units
+from simultrans.live.segmentation.sentences import Sentence
+from simultrans.live.session import LiveTranslator
+from simultrans.live.translation import Progress, Translation, Word
+from simultrans.nmt.interface import Unavailable
+
+
+class AsSaid:
+    """In a translation's place, for sentences that need none or have no translator."""
+
+    def __init__(self) -> None:
+        self.queue: deque[Sentence] = deque()
+        self.sentence: Sentence | None = None
+        self.progress = Progress(0)
+
+    def resume(self, progress: Progress) -> None:
+        self.progress = progress
+
+    def take_words(self) -> list[Word]:
+        """The settled ones."""
+        words = []
+        while self.queue:
+            self.sentence = sentence = self.queue.popleft()
+            given = self.progress.start * (self.progress.line == sentence.line)
+            for place in range(given, sentence.settled):
+                words.append(word := Word(units.spell(sentence.words[place])))
+                word.line, word.spoken = sentence.line, sentence.times[place]
+                word.source, word.received = sentence.words[: sentence.settled], sentence.received
+            reached = Progress(sentence.line, max(given, sentence.settled))
+            self.progress = Progress(sentence.line + 1) if sentence.ended else reached
+        return [word for word in words if word]
+
+
+class Stretch(NamedTuple):
+    """Sentences in a row that were spoken in one language."""
+
+    language: str
+    live: LiveTranslator | None
+    translation: Translation | AsSaid
+
+
+class Report(NamedTuple):
+    stretch: Stretch
+    words: list[Word]
+    progress: Progress
+    busy: bool
+    failure: str
+    away: Unavailable | None
+    draft: str | None  # None if it was not asked for.
+
+
+@dataclass(eq=False)
+class Channel:
+    """Only a round of the scheduler takes from its first stretch's queue."""
+
+    new_stretch: Callable[[Sentence], Stretch]
+    publish: Callable[[Report], None]
+    wants_draft: Callable[[], bool]
+    stretches: deque[Stretch] = field(default_factory=deque)
+    since: float | None = None  # When the input that it is busy with was accepted.
+    queued: int = 0  # The source words that it has been given,
+    taken: int = 0  # and those that it has begun on.
+    outage: str = ""  # Why it cannot go on, while its translator is away,
+    retry_at: float = 0.0  # and when that is asked again.
+
+    def add(self, sentences: Sequence[Sentence]) -> None:
+        for language, group in groupby(sentences, key=lambda sentence: sentence.language):
+            own = list(group)
+            if not self.stretches or self.stretches[-1].language != language:
+                self.stretches.append(self.new_stretch(own[0]))
+            self.stretches[-1].translation.queue.extend(own)
+        self.queued = sentences[-1].first + len(sentences[-1].words)
+        self.since = sentences[0].received if self.since is None else self.since
+
+    def goes_on(self, busy: bool) -> bool:
+        """After a round."""
+        translation = self.stretches[0].translation
+        if sentence := translation.sentence:
+            self.since, self.taken = sentence.received, sentence.first + len(sentence.words)
+        if busy or translation.queue:
+            return True
+        if more := len(self.stretches) > 1:
+            self.stretches.popleft()
+        return more
+
+    @property
+    def backlog(self) -> int:
+        waiting = sum(len(stretch.translation.queue) for stretch in self.stretches)
+        return max(self.queued - self.taken, waiting)
