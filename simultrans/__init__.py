@@ -12,10 +12,19 @@ from simultrans import moved  # noqa: F401  Importing it makes released paths re
 from simultrans.errors import UserError
 
 if TYPE_CHECKING:
+    from simultrans.live.dual_inference import DualTranslator
     from simultrans.live.session import LiveTranslator, Stream, Word
     from simultrans.policies.dial import policy_for_lag
 
-__all__ = ["LiveTranslator", "Stream", "UserError", "Word", "__version__", "policy_for_lag"]
+__all__ = [
+    "DualTranslator",
+    "LiveTranslator",
+    "Stream",
+    "UserError",
+    "Word",
+    "__version__",
+    "policy_for_lag",
+]
 __version__ = "0.2.0"
 
 gymnasium.register(
@@ -30,5 +39,6 @@ gymnasium.register("SimulTransTalk-v0", entry_point="simultrans.envs.talks:TalkE
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'simultrans' has no attribute '{name}'")
-    module = "policies.dial" if name == "policy_for_lag" else "live.session"
+    others = {"policy_for_lag": "policies.dial", "DualTranslator": "live.dual_inference"}
+    module = others.get(name, "live.session")
     return getattr(import_module(f"simultrans.{module}"), name)

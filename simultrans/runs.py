@@ -43,7 +43,7 @@ def check_step(run: Path, step: str, config: Mapping[str, Any], data: Mapping[st
         return
     changed = list(differences(recorded["config"], json.loads(json.dumps(config))))
     names = (
-        [*data, *recorded["data"].keys() & {"glossary", "talks", "context"} - data.keys()]
+        [*data, *recorded["data"].keys() & {"glossary", "talks", "context", "search"} - data.keys()]
         if data
         else []
     )

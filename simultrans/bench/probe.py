@@ -48,10 +48,16 @@ def play(engine: Engine, sources: list[list[str]], streams: int) -> dict[str, An
         read = {i: n + 1 for i, n in read.items() if not heard[i][1]}
 
 
+def warmed_up(live: Any) -> Any:
+    """So that what a release loads at its first sentence is not counted."""
+    live.stream().push("Dr. Smith said it at last. Then he left.\n")
+    return live
+
+
 def live(sources: list[list[str]], streams: int, **options: Any) -> dict[str, Any]:
     from simultrans import LiveTranslator
 
-    return play(live_engine(LiveTranslator(segment=False, **options)), sources, streams)
+    return play(live_engine(warmed_up(LiveTranslator(segment=False, **options))), sources, streams)
 
 
 def dqn(model: str, pair: str, settings: dict[str, Any], **texts: Any) -> dict[str, Any]:

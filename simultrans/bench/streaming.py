@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from simultrans.bench.measure import Measurement, run_probe
-from simultrans.bench.probe import live_engine, play
+from simultrans.bench.probe import live_engine, play, warmed_up
 from simultrans.data.sentences import Sentences
 from simultrans.live.lines import translate_lines
 from simultrans.live.session import LiveTranslator
@@ -85,7 +85,7 @@ def general(case: Case) -> Iterator[Measurement]:
     def ours(precision: str, sources: list[list[str]], streams: int) -> dict[str, Any]:
         model = place(open_pretrained(case.model, case.pair, case.prompt, True), None, precision)
         live = LiveTranslator(LocalTranslator(model), f"wait-k:{_K}", segment=False)
-        return play(live_engine(live), sources, streams)
+        return play(live_engine(warmed_up(live)), sources, streams)
 
     def theirs(sources: list[list[str]], streams: int) -> dict[str, Any]:
         codec = open_model(case.model, case.pair, case.prompt).codec

@@ -30,12 +30,13 @@ class Part(StrEnum):
     BUSY = "busy"
     ENDLESS = "endless"
     SERVE = "serve"
+    SERVER = "server"
     SPEECH = "speech"
     DUAL = "dual"
 
 
 _ON_RAY = (Part.SAMPLING, Part.DQN, Part.GRID, Part.RECOVERY, Part.MEMORY, Part.SCALING)
-_ONLY_IF_NAMED = (Part.SERVE, Part.SPEECH, Part.DUAL)
+_ONLY_IF_NAMED = (Part.SERVE, Part.SERVER, Part.SPEECH, Part.DUAL)
 
 
 def bench(
@@ -53,14 +54,18 @@ def bench(
         Path | None, options.file_option("A checkout of another release, to measure as well.")
     ] = None,
     only: Annotated[
-        list[Part] | None, typer.Option(help="Repeatable. Default: all but serve, speech, dual.")
+        list[Part] | None,
+        typer.Option(help="Repeatable. Default: all but serve, server, speech, dual."),
     ] = None,
     steps: Annotated[int, typer.Option(min=200, help="Env steps for each case on Ray.")] = 24_000,
     sentences: Annotated[int, typer.Option(min=1, help="Sentences for the live parts.")] = 256,
     words: Annotated[int, typer.Option(min=5, help="Words for 'endless' and 'serve'.")] = 100_000,
     policy: Annotated[
-        str, typer.Option(help="The policy for 'endless', 'serve' and 'speech'.")
+        str, typer.Option(help="The policy for 'endless', 'serve', 'server' and 'speech'.")
     ] = "wait-k:3",
+    server: Annotated[
+        str | None, typer.Option(help="For 'server': a model server that runs the same model.")
+    ] = None,
     asr: options.Recogniser = None,
     audio: Annotated[
         Path | None,
@@ -92,6 +97,8 @@ def bench(
         raise UserError(f"{baseline} is not a checkout of simultrans. Make one with git worktree.")
     if Part.SPEECH in (only or ()) and not (asr and audio):
         raise UserError("The speech benchmark needs --asr and --audio.")
+    if Part.SERVER in (only or ()) and not server:
+        raise UserError("The benchmark beside a model server needs --server, its address.")
     if Part.DUAL in (only or ()) and not (reverse and corpus and lm):
         raise UserError("The benchmark of dual learning needs --reverse, --corpus and --lm twice.")
     opened = open_model(model, pair, prompt)
@@ -148,6 +155,10 @@ def bench(
     ):
         if part in parts:
             keep(measure(live))
+    if Part.SERVER in parts and server:
+        from simultrans.bench.served import served
+
+        keep(served(live, server, options.local_name(policy)))
     if Part.ENDLESS in parts:
         keep(_endless(model, info.pair, prompt, options.local_name(policy), train, test, words))
     if Part.SERVE in parts:

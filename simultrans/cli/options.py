@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from simultrans.config import MAX_BEAM
 from simultrans.errors import UserError
 from simultrans.files import is_served
+from simultrans.nmt.search_settings import JUDGED_BEAM, Search
 
 
 def local_name(name: str) -> str:
@@ -88,6 +90,21 @@ Verbatim = Annotated[
 GlossaryFile = Annotated[
     Path | None, file_option("Terms and their translations: a CSV or TSV that names the languages.")
 ]
+Beam = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=MAX_BEAM, help="The beam's width, for the batch policy. With --reverse, 4."
+    ),
+]
+Reverse = Annotated[
+    str | None,
+    typer.Option(help="A model that translates back, and so chooses among the beam."),
+]
+ReversePrompt = Annotated[str | None, typer.Option(help="As --prompt, for --reverse.")]
+LanguageModel = Annotated[
+    str | None,
+    typer.Option("--lm", help="With --reverse: a language model of the language that is written."),
+]
 Out = Annotated[Path, out_option("The folder or URI to write. The same command resumes there.")]
 Corpus = Annotated[Path, file_option("A folder that 'prepare' wrote.")]
 Address = Annotated[
@@ -108,6 +125,18 @@ POLICY_HELP = (
     "alignatt:2, module:Name, "
     "a policy folder or a checkpoint."
 )
+
+
+def search(
+    beam: int | None,
+    reverse: str | None,
+    prompt: str | None,
+    lm: str | None,
+    temperature: float = 0.0,
+    seed: int = 0,
+) -> Search:
+    reverse, lm = (name and model_name(name) for name in (reverse, lm))
+    return Search(beam or (JUDGED_BEAM if reverse else 1), temperature, seed, reverse, prompt, lm)
 
 
 def check_context(context: Path | None, is_used: object) -> None:

@@ -39,6 +39,10 @@ def evaluate(
     metric: Annotated[
         list[str] | None, typer.Option(help="Repeatable: a metric of your own, as module:Name.")
     ] = None,
+    beam: options.Beam = None,
+    reverse: options.Reverse = None,
+    reverse_prompt: options.ReversePrompt = None,
+    lm: options.LanguageModel = None,
     full_window: options.FullWindow = False,
     verbatim: options.Verbatim = False,
     lowercase: Lowercase = False,
@@ -50,6 +54,9 @@ def evaluate(
     from simultrans.data.sentences import Sentences
 
     options.check_speech(asr, full_window=full_window)
+    how = options.search(beam, reverse, reverse_prompt, lm)
+    if not how.is_greedy and (segments or "batch" not in policy):
+        raise UserError("--beam and --reverse are for --policy batch, over sentences.")
     languages = parse_pair(pair) if pair else ("source", "reference")
     if segments and reference:
         from simultrans.live.talks import Speech, read_talks
@@ -92,7 +99,7 @@ def evaluate(
         print_scores(scores)
     else:
         scores = evaluation.evaluate(
-            translators, policies, sentences, settings, out, terms, read_context(context)
+            translators, policies, sentences, settings, out, terms, read_context(context), how
         )
         print_scores(scores)
         print_fidelity(scores)

@@ -1,6 +1,5 @@
 """`subtitle`."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,6 +46,18 @@ def subtitle(
     beam: Annotated[
         int, typer.Option(min=1, max=MAX_BEAM, help="The beam's width. Chat models take none.")
     ] = 4,
+    reverse: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A model that translates back, and so chooses among the beam. One for each pair."
+        ),
+    ] = None,
+    reverse_prompt: Annotated[
+        list[str] | None, typer.Option(help="As --prompt, for --reverse.")
+    ] = None,
+    lm: Annotated[
+        list[str] | None, typer.Option(help="With --reverse: a language model of each target.")
+    ] = None,
 ) -> None:
     """Make subtitles to publish, from a recording or from subtitles, in whole sentences."""
     if out.suffix.lower() not in _KINDS:
@@ -69,12 +80,19 @@ def subtitle(
     from simultrans.live.text.context import read_context, recogniser_prompt
     from simultrans.live.text.glossary import read_glossaries
     from simultrans.nmt.loading import Model
-    from simultrans.nmt.search import translate_whole
     from simultrans.nmt.translator import LocalTranslator
+    from simultrans.nmt.whole import WholeSearch
     from simultrans.progress import progress_bar, say
     from simultrans.web.directions import directions
 
     wanted = directions(list(map(options.model_name, model or ())), pair or [], prompt or [])
+    judges = reverse or [], reverse_prompt or [], lm or []
+    if any(len(each) not in (0, len(wanted)) for each in judges):
+        raise UserError("Give --reverse, --reverse-prompt and --lm once for each --pair, or never.")
+    searches = [
+        options.search(beam, *(each[i] if each else None for each in judges))
+        for i in range(len(wanted))
+    ]
     models, about = [Model(*direction) for direction in wanted], read_context(context)
     options.check_context(context, asr or any(each.info.takes_background for each in models))
     pairs = [tuple(map(short_tag, parse_pair(each.info.pair))) for each in models]
@@ -114,8 +132,10 @@ def subtitle(
         texts = [units.join(sentence.words, unit) for sentence in sentences]
         if models:
             translator, search = models.pop(0).translator("auto", simultaneous=False), None
-            if isinstance(translator, LocalTranslator) and not translator.model.codec.chat:
-                search = partial(translate_whole, translator.model, beam=beam)
+            if reverse or (
+                isinstance(translator, LocalTranslator) and not translator.model.codec.chat
+            ):
+                search = WholeSearch(searches[number], translator, wanted[number][0])
             own = glossaries.get(targets[number])
             translate, texts = (
                 subtitling.whole_translator(translator, own, about, verbatim, style, search),

@@ -3,17 +3,16 @@
 import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import replace
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from simultrans.cli import options
-from simultrans.config import MAX_BEAM, MAX_SEED, MAX_TEMPERATURE
+from simultrans.config import MAX_SEED
 from simultrans.errors import UserError
+from simultrans.nmt.search_settings import Search
 
 if TYPE_CHECKING:
     from simultrans.cli.recording import Recording
@@ -113,9 +112,10 @@ def translate(
     ] = 2.0,
     precision: Annotated[str, typer.Option(help=options.PRECISION_HELP)] = "auto",
     int8: Annotated[bool, typer.Option("--int8", help="The same as --precision int8.")] = False,
-    beam: Annotated[
-        int, typer.Option(min=1, max=MAX_BEAM, help="The beam's width. Batch policy only.")
-    ] = 1,
+    beam: options.Beam = None,
+    reverse: options.Reverse = None,
+    reverse_prompt: options.ReversePrompt = None,
+    lm: options.LanguageModel = None,
     temperature: Annotated[
         float, typer.Option(min=0, help="Above 0, sample. Batch policy only.")
     ] = 0.0,
@@ -124,18 +124,17 @@ def translate(
     ] = 0,
 ) -> None:
     """Translate text, or a live stream, word by word under a policy."""
-    if not 0 <= temperature <= MAX_TEMPERATURE:
-        raise UserError(f"--temperature is {temperature:g}. Give from 0 to {MAX_TEMPERATURE}.")
+    how = options.search(beam, reverse, reverse_prompt, lm, temperature, seed)
     if asr and input != Input.AUTO:
         raise UserError("--asr reads audio, and --input names a format of text. Give one of them.")
     options.check_speech(asr, track=track, full_window=full_window)
     stream = stream or asr is not None
     live = stream or format in (Format.VTT, Format.SRT)
     policy = options.local_name(policy or ("wait-k:3" if stream else "batch"))
-    if (beam > 1 or temperature) and (policy != "batch" or live or (beam > 1 and temperature)):
+    if not how.is_greedy and (policy != "batch" or live):
         raise UserError(
-            "Give --beam or --temperature, not both, and only with --policy batch, for lines of "
-            "text or JSON."
+            "Give --beam, --temperature or --reverse only with --policy batch, for lines of text "
+            "or JSON."
         )
     if not live and (sentences or max_words or max_lag or input not in (Input.AUTO, Input.TEXT)):
         raise UserError("--input, --sentences, --max-words and --max-lag need --stream.")
@@ -149,18 +148,7 @@ def translate(
     loading: dict[str, Any] = {"prompt": prompt, "precision": "int8" if int8 else precision}
     if not live:
         return _translate_lines(
-            model,
-            pair,
-            policy,
-            path,
-            format,
-            loading,
-            glossary,
-            context,
-            verbatim,
-            beam,
-            temperature,
-            seed,
+            model, pair, policy, path, format, loading, glossary, context, verbatim, how
         )
     settings: dict[str, Any] = {"max_lag": max_lag, "max_words": max_words, "sentences": sentences}
     settings |= {"segment": segment, "seed": seed, "silence": silence, **loading}
@@ -240,37 +228,31 @@ def _translate_lines(
     glossary: Path | None,
     context: Path | None,
     verbatim: bool,
-    beam: int,
-    temperature: float,
-    seed: int,
+    how: Search,
 ) -> None:
     from simultrans.data import units
     from simultrans.data.text import name_of, read_lines
 
-    searches = beam > 1 or temperature > 0
-    typed = path is None and sys.stdin.isatty() and not searches
+    typed = path is None and sys.stdin.isatty() and how.is_greedy
     lines = read_lines(path) if typed else list(read_lines(path))
 
     from simultrans.cli.writers import record
     from simultrans.data.languages import parse_pair
-    from simultrans.live.lines import joined, searched, through, translate_lines
+    from simultrans.live.lines import joined, search_lines, translate_lines
     from simultrans.live.text.context import read_context
     from simultrans.live.text.glossary import Glossary
-    from simultrans.live.text.prepare import Preparation
     from simultrans.nmt.loading import load_translator
-    from simultrans.nmt.search import translate_whole
-    from simultrans.nmt.translator import LocalTranslator
+    from simultrans.nmt.whole import WholeSearch
     from simultrans.policies.driver import BATCH
     from simultrans.policies.specs import for_translator, load_policy
     from simultrans.progress import say
 
-    chosen = load_policy(policy, seed)
+    chosen = load_policy(policy, how.seed)
     translator = load_translator(model, pair, simultaneous=chosen.simultaneous, **loading)
     info = translator.info
     chosen, about = for_translator(chosen, policy, info, live=True), read_context(context)
     options.check_context(context, info.takes_background)
-    if searches and not isinstance(translator, LocalTranslator):
-        raise UserError("--beam and --temperature need a model's weights, and not a server.")
+    search = None if how.is_greedy else WholeSearch(how, translator, model)
     sources: Iterable[list[str]] = (
         units.split_sentence(line, info.source_unit, f"{name_of(path)}, line {number}")
         for number, line in enumerate(lines, 1)
@@ -282,15 +264,8 @@ def _translate_lines(
 
     terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
 
-    if searches:
-        # A search gives a chat model no background, so its terms need placeholders too.
-        plain = replace(info, takes_background=False)
-        assert isinstance(translator, LocalTranslator)
-        search = partial(
-            translate_whole, translator.model, beam=beam, temperature=temperature, seed=seed
-        )
-        preparation = Preparation(plain, translator.alphabet, False, terms, verbatim)
-        results = through(searched(search, preparation), preparation, sources)
+    if search:
+        results = search_lines(translator, search, sources, terms, verbatim)
     else:
         results = translate_lines(
             translator,

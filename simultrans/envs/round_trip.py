@@ -13,7 +13,7 @@ from pydantic import Field
 
 from simultrans.config import MAX_TEMPERATURE, Settings
 from simultrans.data import units
-from simultrans.nmt.forcing import log_probabilities
+from simultrans.nmt.judge import Weights, recovery
 from simultrans.nmt.language_model import Scorer
 from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.search import Hypothesis, beam_search, sample
@@ -62,8 +62,14 @@ class RoundTripGame:
         """`lm` is of the language in the middle."""
         self.forward, self.backward, self.lm, self.rules = forward, backward, lm, rules
 
-    def play(self, sentences: Sequence[str], seed: int) -> list[list[Trip]]:
-        """Up to K trips for each sentence, after the greedy one if the rules play that."""
+    def play(
+        self, sentences: Sequence[str], seed: int, weights: Weights | None = None
+    ) -> list[list[Trip]]:
+        """With `weights`, the reward is dual inference's score."""
+        return self.judge(sentences, self.middles(sentences, seed), weights)
+
+    def middles(self, sentences: Sequence[str], seed: int) -> list[list[Hypothesis]]:
+        """Up to K for each sentence, after the greedy one if the rules play that."""
         rules, count = self.rules, self.rules.samples
         sources = [self.forward.encode(text) for text in sentences]
         generator = torch.Generator(self.forward.network.device).manual_seed(seed)
@@ -81,23 +87,29 @@ class RoundTripGame:
                 [first, *(h for h in others if h.tokens != first.tokens)]
                 for first, others in zip(greedy, middles, strict=True)
             ]
-        return self.judge(sentences, middles)
+        return middles
 
     def judge(
-        self, sentences: Sequence[str], middles: Sequence[Sequence[Hypothesis]]
+        self,
+        sentences: Sequence[str],
+        middles: Sequence[Sequence[Hypothesis]],
+        weights: Weights | None = None,
     ) -> list[list[Trip]]:
         flat = [(s, h) for s, group in zip(sentences, middles, strict=True) for h in group]
         texts = [self.forward.codec.decode(hypothesis.tokens) for _, hypothesis in flat]
         fluency, lengths = self.lm.score(texts)
         surprise = -fluency / lengths
-        recovery, lengths = self._recover([sentence for sentence, _ in flat], texts)
+        recovered, lengths = recovery(self.backward, [sentence for sentence, _ in flat], texts)
         if self.rules.per_token:
-            fluency, recovery = -surprise, recovery / lengths
-        rewards = self.rules.alpha * fluency + (1 - self.rules.alpha) * recovery
-        if self.rules.prior:
+            fluency, recovered = -surprise, recovered / lengths
+        rewards = self.rules.alpha * fluency + (1 - self.rules.alpha) * recovered
+        if weights:
+            forward, tokens = np.array([(h.log_probability, len(h.tokens)) for _, h in flat]).T
+            rewards = forward + np.array(weights) @ (recovered, fluency, tokens)
+        elif self.rules.prior:
             own = [h.score if self.rules.per_token else h.log_probability for _, h in flat]
             rewards += self.rules.prior * np.array(own)
-        scores = np.stack([fluency, recovery, rewards, surprise], axis=1).tolist()
+        scores = np.stack([fluency, recovered, rewards, surprise], axis=1).tolist()
         trips = (
             Trip._make(
                 (sentence, h.tokens, h.capped, text, *values, *self._symptoms(sentence, text))
@@ -105,14 +117,6 @@ class RoundTripGame:
             for (sentence, h), text, values in zip(flat, texts, scores, strict=True)
         )
         return [[next(trips) for _ in group] for group in middles]
-
-    def _recover(self, sentences: list[str], middles: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """log P(sentence | middle) under the backward model, and the tokens that it sums over."""
-        network, codec = self.backward.network, self.backward.codec
-        known = {text: codec.labels(text) for text in set(sentences)}
-        sources, labels = list(map(codec.sentence, middles)), [known[text] for text in sentences]
-        scores = log_probabilities(network, codec.start, sources, labels, len(codec.pieces))
-        return scores, np.array(list(map(len, labels)))
 
     def _symptoms(self, sentence: str, middle: str) -> tuple[float, float]:
         """The length ratio and the copy rate, in which a private code would show."""

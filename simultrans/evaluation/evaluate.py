@@ -17,20 +17,25 @@ from simultrans.envs.task import Latency, Task
 from simultrans.evaluation.companions import Companion, companions, describe
 from simultrans.evaluation.logs import Trace, read_log, write_log
 from simultrans.evaluation.scores import summarise
-from simultrans.evaluation.traces import EvaluationSet, trace_policy
+from simultrans.evaluation.standings import PLAIN_BEAM
+from simultrans.evaluation.traces import EvaluationSet, trace_policy, trace_search
 from simultrans.evaluation.translators import Translators
 from simultrans.files import write_json, write_versioned
 from simultrans.live.text.glossary import Glossary
 from simultrans.metrics.fidelity import Sentence, fidelity
 from simultrans.nmt.interface import RunPrecision, with_int8
 from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.search_settings import Search
+from simultrans.nmt.whole import WholeSearch
 from simultrans.plugins import Metric, load_plugin, measure
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.machine import Pacing
-from simultrans.policies.rules import Policy
+from simultrans.policies.rules import Batch, Policy
 from simultrans.policies.specs import for_translator
 from simultrans.progress import progress_bar
 from simultrans.runs import earlier_release_config, open_step
+
+_GREEDY = Search()
 
 
 class EvaluationSettings(Settings):
@@ -109,11 +114,17 @@ def evaluate(
     out: Path,
     glossary: Glossary | None = None,
     about: str = "",
+    how: Search = _GREEDY,
 ) -> list[dict[str, Any]]:
-    """Write `scores.json`, and a log for each named policy. A rerun reuses the finished logs."""
+    """Write `scores.json`, and a log for each named policy. A rerun reuses the finished logs.
+
+    `how` is for `batch`. If it has a judge, the plain beam is scored too."""
+    if how.reverse:
+        policies = [*policies, (PLAIN_BEAM, Batch())]
     info, terms = translators.info, glossary.pairs if glossary else []
     data = digests(info, policies, glossary) | {"text": sentences.digest()}
     data |= {"context": hashlib.sha256(about.encode()).hexdigest()} if about else {}
+    data |= {} if how.is_greedy else {"search": hashlib.sha256(repr(how).encode()).hexdigest()}
     sentences.split_sources(info.source_unit)
     config, metrics = (
         settings.fixed | {"policies": [n for n, _ in policies]},
@@ -132,7 +143,13 @@ def evaluate(
         def score(name: str, policy: Policy, folder: Path) -> dict[str, Any]:
             if not folder.exists():
                 translator = translators.get(policy.simultaneous)
-                write_log(folder, trace_policy(translator, policy, evaluation_set, settings.pacing))
+                if name in ("batch", PLAIN_BEAM) and not how.is_greedy:
+                    own = how if name == "batch" else Search(how.beam)
+                    search = WholeSearch(own, translator, translators.name)
+                    traces = trace_search(translator, search, evaluation_set)
+                else:
+                    traces = trace_policy(translator, policy, evaluation_set, settings.pacing)
+                write_log(folder, traces)
             log, traces = (folder / "instances.log").relative_to(out).as_posix(), read_log(folder)
             summary = summarise(traces, settings.lowercase, settings.task)
             texts = [_as_text(trace, info) for trace in traces]

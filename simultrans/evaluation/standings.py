@@ -17,6 +17,7 @@ from simultrans.runs import PLACEMENT_KEYS
 
 RIVALS = ("wait-k", "alignatt", "hold", "confidence", "local-agreement", "random", "support-rule")
 BEST_RULE, ITS_START = "the best rule", "its start"
+PLAIN_BEAM = "batch (plain beam)"  # Scored beside dual inference.
 _REFERENCE_POINTS = ("batch", "monotone", "oracle")
 _PRICES = {"wait_penalty", "laal_floor"}
 
@@ -194,7 +195,16 @@ class Standings:
                 gain = "{gain:+.1f} [{low:+.1f}, {high:+.1f}]".format(**row)
                 nearest = "" if row["within"] else " at its nearest point"
                 parts.setdefault(row["policy"], []).append(f"{gain} over {over}{nearest}")
-        return [f"{name}, at equal {self.axes[0]}: {', '.join(p)}." for name, p in parts.items()]
+        lines = [f"{name}, at equal {self.axes[0]}: {', '.join(p)}." for name, p in parts.items()]
+        return lines + self._over_plain_beam()
+
+    def _over_plain_beam(self) -> list[str]:
+        named = {system.scores["policy"]: system for system in self.systems}
+        if PLAIN_BEAM not in named:
+            return []
+        both = (self.resample(named[name])[self.axes[0]].bleu for name in ("batch", PLAIN_BEAM))
+        text = "Dual inference: {gain:+.1f} [{low:+.1f}, {high:+.1f}] over the plain beam."
+        return [text.format(**significance.paired_gain(*both))]
 
 
 def _mean_gains(

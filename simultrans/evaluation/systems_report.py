@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -13,6 +14,7 @@ from simultrans.files import read_json, read_versioned
 
 Row = dict[str, Any]
 
+_JUDGED = ("BLEU", "seconds")
 _CURVES = {
     "BLEU": "Validation BLEU",
     "fluency": "Language-model reward r₁",
@@ -36,8 +38,11 @@ def write_systems_report(source: Path, page: Path) -> Path:
     }
     figures = {name: figure for name, figure in drawn.items() if figure}
     rows = [_summary(system) for system in systems]
-    tables = {"systems": rows, "gains": scored["gains"]}
-    values = {"scored": scored, "rows": rows, "directions": directions}
+    judged = [
+        _judged(system) for system in systems if "judged" in system["directions"][directions[0]]
+    ]
+    tables = {"systems": rows, "gains": scored["gains"], "dual-inference": judged}
+    values = {"scored": scored, "rows": rows, "directions": directions, "judged": judged}
     return write_page("systems.html.j2", page, source, figures, tables, **values)
 
 
@@ -49,6 +54,16 @@ def _summary(system: Row) -> Row:
         key: sum(part["training"].get(key, 0) for part in parts.values())
         for key in ("seconds", "tokens")
     }
+
+
+def _judged(system: Row) -> Row:
+    """The mean of both directions."""
+    beam, judged = (
+        {key: fmean(part[way][key] for part in system["directions"].values()) for key in _JUDGED}
+        for way in ("beam", "judged")
+    )
+    scores = {"plain beam": beam["BLEU"], "dual inference": judged["BLEU"]}
+    return {"system": system["system"], **scores, "time": judged["seconds"] / beam["seconds"]}
 
 
 def _legend(figure: Figure) -> Figure:

@@ -1,14 +1,15 @@
 """Tracing a policy over a test set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.evaluation.logs import Trace
-from simultrans.live.lines import joined, translate_lines
+from simultrans.live.lines import joined, search_lines, translate_lines
 from simultrans.live.text.glossary import Glossary
+from simultrans.live.text.restore import Written
 from simultrans.nmt.interface import Translator
 from simultrans.nmt.model import ModelInfo
 from simultrans.policies.machine import Pacing
@@ -64,6 +65,18 @@ def trace_policy(
         verbatim=text.verbatim,
         about=text.about,
     )
+    return _traces(lines, text)
+
+
+def trace_search(
+    translator: Translator, search: Callable[[list[str]], list[str]], text: EvaluationSet
+) -> list[Trace]:
+    return _traces(
+        search_lines(translator, search, text.sources, text.glossary, text.verbatim), text
+    )
+
+
+def _traces(lines: Iterable[list[Written]], text: EvaluationSet) -> list[Trace]:
     return [
         Trace(index, source, len(source), *joined(written), reference)
         for index, (written, source, reference) in enumerate(

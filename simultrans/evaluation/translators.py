@@ -15,7 +15,7 @@ class Translators:
         precision: str = "auto",
     ) -> None:
         self._model, self._precision = Model(model, pair, prompt), precision
-        self.info = self._model.info
+        self.name, self.info = model, self._model.info
         self._last: PlacedTranslator | None = None
 
     def get(self, simultaneous: bool, fresh: bool = False) -> PlacedTranslator:

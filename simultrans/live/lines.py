@@ -1,11 +1,12 @@
 """Whole lines, many at once, read and restored just as a live stream of them would be."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from simultrans.data import units
 from simultrans.live.inputs import Input
-from simultrans.live.segmentation.sentences import Segmentation
+from simultrans.live.segmentation.sentences import Segmentation, Segmenter
 from simultrans.live.source import Source
 from simultrans.live.text.glossary import Glossary
 from simultrans.live.text.prepare import Chunk, Preparation, Preparer
@@ -43,6 +44,28 @@ def translate_lines(
     return through(engine, preparation, sources, batch)
 
 
+def search_lines(
+    translator: Translator,
+    search: Callable[[list[str]], list[str]],
+    sources: Iterable[Sequence[str]],
+    glossary: Glossary | None = None,
+    verbatim: bool = False,
+    style: Segmenter | None = None,
+) -> Iterator[list[Written]]:
+    """`search` translates whole sentences, as text."""
+    # It gives a chat model no background, so its terms need placeholders too.
+    info = replace(translator.info, takes_background=False)
+
+    def engine(chunks: list[tuple[int, Chunk]]) -> Iterable[tuple[list[str], list[int]]]:
+        found = search([units.join(chunk.words, info.source_unit) for _, chunk in chunks])
+        for text, (_, chunk) in zip(found, chunks, strict=True):
+            words = units.split(text, info.target_unit)
+            yield words, [len(chunk.words)] * len(words)
+
+    preparation = Preparation(info, translator.alphabet, False, glossary, verbatim, style)
+    return through(engine, preparation, sources)
+
+
 def through(
     engine: Engine, preparation: Preparation, sources: Iterable[Sequence[str]], batch: int = BATCH
 ) -> Iterator[list[Written]]:
@@ -57,19 +80,6 @@ def through(
                 reads = [heard[delay - 1] for delay in delays]
                 written += Restorer(preparation).take(chunk, words, reads, done=True)
             yield written
-
-
-def searched(search: Callable[[list[str]], list[str]], preparation: Preparation) -> Engine:
-    """`search` translates whole sentences, as text."""
-
-    def engine(chunks: list[tuple[int, Chunk]]) -> Iterable[tuple[list[str], list[int]]]:
-        info = preparation.info
-        found = search([units.join(chunk.words, info.source_unit) for _, chunk in chunks])
-        for text, (_, chunk) in zip(found, chunks, strict=True):
-            words = units.split(text, info.target_unit)
-            yield words, [len(chunk.words)] * len(words)
-
-    return engine
 
 
 def chunks_of(preparation: Preparation, words: Sequence[str]) -> list[Chunk]:

@@ -13,11 +13,13 @@ from simultrans.data.units import CHARACTERS_PER_WORD
 from simultrans.errors import UserError
 from simultrans.live.inputs import Input, check_input
 from simultrans.live.segmentation.linear import LinearSegmenter, learn_segmenter
+from simultrans.live.segmentation.punctuation import moses_abbreviations
 from simultrans.live.segmentation.recurrent import RecurrentSegmenter
 from simultrans.live.segmentation.sentences import Segmentation, Segmenter
 from simultrans.live.source import Source
 from simultrans.live.stream import Stream
 from simultrans.live.text.glossary import Glossary, Terms
+from simultrans.live.text.lexicon import accented_letters
 from simultrans.live.text.prepare import Preparation
 from simultrans.live.translation import Translation, Word
 from simultrans.nmt.interface import PlacedTranslator, with_int8
@@ -97,6 +99,9 @@ class LiveTranslator:
         )
         self.fingerprint = info.fingerprint
         self._lock = threading.Lock()
+        # These take a second to load, which the first sentence must not wait for.
+        moses_abbreviations(info.languages[0])
+        accented_letters(info.languages[1])
 
     def _segmenter(
         self, policy: Policy, sentences: str | os.PathLike[str] | None

@@ -9,7 +9,7 @@ from simultrans.data import units
 from simultrans.live.formats.captions import Cue
 from simultrans.live.formats.layout import CLOSING_MARKS, COLUMNS_PER_SECOND, Layout, width
 from simultrans.live.inputs import Input
-from simultrans.live.lines import joined, searched, through
+from simultrans.live.lines import joined, search_lines
 from simultrans.live.segmentation.sentences import Segmenter, Sentence
 from simultrans.live.text.glossary import Glossary
 from simultrans.live.text.prepare import Preparation
@@ -58,10 +58,11 @@ def whole_translator(
 
     if search is None:
         return lambda sentences: list(map(in_turn, sentences))
-    engine, unit = searched(search, preparation), info.target_unit
     return lambda sentences: [
-        units.join(joined(written)[0], unit)
-        for written in through(engine, preparation, (sentence.words for sentence in sentences))
+        units.join(joined(written)[0], info.target_unit)
+        for written in search_lines(
+            translator, search, (s.words for s in sentences), glossary, verbatim, style
+        )
     ]
 
 

@@ -40,8 +40,10 @@ WARM_START = "nmt"
 class DualEvaluation(Settings):
     lowercase: bool = True
     beam: int = Field(1, ge=1)
+    # Each system's dual inference is scored beside a plain beam of this width.
+    judged_beam: int | None = Field(None, ge=2)
     sentences: int | None = Field(None, ge=1)
-    # The warm start and the dual-trained model are also scored under these policies.
+    # The warm start and the dual-trained models are also scored under these policies.
     policies: tuple[str, ...] = tuple(f"wait-k:{k}" for k in (1, 2, 3, 5, 7))
 
 
@@ -182,7 +184,9 @@ def score_systems(
     """Score the named systems beside their warm start."""
     systems = {name: run / "models" / name for name in (WARM_START, *names)}
     scoring = recipe.evaluate
-    return evaluate_systems(systems, recipe.pair, sentences, scoring.lowercase, scoring.beam, out)
+    lms = {x: path for x in parse_pair(recipe.pair) if (path := run / "lm" / x).is_dir()}
+    scored = recipe.pair, sentences, scoring.lowercase, scoring.beam, out
+    return evaluate_systems(systems, *scored, scoring.judged_beam, lms)
 
 
 def run_dual_recipe(
@@ -194,13 +198,21 @@ def run_dual_recipe(
         for name, values in recipe.systems.items()
         if values is not None
     }
+    for name, settings in list(systems.items()):
+        start = settings.start if isinstance(settings, DualSettings) else None
+        if start and recipe.systems.get(start, {}) is None:
+            say(f"{name} goes on from {start}, which is null, so it is left out too.")
+            del systems[name]
+    if not systems:
+        raise UserError("Every system is null or left out. Give one to train under 'systems'.")
     corpus, jobs = plan_jobs(recipe, systems, out, data_dir, address)
     train_jobs(jobs, out, address)
     scoring = recipe.evaluate
     test = corpus.sentences(parse_pair(recipe.pair), "test", scoring.sentences)
-    for name in (WARM_START, "dual") if scoring.policies and "dual" in systems else ():
+    duals = [name for name, settings in systems.items() if isinstance(settings, DualSettings)]
+    for name in (WARM_START, *duals) if scoring.policies and duals else ():
         translators = Translators(out / "models" / name / recipe.pair)
-        settings = EvaluationSettings(lowercase=scoring.lowercase)
+        cased = EvaluationSettings(lowercase=scoring.lowercase)
         folder = out / "eval" / "simultaneous" / name
-        steps.evaluate_run(translators, [], scoring.policies, test, settings, out, folder)
+        steps.evaluate_run(translators, [], scoring.policies, test, cased, out, folder)
     return score_systems(recipe, list(systems), test, out, out / "eval")

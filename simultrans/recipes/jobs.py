@@ -113,8 +113,6 @@ class DualJob:
         cls, name: str, settings: DualSettings | RivalSettings, inputs: DualInputs
     ) -> "DualJob":
         inputs.check(settings)
-        if isinstance(settings, RivalSettings):
-            inputs = replace(inputs, lms={})
         return cls(name, settings, inputs)
 
     @property
@@ -122,7 +120,9 @@ class DualJob:
         return f"models/{self.name}"
 
     def digests(self) -> dict[str, str]:
-        return self.inputs.digests()
+        """A rival does not learn from the language models."""
+        rival = isinstance(self.settings, RivalSettings)
+        return (replace(self.inputs, lms={}) if rival else self.inputs).digests()
 
     def run(self, server: str, paths: RunPaths, report: "Report | None" = None) -> None:
         if isinstance(self.settings, DualSettings):

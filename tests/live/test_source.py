@@ -80,8 +80,9 @@ def test_written_text_reaches_the_translator_as_it_is(t5, text):
 @given(sentences(FOREIGN, NUMBERS))
 def test_a_translator_that_copies_gives_back_names_and_signs_in_any_script(t5, text):
     def copy(chunks):
-        assert not any(t5.alphabet.lacks(c) for _, words in chunks for c in "".join(words))
-        return [(words, [len(words)] * len(words)) for _, words in chunks]
+        each = [chunk.words for _, chunk in chunks]
+        assert not any(t5.alphabet.lacks(c) for words in each for c in "".join(words))
+        return [(words, [len(words)] * len(words)) for words in each]
 
     (written,) = through(copy, Preparation(t5.info, t5.alphabet), [text.split()])
     assert " ".join(joined(written)[0]) == text

@@ -56,16 +56,18 @@ class SentenceEnds:
         )
 
     def _is_short_form(self, stem: str) -> bool:
-        listed = stem in _moses(self._language)[0] or stem.lower() in _ABBREVIATIONS.split()
+        listed = (
+            stem in moses_abbreviations(self._language)[0] or stem.lower() in _ABBREVIATIONS.split()
+        )
         return listed or bool(_INITIALS.fullmatch(stem))
 
     @property
     def _before_numbers(self) -> frozenset[str]:
-        return _moses(self._language)[1]
+        return moses_abbreviations(self._language)[1]
 
 
 @cache
-def _moses(language: str) -> tuple[frozenset[str], frozenset[str]]:
+def moses_abbreviations(language: str) -> tuple[frozenset[str], frozenset[str]]:
     """Moses's abbreviations, and those that count only before a number, such as "No."."""
     from sacremoses.corpus import NonbreakingPrefixes
 

@@ -47,6 +47,12 @@ def training_record(folder: Path) -> dict[str, Any]:
     return read_versioned(folder / file, kind)["training"]
 
 
+def add_to_training(folder: Path, fields: dict[str, Any]) -> None:
+    file, kind = _record(folder)
+    record = read_versioned(folder / file, kind)
+    write_versioned(folder / file, kind, record | {"training": record["training"] | fields})
+
+
 def copy_model(folder: Path, to: Path, training: dict[str, Any]) -> None:
     """With another account of its training."""
     file, kind = _record(folder)

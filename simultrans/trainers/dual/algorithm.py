@@ -22,6 +22,7 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from simultrans.envs.round_trip import Trip
+from simultrans.nmt.judge import Weights
 from simultrans.trainers.algorithm import BaseAlgorithm, configure_common
 from simultrans.trainers.dual.gradients import (
     Columns,
@@ -76,7 +77,9 @@ class DualConfig(AlgorithmConfig):
 
 def dual_config(settings: DualSettings, inputs: DualInputs) -> Any:
     inputs.check(settings)
-    config = DualConfig()
+    from simultrans.trainers.dual.distillation import Distillation
+
+    config = DualConfig(Distillation if settings.distil_epochs else None)
     config.inputs, config.dual = inputs, settings.model_dump()
     config.environment(observation_space=SPACE, action_space=SPACE)
     config.multi_agent(policies=set(inputs.models), policy_mapping_fn=lambda pair, _: pair)
@@ -133,7 +136,9 @@ class DualLearning(BaseAlgorithm, Algorithm):
             if not overlap:
                 self._learn()
 
-    def _game(self, pair: str, sentences: list[str], seed: int) -> Callable[[], list[list[Trip]]]:
+    def _game(
+        self, pair: str, sentences: list[str], seed: int, judge: Weights | None = None
+    ) -> Callable[[], list[list[Trip]]]:
         """A game under the weights as they are now."""
         runners = self.env_runner_group.healthy_worker_ids() or [0]
         weights = self.learner_group.get_weights()
@@ -144,7 +149,7 @@ class DualLearning(BaseAlgorithm, Algorithm):
             runner.load(ray.get(weights) if runner.worker_index else weights)
             share = runners.index(runner.worker_index)
             mine = sentences[share :: len(runners)]
-            return runner.sample(pair=pair, sentences=mine, seed=seed + share)
+            return runner.sample(pair=pair, sentences=mine, seed=seed + share, weights=judge)
 
         return lambda: [game for games in self.on_runners(play) for game in games]
 
@@ -168,11 +173,12 @@ class DualLearning(BaseAlgorithm, Algorithm):
         for key in _WATCHED:
             self._watched[f"{pair} {key}"].append(fmean(getattr(trip, key) for trip in trips))
 
-    def _learn(self) -> None:
+    def _learn(self, played: int | None = None) -> None:
+        """`played` sets the learning rate."""
         batches, self._due = self._due, {}
         if not batches:
             return
-        for result in self.learn(batches, None, self.sampled):
+        for result in self.learn(batches, None, self.sampled if played is None else played):
             if not all(
                 float(result[module][FINITE]) == 1 for module in batches if module in result
             ):

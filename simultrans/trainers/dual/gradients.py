@@ -102,6 +102,12 @@ def backward_columns(
     return _columns(examples, weights, reinforce=False)
 
 
+def supervised_columns(examples: list[Example]) -> Columns:
+    """Every token counts the same."""
+    share = 1 / sum(len(example.labels) for example in examples)
+    return _columns(examples, [np.full(len(e.labels), share) for e in examples], reinforce=False)
+
+
 def _columns(examples: list[Example], weights: list[np.ndarray], reinforce: bool) -> Columns:
     """A row for each example, so that RLlib can share them out among learners."""
     sources, labels, visible = (

@@ -23,6 +23,7 @@ from simultrans.nmt.search import search
 from simultrans.progress import say
 from simultrans.runs import RunPaths
 from simultrans.trainers.dual.inputs import DualInputs
+from simultrans.trainers.dual.judging import store_weights
 from simultrans.trainers.dual.players import reverse
 from simultrans.trainers.dual.settings import RivalSettings
 from simultrans.trainers.translation.epochs import EpochTrainer
@@ -64,6 +65,7 @@ def train_rival(inputs: DualInputs, settings: RivalSettings, paths: RunPaths) ->
                 given.model(pair).save(scratch / pair, training | {"round": 0})
             else:
                 copy_model(folders[best], scratch / pair, training)
+        store_weights(given, scratch, count)
 
 
 def _train_round(

@@ -15,6 +15,7 @@ from simultrans.envs.round_trip import RoundTripGame, Trip
 from simultrans.models.hardware import best_device
 from simultrans.models.layers import freeze
 from simultrans.nmt.folder import NativeModel
+from simultrans.nmt.judge import Weights
 from simultrans.nmt.language_model import Scorer
 from simultrans.nmt.model import TranslationModel
 from simultrans.trainers.dual.inputs import Tunable
@@ -58,13 +59,21 @@ class RoundTripRunner(EnvRunner, Checkpointable):
         return self._translators[pair]
 
     def sample(
-        self, *, pair: str, sentences: Sequence[str], seed: int, **kwargs: Any
+        self,
+        *,
+        pair: str,
+        sentences: Sequence[str],
+        seed: int,
+        weights: Weights | None = None,
+        **kwargs: Any,
     ) -> list[list[Trip]]:
         if not sentences:
             return []
         players = self.translator(pair), self.translator(reverse(pair))
         game = RoundTripGame(*players, self.lms[parse_pair(pair)[1]], self.settings)
-        return game.play(sentences, seed)
+        size = self.settings.batch_size
+        starts = enumerate(range(0, len(sentences), size))
+        return [t for n, i in starts for t in game.play(sentences[i : i + size], seed + n, weights)]
 
     def load(self, weights: dict[str, Any]) -> None:
         for pair in set(self._translators) - {self.settings.teacher}:

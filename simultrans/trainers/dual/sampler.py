@@ -47,6 +47,19 @@ class GameSampler:
         )
         return [self.sentences[i] for i in drawn], [self._example(a, b, rng) for a, b in pairs]
 
+    def round(self, played: int) -> list[str]:
+        """The sentences of one round of distillation, shortest first."""
+        count = min(self.settings.round_sentences, len(self.sentences))
+        drawn = [self._at(played // self.settings.sides + i) for i in range(count)]
+        return sorted((self.sentences[i] for i in drawn), key=len)
+
+    def real(self, monolingual: int, rng: np.random.Generator) -> list[Example]:
+        """Pairs for the backward model, to go with so many monolingual sentences."""
+        share = self.settings.bilingual_floor
+        count = round(monolingual * share / (1 - share)) * bool(self.pairs)
+        chosen = np.resize(rng.permutation(len(self.pairs)), count)
+        return [self._example(*self.pairs[i], rng) for i in chosen]
+
     def _example(self, source: str, target: str, rng: np.random.Generator) -> Example:
         if isinstance(model := self.backward, NativeModel):
             sides = model.source.encode(source), model.target.encode(target)

@@ -7,6 +7,7 @@ from simultrans.nmt.backends.tuned import copy_model, training_record
 from simultrans.runs import RunPaths
 from simultrans.trainers.dual.algorithm import dual_config
 from simultrans.trainers.dual.inputs import DualInputs
+from simultrans.trainers.dual.judging import store_weights
 from simultrans.trainers.dual.settings import DualSettings
 from simultrans.trainers.loop import Report, train_to_end
 
@@ -32,3 +33,4 @@ def train_dual(
             }
             training = training_record(best / pair) | cost | {"history": history}
             copy_model(best / pair, scratch / pair, training)
+        store_weights(inputs, scratch, settings.validation_sentences)

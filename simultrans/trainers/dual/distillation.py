@@ -1,0 +1,90 @@
+"""Distilling the judge: dual learning in rounds.
+
+In a round the env runners translate much monolingual text several ways, and the judge of dual
+inference scores each translation. The reverse model then learns from those pairs backwards, from
+its own judged translations of its last round, and from the real pairs.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from simultrans.data.batching import token_batches
+from simultrans.data.languages import parse_pair
+from simultrans.envs.round_trip import RoundTripGame, Trip
+from simultrans.nmt.judge import Judge, Weights
+from simultrans.trainers.dual.algorithm import DualLearning
+from simultrans.trainers.dual.gradients import supervised_columns
+from simultrans.trainers.dual.players import reverse
+from simultrans.trainers.translation.prefixes import Example
+
+Judged = list[tuple[str, list[str], np.ndarray]]  # A sentence, its translations and their chances.
+
+_STATE = "judged"
+
+
+class Distillation(DualLearning):
+    def setup(self, config: Any) -> None:
+        super().setup(config)
+        self._judged: dict[str, Judged] = {}  # By pair, its last round.
+
+    def training_step(self) -> None:
+        settings, played = self.settings, self.sampled
+        for side, (pair, sampler) in enumerate(self._samplers.items()):
+            rng = np.random.default_rng([settings.seed, played, side])
+            weights, sentences = self._fit(pair), sampler.round(played)
+            if not (games := self._game(pair, sentences, int(rng.integers(2**31)), weights)()):
+                return  # Every runner is being restarted.
+            self._watch(pair, games)
+            self._judged[pair] = [_judged(trips, settings.margin) for trips in games]
+            if reverse(pair) != settings.teacher:
+                self._teach(reverse(pair), rng)
+
+    def _fit(self, pair: str) -> Weights:
+        """The judge's weights for the models as they are now."""
+        self.models()
+        runner, text = self.env_runner, self._validation[pair]
+        players = runner.translator(pair), runner.translator(reverse(pair))
+        judge = Judge(*players, runner.lms[parse_pair(pair)[1]])
+        if not self.config.inputs.aligned:
+            return judge.default_weights
+        found = RoundTripGame(*players, judge.lm, self.settings).middles(text.sources, 0)
+        return judge.fit(text.sources, text.references or (), found)
+
+    def _teach(self, pair: str, rng: np.random.Generator) -> None:
+        """Each epoch draws one translation of each sentence, so near ties are both learnt."""
+        settings, codec = self.settings, self._codecs[pair]
+        for epoch in range(settings.distil_epochs):
+            own = _drawn(self._judged.get(pair, []), rng)
+            back = [(text, sentence) for sentence, text in _drawn(self._judged[reverse(pair)], rng)]
+            examples = [Example.of(codec.sentence(a), codec.labels(b)) for a, b in own + back]
+            examples += self._samplers[reverse(pair)].real(len(back), rng)
+            lengths = np.array([len(example.labels) for example in examples])
+            batches = token_batches(lengths, settings.batch_tokens, rng)
+            for number, batch in enumerate(batches):
+                # The learning rate rises and falls within each round.
+                elapsed = (epoch + (number + 0.5) / len(batches)) / settings.distil_epochs
+                self._due = {pair: supervised_columns([examples[i] for i in batch])}
+                self._learn(round(elapsed * settings.steps))
+
+    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return super().get_state(*args, **kwargs) | {_STATE: self._judged}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self._judged = state.get(_STATE, self._judged)
+
+
+def _judged(trips: list[Trip], margin: float) -> tuple[str, list[str], np.ndarray]:
+    """A translation that is `margin` behind the best is drawn 1/e times as often."""
+    rewards = {trip.text: trip.reward for trip in trips if trip.text and not trip.capped}
+    scores = np.array(list(rewards.values())) / margin
+    return trips[0].sentence, list(rewards), np.exp(scores - np.logaddexp.reduce(scores))
+
+
+def _drawn(judged: Judged, rng: np.random.Generator) -> list[tuple[str, str]]:
+    return [
+        (sentence, texts[min(int(chances.cumsum().searchsorted(draw)), len(texts) - 1)])
+        for (sentence, texts, chances), draw in zip(judged, rng.random(len(judged)), strict=True)
+        if texts
+    ]
