@@ -9,6 +9,7 @@ systems:
   pseudo: {epochs: 2, learning_rate: 0.0015}
   joint: {epochs: 1, learning_rate: 0.0015}
   dual-refined: null
+  dual-distilled: null
   dual:
     steps: 29000
     validate_every: 5800

@@ -12,3 +12,5 @@ systems:
   joint: {}
   dual: {}
   dual-refined: {preset: refine}
+  dual-distilled: {preset: distil}
+evaluate: {judged_beam: 4}

@@ -5,6 +5,7 @@ inference scores each translation. The reverse model then learns from those pair
 its own judged translations of its last round, and from the real pairs.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -53,19 +54,20 @@ class Distillation(DualLearning):
 
     def _teach(self, pair: str, rng: np.random.Generator) -> None:
         """Each epoch draws one translation of each sentence, so near ties are both learnt."""
-        settings, codec = self.settings, self._codecs[pair]
-        for epoch in range(settings.distil_epochs):
+        settings, codec, batches = self.settings, self._codecs[pair], []
+        for epoch in range(math.ceil(settings.distil_epochs)):
             own = _drawn(self._judged.get(pair, []), rng)
             back = [(text, sentence) for sentence, text in _drawn(self._judged[reverse(pair)], rng)]
             examples = [Example.of(codec.sentence(a), codec.labels(b)) for a, b in own + back]
             examples += self._samplers[reverse(pair)].real(len(back), rng)
             lengths = np.array([len(example.labels) for example in examples])
-            batches = token_batches(lengths, settings.batch_tokens, rng)
-            for number, batch in enumerate(batches):
-                # The learning rate rises and falls within each round.
-                elapsed = (epoch + (number + 0.5) / len(batches)) / settings.distil_epochs
-                self._due = {pair: supervised_columns([examples[i] for i in batch])}
-                self._learn(round(elapsed * settings.steps))
+            chosen = token_batches(lengths, settings.batch_tokens, rng) if examples else []
+            share = math.ceil(len(chosen) * (settings.distil_epochs - epoch))
+            batches += [[examples[i] for i in batch] for batch in chosen[:share]]
+        for number, batch in enumerate(batches):
+            self._due = {pair: supervised_columns(batch)}
+            # The learning rate rises and falls within each round.
+            self._learn(round(settings.steps * (number + 0.5) / len(batches)))
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return super().get_state(*args, **kwargs) | {_STATE: self._judged}

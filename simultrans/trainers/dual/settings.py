@@ -54,8 +54,8 @@ class DualSettings(Rules, RLSettings):
     )
     bilingual_floor: float = Field(0.2, ge=0, lt=1, description="The share to which it falls")
     landing: float = Field(0.15, gt=0, le=1, description="The share of the steps that this takes")
-    distil_epochs: int = Field(
-        0, ge=0, description="Above 0, distil the judge: train for so many epochs on each round"
+    distil_epochs: float = Field(
+        0.0, ge=0, description="Above 0, distil the judge: train for so many epochs on each round"
     )
     round_sentences: int = Field(
         15_000, ge=1, description="For distilling: the most sentences of a language in a round"
@@ -66,7 +66,7 @@ class DualSettings(Rules, RLSettings):
         description="For distilling: a translation this far behind the judge's choice is learnt "
         "from 1/e times as often",
     )
-    batch_tokens: int = Field(1500, ge=1, description="For distilling: target tokens in a step")
+    batch_tokens: int = Field(1000, ge=1, description="For distilling: target tokens in a step")
 
     optimizer: Literal["adam", "sgd"] = Field(
         "adam", description="Each model has one for each role"
@@ -133,12 +133,12 @@ DUAL_PRESETS: dict[str, dict[str, Any]] = {
         "backward_rate": 2e-3,
     },
     "distil": {
-        "distil_epochs": 2,
+        "distil_epochs": 1.25,
         "samples": 4,
         "steps": 52_000,
         "validate_every": 1,
         "batch_size": 128,
-        "bilingual_floor": 0.25,
+        "bilingual_floor": 0.2,
         "env_runners": 0,
     },
     # For translators that back-translation can take no further.
