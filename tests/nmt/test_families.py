@@ -180,7 +180,7 @@ def test_every_way_of_typing_a_pair_is_the_same_translator(folder_of, name, spel
 @pytest.mark.parametrize(
     ("name", "pair", "prompt", "message"),
     [
-        ("nllb", "en-tlh", None, r"no language 'tlh'. Choose from: ace_Arab.* more"),
+        ("nllb", "en-tlh", None, "no language 'tlh'. The nearest that it has: eng_Latn"),
         ("nllb", None, None, "needs --pair"),
         ("marian", "de-en", None, "does not translate de-en. Choose from: en-de"),
         ("marian_multilingual", "en-ko", None, "Choose from: cmn_Hans, cmn_Hant, deu, fra"),

@@ -1,12 +1,11 @@
 """Distilling the judge: dual learning in rounds.
 
 In a round the env runners translate much monolingual text several ways, and the judge of dual
-inference scores each translation. The reverse model then learns from those pairs backwards, from
-its own judged translations of its last round, and from the real pairs.
+inference scores each translation. Each model then learns from its own judged translations, from
+the other's taken backwards, and from the real pairs.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -21,25 +20,21 @@ from simultrans.trainers.translation.prefixes import Example
 
 Judged = list[tuple[str, list[str], np.ndarray]]  # A sentence, its translations and their chances.
 
-_STATE = "judged"
-
 
 class Distillation(DualLearning):
-    def setup(self, config: Any) -> None:
-        super().setup(config)
-        self._judged: dict[str, Judged] = {}  # By pair, its last round.
-
     def training_step(self) -> None:
         settings, played = self.settings, self.sampled
-        for side, (pair, sampler) in enumerate(self._samplers.items()):
-            rng = np.random.default_rng([settings.seed, played, side])
+        rng = np.random.default_rng([settings.seed, played])
+        judged: dict[str, Judged] = {}
+        for pair, sampler in self._samplers.items():
             weights, sentences = self._fit(pair), sampler.round(played)
             if not (games := self._game(pair, sentences, int(rng.integers(2**31)), weights)()):
                 return  # Every runner is being restarted.
             self._watch(pair, games)
-            self._judged[pair] = [_judged(trips, settings.margin) for trips in games]
-            if reverse(pair) != settings.teacher:
-                self._teach(reverse(pair), rng)
+            judged[pair] = [_judged(trips, settings.margin) for trips in games]
+        for pair in map(reverse, judged):
+            if pair != settings.teacher:
+                self._teach(pair, judged, rng)
 
     def _fit(self, pair: str) -> Weights:
         """The judge's weights for the models as they are now."""
@@ -52,12 +47,12 @@ class Distillation(DualLearning):
         found = RoundTripGame(*players, judge.lm, self.settings).middles(text.sources, 0)
         return judge.fit(text.sources, text.references or (), found)
 
-    def _teach(self, pair: str, rng: np.random.Generator) -> None:
+    def _teach(self, pair: str, judged: dict[str, Judged], rng: np.random.Generator) -> None:
         """Each epoch draws one translation of each sentence, so near ties are both learnt."""
         settings, codec, batches = self.settings, self._codecs[pair], []
         for epoch in range(math.ceil(settings.distil_epochs)):
-            own = _drawn(self._judged.get(pair, []), rng)
-            back = [(text, sentence) for sentence, text in _drawn(self._judged[reverse(pair)], rng)]
+            own = _drawn(judged.get(pair, []), rng)
+            back = [(text, sentence) for sentence, text in _drawn(judged[reverse(pair)], rng)]
             examples = [Example.of(codec.sentence(a), codec.labels(b)) for a, b in own + back]
             examples += self._samplers[reverse(pair)].real(len(back), rng)
             lengths = np.array([len(example.labels) for example in examples])
@@ -68,13 +63,6 @@ class Distillation(DualLearning):
             self._due = {pair: supervised_columns(batch)}
             # The learning rate rises and falls within each round.
             self._learn(round(settings.steps * (number + 0.5) / len(batches)))
-
-    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return super().get_state(*args, **kwargs) | {_STATE: self._judged}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(state)
-        self._judged = state.get(_STATE, self._judged)
 
 
 def _judged(trips: list[Trip], margin: float) -> tuple[str, list[str], np.ndarray]:

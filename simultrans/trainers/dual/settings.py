@@ -133,12 +133,13 @@ DUAL_PRESETS: dict[str, dict[str, Any]] = {
         "backward_rate": 2e-3,
     },
     "distil": {
-        "distil_epochs": 1.25,
-        "samples": 4,
-        "steps": 52_000,
+        "start": "joint",
+        "distil_epochs": 1.5,
+        "samples": 8,
+        "steps": 26_000,
         "validate_every": 1,
-        "batch_size": 128,
-        "bilingual_floor": 0.2,
+        "batch_size": 64,
+        "backward_rate": 2e-3,
         "env_runners": 0,
     },
     # For translators that back-translation can take no further.
