@@ -5,6 +5,7 @@ pip:
   - "anyascii>=0.3"
   - "filelock>=3.13"
   - "gymnasium>=1.2,<2"
+  - "httpx>=0.27"
   - "jinja2>=3.1"
   - "langcodes[data]>=3.5"
   - "matplotlib>=3.8"

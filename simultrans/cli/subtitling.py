@@ -135,7 +135,7 @@ def subtitle(
             if reverse or (
                 isinstance(translator, LocalTranslator) and not translator.model.codec.chat
             ):
-                search = WholeSearch(searches[number], translator, wanted[number][0])
+                search = WholeSearch(searches[number], translator, wanted[number][0], True)
             own = glossaries.get(targets[number])
             translate, texts = (
                 subtitling.whole_translator(translator, own, about, verbatim, style, search),

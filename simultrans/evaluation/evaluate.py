@@ -148,6 +148,7 @@ def evaluate(
                     search = WholeSearch(own, translator, translators.name)
                     traces = trace_search(translator, search, evaluation_set)
                 else:
+                    policy = for_translator(policy, name, info)
                     traces = trace_policy(translator, policy, evaluation_set, settings.pacing)
                 write_log(folder, traces)
             log, traces = (folder / "instances.log").relative_to(out).as_posix(), read_log(folder)

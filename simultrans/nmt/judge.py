@@ -28,7 +28,7 @@ class Weights(NamedTuple):
 
 
 # For models that come with none of their own. They were chosen on validation text.
-DEFAULT_WEIGHTS, DEFAULT_WEIGHTS_WITH_LM = Weights(0.6, 0.0, 0.5), Weights(0.7, 0.3, 1.0)
+DEFAULT_WEIGHTS, DEFAULT_WEIGHTS_WITH_LM = Weights(0.3, 0.0, 0.4), Weights(0.7, 0.45, 1.2)
 
 
 def recovery(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from simultrans.data.languages import parse_pair, same_pair
@@ -12,22 +13,29 @@ from simultrans.nmt.judge import Candidates, Judge, Weights
 from simultrans.nmt.language_model import LanguageModel, Scorer
 from simultrans.nmt.loading import open_model, place
 from simultrans.nmt.model import TranslationModel
-from simultrans.nmt.search import search, translate_whole
+from simultrans.nmt.search import Hypothesis, search
 from simultrans.nmt.search_settings import Name, Search
 from simultrans.nmt.translator import LocalTranslator
 
 _JUDGED_AT_ONCE = 512  # Sentences.
+_FEWEST_COPIED, _COPIED_SHARE = 4, 0.85
 
 
 class WholeSearch:
-    """A `Search` over one translator. `name` is that of its model, which may hold weights."""
+    """A `Search` over one translator. `name` is that of its model, which may hold weights.
 
-    def __init__(self, how: Search, translator: Translator, name: Name) -> None:
+    A beam sometimes prefers the sentence itself to any translation, and so would a judge. With a
+    judge, or with `no_copies`, such a copy is taken only if there is nothing else."""
+
+    def __init__(
+        self, how: Search, translator: Translator, name: Name, no_copies: bool = False
+    ) -> None:
         if not isinstance(translator, LocalTranslator):
             raise UserError(
                 "--beam, --temperature and --reverse need a model's weights, and not a server."
             )
         self.how, self.model, self.judge = how, translator.model, None
+        self._no_copies = no_copies or bool(how.reverse)
         if how.reverse:
             source, target = parse_pair(self.model.info.pair)
             reverse = _open_reverse(how.reverse, how.reverse_prompt, f"{target}-{source}")
@@ -36,17 +44,27 @@ class WholeSearch:
 
     def candidates(self, sentences: Sequence[str]) -> Candidates:
         how, model = self.how, self.model
-        if not how.temperature:
-            return search(model, sentences, how.beam)
-        repeated = [text for text in sentences for _ in range(how.beam)]
-        drawn = search(model, repeated, 1, how.temperature, how.seed)
-        starts = range(0, len(drawn), how.beam)
-        return [[h for one in drawn[i : i + how.beam] for h in one] for i in starts]
+        count = how.beam if how.temperature else 1
+        repeated = [text for text in sentences for _ in range(count)]
+        each = search(model, repeated, how.beam // count, how.temperature, how.seed)
+        found = [list(chain(*each[i : i + count])) for i in range(0, len(each), count)]
+        for i, text in enumerate(sentences if self._no_copies else ()):
+            others = self._translations(text, found[i])
+            found[i] = others or self._translations(text, search(model, [text])[0]) or found[i]
+        return found
+
+    def _translations(self, sentence: str, found: list[Hypothesis]) -> list[Hypothesis]:
+        said = set(filter(str.islower, sentence.split()))  # Names are their own translation.
+        if len(said) < _FEWEST_COPIED:
+            return found
+        kept = (said.intersection(self.model.codec.decode(h.tokens).split()) for h in found)
+        most = _COPIED_SHARE * len(said)
+        return [h for h, words in zip(found, kept, strict=True) if len(words) < most]
 
     def __call__(self, sentences: Sequence[str]) -> list[str]:
-        how = self.how
         if self.judge is None:
-            return translate_whole(self.model, sentences, how.beam, how.temperature, how.seed)
+            found = self.candidates(sentences)
+            return [self.model.codec.decode(each[0].tokens) if each else "" for each in found]
         texts = []
         for first in range(0, len(sentences), _JUDGED_AT_ONCE):
             part = sentences[first : first + _JUDGED_AT_ONCE]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -123,6 +123,12 @@ class LearnedPolicy(Policy):
             policy.folder = folder
             policy.calibration = [(float(a), float(b)) for a, b in fields.get("calibration", [])]
             return policy.at_lag(DEFAULT_LAG) if observer.takes_lag else policy
+
+    def over(self, info: ModelInfo) -> Self:
+        """The same policy, told whether this translator's source is English."""
+        policy = copy.copy(self)
+        policy.observer = replace(self.observer, info=info)
+        return policy if self.portable and self.listens else self
 
     def check_translator(self, info: ModelInfo, name: str) -> None:
         own = self.observer.info

@@ -71,6 +71,7 @@ def for_translator(policy: Policy, name: str, info: ModelInfo, live: bool = Fals
     translations stands in where a model server lacks what any better policy needs."""
     if isinstance(policy, LearnedPolicy):
         policy.check_translator(info, name)
+        policy = policy.over(info)
     blind = "probabilities" in info.lacks
     if live and policy.simultaneous and not isinstance(policy, rules.LocalAgreement):
         lack = "cannot continue a reply" * ("continuation" in info.lacks)

@@ -19,7 +19,7 @@ from simultrans.policies.hearing import Hearing
 from simultrans.policies.live_features import SEEN
 from simultrans.policies.machine import Action
 from simultrans.policies.rules import Policy
-from simultrans.policies.specs import load_policy
+from simultrans.policies.specs import for_translator, load_policy
 
 SOURCES = [source for source, _ in toy.pairs(12, 7)]
 ENGLISH = [
@@ -107,7 +107,8 @@ def test_the_env_over_talks_plays_as_the_session_does(translator, talks):
     env = gymnasium.make("simultrans:SimulTransTalk-v0", talks=talks, model=translator).unwrapped
     check_env(env, skip_render_check=True)
     policy, scores = load_policy("auto:3"), []
-    assert len(env.passages) == 12
+    assert len(env.passages) == 12 and policy.observer.english
+    assert not for_translator(policy, "auto", translator.info).observer.english
     for index in range(12):
         (seen, _), done = env.reset(options={"index": index, "lag": policy.dial}), False
         while not done:

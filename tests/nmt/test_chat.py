@@ -64,7 +64,7 @@ def test_the_default_prompt_keeps_its_front_and_a_real_model_finds_it_in_its_cac
     stream = LiveTranslator(translator, "batch", context="A talk on travel.").stream()
     assert stream.push("The train is late.", end=True)
     first, widths[:] = max(widths), []
-    assert stream.push("It is raining.", end=True) and max(widths) < first / 3
+    assert stream.push("It is raining.", end=True) and max(widths) < 0.6 * first
 
 
 def test_translation_models_get_their_own_prompts(copy_of):

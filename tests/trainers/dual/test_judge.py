@@ -12,7 +12,10 @@ from simultrans.cluster.session import ray_session
 from simultrans.metrics.quality import corpus_bleu
 from simultrans.nmt.backends.tuned import add_to_training, training_record
 from simultrans.nmt.judge import Judge, Weights, usable
+from simultrans.nmt.loading import load_translator
 from simultrans.nmt.search import Hypothesis, search, translate_whole
+from simultrans.nmt.search_settings import Search
+from simultrans.nmt.whole import WholeSearch
 from simultrans.trainers.dual.algorithm import dual_config
 from simultrans.trainers.dual.judging import store_weights
 from simultrans.trainers.dual.settings import dual_settings
@@ -134,3 +137,16 @@ def test_distilling_teaches_both_models(dual_run):
         before, after = algorithm.validate(), algorithm.train()["validation"]
         algorithm.stop()
     assert all(after[f"{pair} BLEU"] > before[f"{pair} BLEU"] + 3 for pair in PAIRS)
+
+
+def test_a_copy_of_the_sentence_gives_way_to_a_translation_and_a_name_stays():
+    t5 = load_translator("google-t5/t5-small", "en-de")
+    copied = (
+        "Simultaneous Speech Translation or SimulST is the process of translating spoken language "
+        "into text in another language in real time and enabling cross-language communication."
+    )
+    names = "Sara Papi, Matteo Negri, Marco Turchi"
+    plain, careful = (
+        WholeSearch(Search(4), t5, "", flag)([copied, names]) for flag in (False, True)
+    )
+    assert "spoken language" in plain[0] and "Sprache" in careful[0] and careful[1] == plain[1]
