@@ -212,3 +212,15 @@ def test_evaluate_and_train_policy_take_a_server_and_store_no_key(server, cli, t
     assert "over auto" in scored.err, scored.error
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert llama.KEY.encode() not in stored and server.url.encode() not in stored
+
+
+def test_a_word_that_never_ends_holds_no_stream_up(server):
+    def stuck(body, ask):
+        """However many tokens it is allowed, they spell the same start of a word."""
+        if "speaker" not in json.dumps(body["messages"][0]["content"][-60:]):
+            return 200, ask(body)
+        message = {"content": body["messages"][-1]["content"] + " Mmm"}
+        return 200, {"choices": [{"message": message, "finish_reason": "length"}]}
+
+    with proxy(server, stuck) as seen:
+        assert spoken(LiveTranslator(seen.url, "batch", PAIR), "The speaker is here.") == ["Mmm"]

@@ -151,10 +151,13 @@ class ServedTranslator:
             tokens = self._known.get((question, written), [])
         groups, rest = self._grouped(tokens)
         while len(groups) < count and (not rest or rest[-1].text):
-            whole = list(chain(*groups))
-            tokens = whole + self._more(request, written + _text(whole), max(most, 2 * len(rest)))
+            whole, before = list(chain(*groups)), len(groups)
+            tokens = whole + self._more(request, written + _text(whole), most)
             groups, rest = self._grouped(tokens)
-            if len(rest) > _LONGEST_WORD or len(tokens) == len(whole):
+            # Its tokens may spell nothing, so it is those asked for that are counted.
+            endless = len(groups) <= before and most >= _LONGEST_WORD
+            most *= 1 + (len(groups) <= before)
+            if (endless or len(tokens) == len(whole)) and (not rest or rest[-1].text):
                 groups, rest = self._grouped(tokens := [*tokens, Token("")])
         with self._lock:
             for group in (*groups, []):
