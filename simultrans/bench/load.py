@@ -54,7 +54,8 @@ def serving(arguments: Sequence[str], checkout: Path | None = None) -> Iterator[
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:
             assert process.stdout is not None
-            if not (found := re.match(r"Serving at (\S+)\. ", process.stdout.readline())):
+            matches = (re.match(r"Serving at (\S+)\. ", line) for line in process.stdout)
+            if not (found := next(filter(None, matches), None)):
                 raise UserError("The server did not start. Mend what it printed.")
             yield Server(found[1], http, psutil.Process(process.pid))
         finally:

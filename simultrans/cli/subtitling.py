@@ -89,10 +89,8 @@ def subtitle(
     judges = reverse or [], reverse_prompt or [], lm or []
     if any(len(each) not in (0, len(wanted)) for each in judges):
         raise UserError("Give --reverse, --reverse-prompt and --lm once for each --pair, or never.")
-    searches = [
-        options.search(beam, *(each[i] if each else None for each in judges))
-        for i in range(len(wanted))
-    ]
+    given = zip(*(each or [""] * len(wanted) for each in judges), strict=True)
+    searches = [options.search(beam, a or None, b or None, c or None) for a, b, c in given]
     models, about = [Model(*direction) for direction in wanted], read_context(context)
     options.check_context(context, asr or any(each.info.takes_background for each in models))
     pairs = [tuple(map(short_tag, parse_pair(each.info.pair))) for each in models]

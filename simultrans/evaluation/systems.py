@@ -74,8 +74,8 @@ def evaluate_systems(
                 if judged_beam and number:
                     lm = LanguageModel.load(lms[b]) if lms and b in lms else None
                     judge = Judge(model, models[f"{b}-{a}"], lm)
-                    ways = _beam_and_judged(judge, folder / direction, texts[a], judged_beam)
-                    for way, (found, seconds) in ways.items():
+                    searched = _beam_and_judged(judge, folder / direction, texts[a], judged_beam)
+                    for way, (found, seconds) in searched.items():
                         write_text(out / name / f"{direction}.{way}.txt", "\n".join(found) + "\n")
                         counts = bleu_statistics(
                             *_spaced(info.target_unit, found, texts[b]), lowercase
@@ -86,7 +86,7 @@ def evaluate_systems(
             row["BLEU by pair"] = {d: row["directions"][d]["BLEU"] for d in directions}
             rows.append(row | {"BLEU": fmean(row["BLEU by pair"].values())})
     for name in {name for name, _ in resampled}:
-        resampled[name, MEAN] = sum(resampled[name, d] for d in directions) / 2
+        resampled[name, MEAN] = np.mean([resampled[name, d] for d in directions], axis=0)
     groups, ways = _by_seed(rows), [*directions, MEAN]
 
     def gains_of(names: Sequence[str], rivals: Sequence[str]) -> Iterator[dict[str, Any]]:

@@ -91,7 +91,8 @@ class Judge(NamedTuple):
             wanted = [units.spaced(references[i], unit)] * len(texts)
             evidence[i, : len(rows)] = rows
             counts[i, : len(rows)] = bleu_statistics(texts, wanted, True).reshape(-1, 10)
-        return _maximise(*map(torch.from_numpy, (evidence, counts, absent)), self.default_weights)
+        tensor = torch.from_numpy
+        return _maximise(tensor(evidence), tensor(counts), tensor(absent), self.default_weights)
 
 
 def usable(group: Sequence[Hypothesis]) -> list[Hypothesis]:

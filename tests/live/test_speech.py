@@ -76,7 +76,12 @@ def test_a_context_may_respell_words_and_not_add_them():
 def test_a_context_and_the_glossary_reach_the_recogniser(cli, tmp_path):
     (tmp_path / "about").write_text("The blockbooks\nWho produced the blockbooks\n")
     (tmp_path / "terms.csv").write_text("en,de\nthe blockbooks,die Blockbücher\n")
-    options = [*OPTIONS, "--format=srt", "--show-source", SPEECH.parent / "live/cases/offset.mkv"]
+    options = [
+        *OPTIONS,
+        "--format=srt",
+        "--show-source",
+        Path(__file__).parent / "cases/offset.mkv",
+    ]
     assert "block books" in cli(*options).out
     assert "blockbooks" in cli(*options, "--context", tmp_path / "about").out
     assert "Blockbücher" in cli(*options, "--glossary", tmp_path / "terms.csv").out
@@ -134,7 +139,7 @@ def test_guesses_are_stored_and_replay_without_the_recogniser(cli, tmp_path):
     (tmp_path / "a.yaml").write_text("- {wav: sample.opus, offset: 0, duration: 8}")
     (tmp_path / "a.de").write_text("Guten Morgen. Das Wasser ist nicht sicher.")
     (tmp_path / "about").mkdir()
-    (tmp_path / "about" / "speech.txt").write_text("Welcome to the museum")
+    (tmp_path / "about" / "sample.txt").write_text("Welcome to the museum")
     options = ["evaluate", *OPTIONS[2:6], "--policy=auto:3", "--segments", tmp_path / "a.yaml"]
     options += ["--reference", tmp_path / "a.de"]
     heard = [*options, *OPTIONS[6:], "--source", SPEECH, "--out", tmp_path / "heard"]

@@ -178,7 +178,7 @@ def test_each_listener_gets_one_transcript_of_speakers_of_two_languages(tmp_path
     options += ["--model=google/flan-t5-small", "--pair=de-en", "--out", tmp_path]
     options += ["--prompt=Translate German to English: {text}"]
     with server(*options) as api, api.speak(room := api.open_room()) as socket:
-        say(socket, "The train is late.", "Meine Schwester wohnt in Berlin.")
+        say(socket, "The train is late.", "Ich habe eine Frage.")
         send(socket, "language", code="German")
         send(socket, "text", text="Hotel und")
         eventually(lambda: "Hotel und" in api.transcript(room, "de.txt"))
@@ -187,9 +187,9 @@ def test_each_listener_gets_one_transcript_of_speakers_of_two_languages(tmp_path
         say(socket, "We are waiting for the bus.")
         settle(socket)
         german, english = (api.transcript(room, f"{tag}.txt").splitlines() for tag in ("de", "en"))
-    assert "Zug" in german[0] and german[1:3] == ["Meine Schwester wohnt in Berlin.", "Hotel und"]
+    assert "Zug" in german[0] and german[1:3] == ["Ich habe eine Frage.", "Hotel und"]
     assert english[::3] == ["The train is late.", "We are waiting for the bus."]
-    assert "sister" in english[1] and "Bus" in german[3] and len(german) == 4
+    assert "question" in english[1] and "Bus" in german[3] and len(german) == 4
 
 
 @pytest.mark.slow

@@ -41,10 +41,11 @@ class Distillation(DualLearning):
         self.models()
         runner, text = self.env_runner, self._validation[pair]
         players = runner.translator(pair), runner.translator(reverse(pair))
-        judge = Judge(*players, runner.lms[parse_pair(pair)[1]])
+        lm = runner.lms[parse_pair(pair)[1]]
+        judge = Judge(*players, lm)
         if not self.config.inputs.aligned:
             return judge.default_weights
-        found = RoundTripGame(*players, judge.lm, self.settings).middles(text.sources, 0)
+        found = RoundTripGame(*players, lm, self.settings).middles(text.sources, 0)
         return judge.fit(text.sources, text.references or (), found)
 
     def _teach(self, pair: str, judged: dict[str, Judged], rng: np.random.Generator) -> None:

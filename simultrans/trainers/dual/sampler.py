@@ -58,7 +58,7 @@ class GameSampler:
         share = self.settings.bilingual_floor
         count = round(monolingual * share / (1 - share)) * bool(self.pairs)
         chosen = np.resize(rng.permutation(len(self.pairs)), count)
-        return [self._example(*self.pairs[i], rng) for i in chosen]
+        return [self._example(a, b, rng) for a, b in (self.pairs[i] for i in chosen)]
 
     def _example(self, source: str, target: str, rng: np.random.Generator) -> Example:
         if isinstance(model := self.backward, NativeModel):
