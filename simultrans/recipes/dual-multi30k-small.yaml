@@ -13,4 +13,4 @@ systems:
   dual: {}
   dual-refined: {preset: refine}
   dual-distilled: {preset: distil}
-evaluate: {judged_beam: 4}
+evaluate: {judged_beam: 12}

@@ -85,7 +85,7 @@ def test_a_context_and_the_glossary_reach_the_recogniser(cli, tmp_path):
     assert "block books" in cli(*options).out
     assert "blockbooks" in cli(*options, "--context", tmp_path / "about").out
     assert "Blockbücher" in cli(*options, "--glossary", tmp_path / "terms.csv").out
-    assert "Give --asr" in cli(*OPTIONS[:-2], "--context", tmp_path / "about").error
+    assert "with --asr" in cli(*OPTIONS[:-2], "--context", tmp_path / "about").error
 
 
 def test_skipped_drafts_change_no_settled_word_and_the_window_stays_short(whisper):
