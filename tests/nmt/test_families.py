@@ -22,7 +22,7 @@ from simultrans.nmt.search import translate_whole
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.driver import drive
 from simultrans.policies.machine import Action, Machine
-from simultrans.policies.specs import load_policy
+from simultrans.policies.specs import for_translator, load_policy
 
 RULES = [
     "wait-k:2",
@@ -91,7 +91,8 @@ def test_every_policy_gives_the_same_live_alone_in_a_batch_and_with_little_cache
     toy.erratic_policy(model.info).save(tmp_path / "learned")
     every = case.name in ONE_FOR_EACH_BACK_END
     for spec in (*RULES, str(tmp_path / "learned")) if every else ("auto:2",):
-        together = list(translate_lines(case.translator, load_policy(spec), case.sources))
+        policy = for_translator(load_policy(spec), spec, model.info)
+        together = list(translate_lines(case.translator, policy, case.sources))
         assert all(together)
         live = LiveTranslator(LocalTranslator(model, 0.05), spec, segment=False, max_lag=99)
         stream, found = live.stream(), []
