@@ -107,8 +107,7 @@ class Observer:
             observations[rows, :size] = vectors[:, :size]
         if self.scalar_size:
             values = [self._scalars(machines[i], lags[i] if lags else DEFAULT_LAG) for i in rows]
-            scalars = np.array(values, np.float32)
-            observations[rows, size:] = scalars.clip(-BOUND, BOUND)
+            observations[rows, size:] = np.clip(values, -BOUND, BOUND)
         return observations
 
     def _scalars(self, machine: Machine, lag: float) -> Sequence[float]:

@@ -32,6 +32,9 @@ def chunks(text, pair="en-de"):
         ("en-de", "We should... wait.| Or not...| Let us go."),
         ("en-de", '"Stop!" he said.| "Why?"| She left.'),
         ("de-en", "Am 3. Oktober kam er z.B. mit Dr. Weber.| Er war 12.| Das war gut."),
+        ("de-en", "Er sagte: »Es ist spät.«| Dann ging er."),
+        ("fr-en", "Il dit : « Il est tard. »| Pourquoi ?| Un « Ah ! » sonne.| Et « Qui ? »| Lui."),
+        ("fr-en", "Le « plan B », dit-il, est bon.| Il dit : « Il pleut.| Rentrons vite."),
     ],
 )
 def test_sentences_end_where_a_reader_would_end_them(pair, text):
@@ -54,6 +57,8 @@ WORDS = [
     "uh",
     "...",
     "♪",
+    "«",
+    "»",
     "HON",
     "KI",
     "www.a.de",

@@ -83,7 +83,7 @@ class Segmentation:
             unwritten = self.segment and after_bare and is_bare(words[: at + 1])
             if unwritten and at and self._starts_sentence(words, at):
                 return Boundary(at, True)
-            ends = self._ends_after(words[at], following)
+            ends = self._ends_after(words[: at + 1], following)
             if ends is None and not last:
                 return Boundary(at, False)
             if ends is not False:
@@ -107,12 +107,19 @@ class Segmentation:
     def _in_term(self, word: str, following: str) -> bool:
         return any(glossary.keeps_together(word, following) for glossary in self.glossaries)
 
-    def _ends_after(self, word: str, following: str | None) -> bool | None:
+    def _ends_after(self, words: Sequence[str], following: str | None) -> bool | None:
         """None if that depends on a word that has not come."""
+        # French sets a space inside its quotation marks, so each is a word: « Oui. »
+        word = "".join(words[-2:]) if words[-1] == "»" else words[-1]
         marks = SentenceEnds(self.language)
         ends = None if self.unit == "char" and word == "." else marks.after(word)  # As in 3.5.
         if ends and any(glossary.followers(word) for glossary in self.glossaries):
             ends = None  # As in Yahoo! Finance.
+        if ends is not False and words.count("«") > "".join(words).count("»"):
+            if following is None:
+                return None
+            if following.startswith("»"):
+                return False
         if ends is not None or following is None:
             return ends
         if self._in_term(word, following):
