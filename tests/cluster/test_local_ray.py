@@ -13,7 +13,6 @@ import pytest
 import toy
 
 from simultrans.checkpoints import checkpoints
-from simultrans.cluster.session import private_environment
 
 
 def wait_for(condition, seconds=180):
@@ -96,25 +95,6 @@ def test_private_then_interrupted_then_resumed(toy_model, toy_corpus, home, tmp_
     assert driver.returncode == 0 and not toy.survivors(family)
     assert (tmp_path / "run/policies/dqn/policy.safetensors").exists()
     assert [path.name for path in home.rglob("*")] == ["ray_bootstrap_config.yaml"]
-
-
-@pytest.mark.slow
-def test_a_given_cluster_is_joined_and_left_running(toy_model, toy_corpus, tmp_path):
-    import ray
-
-    from simultrans.cluster.session import ray_session
-
-    with ray_session():
-        address = ray.get_runtime_context().gcs_address
-        result = toy.run_process(
-            *("train-policy", "--model", toy_model, "--corpus", toy_corpus.folder),
-            *("--out", tmp_path, "--address", address, "steps=500", "env_runners=0"),
-            env=os.environ | private_environment(),
-        )
-        assert result.returncode == 0, result.stderr
-        actors = ray._private.state.actors().values()
-        assert [a["State"] for a in actors if a["ActorClassName"] == "NMTServer"] == ["DEAD"]
-        assert ray.get(ray.put(1)) == 1
 
 
 @pytest.mark.slow

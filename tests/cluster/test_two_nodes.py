@@ -108,6 +108,7 @@ def test_jobs_roll_out_on_the_other_node(cluster, toy_model, toy_corpus, dual_ru
     result = submit(cluster, tmp_path, *policy, (tmp_path / "bucket").as_uri())
     assert result.returncode == 0, result.stdout + result.stderr
     assert (tmp_path / "bucket/policies/dqn/policy.safetensors").exists()
+    assert [a["State"] for a in actors("NMTServer")] == ["DEAD"], "The job cleans up after itself."
 
     run = shutil.copytree(dual_run.run, tmp_path / "dual")
     brief = [f"systems.{name}=null" for name in ("continued", "pseudo", "joint")]

@@ -49,6 +49,7 @@ def test_waiting_costs_seconds_and_buys_quality(evaluate, tmp_path):
     assert "spread evenly" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_untimed_policies_share_their_work_and_score_the_same(evaluate, toy_policy, tmp_path):
     policies = "wait-k:2", "wait-k:6", "batch", toy_policy
     timed, shared = evaluate(*policies), evaluate(*policies, out="shared", settings=["timed=false"])

@@ -88,6 +88,7 @@ def test_a_context_and_the_glossary_reach_the_recogniser(cli, tmp_path):
     assert "with --asr" in cli(*OPTIONS[:-2], "--context", tmp_path / "about").error
 
 
+@pytest.mark.slow
 def test_skipped_drafts_change_no_settled_word_and_the_window_stays_short(whisper):
     audio = np.concatenate([samples(), samples()[::-1][:RATE] / 50] * 3 + [silence(1)])
     transcribers = [Transcriber(whisper, ["en"]) for _ in range(2)]

@@ -60,6 +60,7 @@ def test_a_gru_whose_weights_share_one_buffer_is_saved_and_restored(tmp_path):
     torch.testing.assert_close(*(network.state_dict() for network in networks), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_check_passes_without_ray():
     program = (
         "import sys; sys.modules['ray'] = None; sys.argv[1:] = ['check-device', '--streams=3'];"

@@ -108,6 +108,7 @@ def test_it_goes_on_from_what_is_committed_whichever_way_a_server_takes_that(ser
     assert len(set(written)) == 1 and written[0].count(" ") > 1
 
 
+@pytest.mark.slow
 def test_every_policy_that_needs_no_attention_works_and_the_rest_say_why(server):
     translator = load_translator(server.url, PAIR)
     for policy in (

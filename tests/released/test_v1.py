@@ -116,6 +116,7 @@ def test_finished_work_is_reused(stored, cli, command):
     assert {path: path.stat().st_mtime_ns for path in kept} == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "command"), EXPECTED["killed"].items(), ids=EXPECTED["killed"])
 def test_killed_training_resumes(cluster, stored, cli, folder, command):
     step = int(checkpoints(Path(folder))[-1].name[5:])
@@ -127,6 +128,7 @@ def test_killed_training_resumes(cluster, stored, cli, folder, command):
         assert json.loads(record.read_text())["training"]["settings"]["forward_share"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["gru/checkpoints/dqn", "gru/checkpoints/pg"])
 def test_rllib_restores_a_policy_checkpoint_by_its_class_paths(cluster, stored, folder):
     from ray.rllib.algorithms.algorithm import Algorithm
@@ -148,6 +150,7 @@ def test_rllib_restores_a_policy_checkpoint_by_its_class_paths(cluster, stored, 
             algorithm.stop()
 
 
+@pytest.mark.slow
 def test_rllib_restores_a_dual_checkpoint_by_its_class_paths(cluster, stored):
     from ray.rllib.algorithms.algorithm import Algorithm
 

@@ -97,7 +97,10 @@ def has_learnt(found):
     [
         # At a β of 0.1 guessing the verb nearly pays, and DQN explores enough to find that out.
         {"learner": "dqn", "env_runners": 1, "wait_penalty": 0.07, "steps": 24_000},
-        {"learner": "dqn", "phrases": True, "wait_penalty": 0.07, "steps": 32_000},
+        pytest.param(
+            {"learner": "dqn", "phrases": True, "wait_penalty": 0.07, "steps": 32_000},
+            marks=pytest.mark.slow,
+        ),
         {"learner": "pg", "baseline": "learned", "envs_per_runner": 24, "steps": 24_000},
         {"learner": "pg", "baseline": "group", "reward": "bleu", "steps": 16_000},
         {"learner": "ppo", "rollout_length": 16, "steps": 20_000},
@@ -199,6 +202,7 @@ def test_seeds_share_their_grids_and_can_be_finished_on_the_real_env(
     )
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_behind_wait_k_says_so(server, tmp_path, capsys):
     values = {"learner": "pg", "learning_rate": 1e-12, "steps": 1, "features": "thesis"}
     gains = [
@@ -225,6 +229,7 @@ def test_ppo_honours_the_optimizer(server):
     assert isinstance(optimizer, torch.optim.RMSprop)
 
 
+@pytest.mark.slow
 def test_a_prompted_model_is_trained_over_through_the_server(
     server, tmp_path_factory, tmp_path, cli
 ):
@@ -253,6 +258,7 @@ def test_source_text_alone_and_a_warm_start_suffice(server, translator, tmp_path
     assert learnt.right >= 0.85 and learnt.late <= 0.3
 
 
+@pytest.mark.slow
 def test_the_thesis_preset_is_table_6_3_and_learns(server, translator, tmp_path):
     config = algorithm_config(
         policy_settings({"preset": "thesis", "env_runners": 0}), server, TRAIN
