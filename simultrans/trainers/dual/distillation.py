@@ -13,6 +13,7 @@ from simultrans.data.batching import token_batches
 from simultrans.data.languages import parse_pair
 from simultrans.envs.round_trip import RoundTripGame, Trip
 from simultrans.nmt.judge import Judge, Weights
+from simultrans.progress import say
 from simultrans.trainers.dual.algorithm import DualLearning
 from simultrans.trainers.dual.gradients import supervised_columns
 from simultrans.trainers.dual.players import reverse
@@ -28,6 +29,7 @@ class Distillation(DualLearning):
         judged: dict[str, Judged] = {}
         for pair, sampler in self._samplers.items():
             weights, sentences = self._fit(pair), sampler.round(played)
+            say(f"Translating and judging {len(sentences):,} sentences with the {pair} model.")
             if not (games := self._game(pair, sentences, int(rng.integers(2**31)), weights)()):
                 return  # Every runner is being restarted.
             self._watch(pair, games)
@@ -60,6 +62,7 @@ class Distillation(DualLearning):
             chosen = token_batches(lengths, settings.batch_tokens, rng) if examples else []
             share = math.ceil(len(chosen) * (settings.distil_epochs - epoch))
             batches += [[examples[i] for i in batch] for batch in chosen[:share]]
+        say(f"Training the {pair} model on {len(batches):,} batches of judged translations.")
         for number, batch in enumerate(batches):
             self._due = {pair: supervised_columns(batch)}
             # The learning rate rises and falls within each round.
