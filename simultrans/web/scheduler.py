@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from itertools import count
 from typing import Any, TypeVar, cast
 
 from simultrans.errors import UserError
@@ -18,8 +17,8 @@ from simultrans.nmt.interface import Unavailable
 from simultrans.web.channel import Channel, Report, Stretch
 
 _ENDING_WORDS = 2  # Of a sentence's ending, in one round.
-# A translation that is this many words behind yields most rounds to those that are not.
-_FLOODED_WORDS, _FLOODED_EVERY = 150, 4
+# A translation that is this many words behind yields so many rounds in a row to those that are not.
+_FLOODED_WORDS, _YIELDED_ROUNDS = 150, 5
 
 _IDLE_SECONDS, _RETRY_SECONDS = 0.05, 0.5
 _KEPT = "What is said is kept, and will be translated when it is back."
@@ -55,7 +54,8 @@ class Scheduler:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        for number in count():
+        passed_over = 0  # The rounds in a row that the flooded have sat out.
+        while True:
             while not self._busy:
                 self._woken.clear()
                 await self._woken.wait()
@@ -63,7 +63,8 @@ class Scheduler:
                 await asyncio.sleep(_IDLE_SECONDS)
                 continue
             current = [channel for channel in ready if channel.backlog < _FLOODED_WORDS]
-            channels = current if current and number % _FLOODED_EVERY else ready
+            channels = current if current and passed_over < _YIELDED_ROUNDS else ready
+            passed_over = 0 if len(channels) == len(ready) else passed_over + 1
             jobs = [(channel.stretches[0], channel.wants_draft()) for channel in channels]
             reports = await self.in_turn(_round, jobs, self._free_cores())
             for channel, report in zip(channels, reports, strict=True):
