@@ -1,5 +1,7 @@
 """Whether someone is speaking, frame by frame, by Silero's detector."""
 
+import warnings
+
 import numpy as np
 import torch
 
@@ -15,7 +17,8 @@ class VoiceDetector:
         from silero_vad import load_silero_vad
 
         torch.set_num_threads(threads)  # Importing it sets one, for the whole process.
-        self._network, self._speaking = load_silero_vad(), False
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Of torch.jit.load.
+            self._network, self._speaking = load_silero_vad(), False
 
     @torch.inference_mode()
     def hears(self, frame: np.ndarray) -> bool:
