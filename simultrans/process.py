@@ -6,6 +6,8 @@ import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_OMP_PAUSE_SOFT = 1
+_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def tune_memory() -> None:
@@ -19,9 +21,16 @@ def tune_memory() -> None:
         os.environ.setdefault("KMP_BLOCKTIME", "0")
     # The caches hold many small objects and no cycles, so frequent full collections only cost time.
     gc.set_threshold(50_000, 20, 20)
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         # By default each large tensor goes back to the kernel, only to be faulted in again.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 29)
+
+
+def release_threads() -> None:
+    """End the calling thread's OpenMP helpers, once others are to do the computing. While GNU's
+    runtime has more threads than cores, idle ones too, each sleeps after every operation."""
+    if _GLIBC and (pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)):
+        pause(_OMP_PAUSE_SOFT)

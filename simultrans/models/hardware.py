@@ -1,10 +1,12 @@
 """Choosing a device and a precision."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Literal
 
+import psutil
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -15,6 +17,7 @@ Precision = Literal["auto", "float32", "bfloat16"]  # Of training.
 _CPU_BATCH_BYTES = 96 << 20  # A larger batch only falls out of the processor's caches.
 _GPU_BATCH_SHARE = 8  # A batch's state is copied a few times on its way through the layers.
 _WIDEST_ON_ONE_THREAD = 512
+_LOAD_SECONDS, _FREE_SHARE = 0.5, 0.65  # A core counts as free if it was for this share of them.
 _ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
@@ -61,6 +64,30 @@ def use_threads(count: int) -> None:
     another set last."""
     if torch.get_num_threads() != max(count, 1):
         torch.set_num_threads(max(count, 1))
+
+
+class FreeCores:
+    """How many cores other programs leave to this one. Threads wait for each other at every
+    operation, so one that must share its core makes them all slower than one thread alone."""
+
+    def __init__(self, most: int) -> None:
+        self._most = self._count = most
+        self._since = self._clocks()
+
+    @staticmethod
+    def _clocks() -> tuple[float, float]:
+        """The time, and the CPU time that other programs did not take."""
+        now, machine = time.monotonic(), psutil.cpu_times()
+        others = machine.user + machine.system - time.process_time()
+        return now, now * (os.cpu_count() or 1) - others
+
+    def __call__(self) -> int:
+        began, free = self._since
+        if time.monotonic() - began >= _LOAD_SECONDS:
+            self._since = now = self._clocks()
+            cores = (now[1] - free) / (now[0] - began)
+            self._count = min(max(int(cores + 1 - _FREE_SHARE), 1), self._most)
+        return self._count
 
 
 @contextmanager

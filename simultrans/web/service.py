@@ -24,6 +24,7 @@ from simultrans.live.session import LiveTranslator
 from simultrans.live.text.context import read_context
 from simultrans.nmt.interface import PlacedTranslator
 from simultrans.printing import printable
+from simultrans.process import release_threads
 from simultrans.web.access import matches, room_key
 from simultrans.web.outputs import Output
 from simultrans.web.pipeline import Pipeline
@@ -122,6 +123,7 @@ class Service:
 
     @asynccontextmanager
     async def running(self, _: object = None) -> AsyncIterator[None]:
+        release_threads()  # Those that loaded the models.
         self._tasks = list(map(asyncio.create_task, (self.workers.scheduler.run(), self._tick())))
         for pipeline in self._pipelines.values():
             pipeline.start(self._ended)

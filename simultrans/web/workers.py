@@ -15,7 +15,7 @@ from simultrans.live.segmentation.recurrent import RecurrentSegmenter
 from simultrans.live.segmentation.sentences import Segmentation
 from simultrans.live.session import LiveTranslator
 from simultrans.live.text.glossary import Glossary, read_glossaries
-from simultrans.models.hardware import use_threads
+from simultrans.models.hardware import FreeCores, use_threads
 from simultrans.web.metrics import Metrics
 from simultrans.web.room import Room
 from simultrans.web.scheduler import Scheduler
@@ -52,14 +52,14 @@ class Workers:
             self.segmentations[tag] = Segmentation(language_code(tag), unit_of(tag), True, shipped)
         self.lag = next((live.lag for live in lives.values()), None)
         self.hears, self.metrics = recogniser is not None, Metrics()
-        self.scheduler = Scheduler(lambda: self._cores // (1 + self._recognising))
+        self.scheduler = Scheduler(lambda: self._cores() // (1 + self._recognising))
         # For a room that has none of its own.
         self.terms: Terms = {}
         self.glossaries: dict[Pair, Glossary] = {}
         self.context = ""
-        self._cores = torch.get_num_threads()
+        self._cores = FreeCores(threads := torch.get_num_threads())
         self._text = ThreadPoolExecutor(_TEXT_THREADS, "transcribing")
-        self._speech, self._recognising = ThreadPoolExecutor(self._cores, "recognising"), 0
+        self._speech, self._recognising = ThreadPoolExecutor(threads, "recognising"), 0
 
     def new_transcriber(
         self, warn: Callable[[str], None], languages: Sequence[str]
@@ -73,7 +73,7 @@ class Workers:
         """In another thread. The rooms that are recognising speech share the cores."""
 
         def run() -> T | None:
-            use_threads(self._cores // max(self._recognising, 1) if speech else 1)
+            use_threads(self._cores() // max(self._recognising, 1) if speech else 1)
             return next(steps, None)
 
         self._recognising += speech

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from simultrans.models.hardware import live_threads
+from simultrans.models.hardware import FreeCores, live_threads
 from simultrans.models.layers import GRU, Linear, freeze
 from simultrans.models.loss import cross_entropy
 
@@ -66,3 +66,13 @@ def test_only_a_narrow_model_is_held_to_one_thread(monkeypatch, dim, chosen, thr
     after = torch.get_num_threads()
     torch.set_num_threads(before)
     assert (within, after) == (threads, 3)
+
+
+def test_threads_follow_the_cores_that_other_programs_leave(monkeypatch):
+    clocks = [0.0, 0.0]
+    monkeypatch.setattr(FreeCores, "_clocks", staticmethod(lambda: tuple(clocks)))
+    cores, found = FreeCores(4), []
+    for seconds, free in ((0.1, 0), (0.9, 1.2), (1, 0.3), (1, 1.9), (1, 2.4), (1, 60)):
+        clocks[:] = clocks[0] + seconds, clocks[1] + free
+        found.append(cores())
+    assert found == [4, 1, 1, 2, 2, 4]
