@@ -82,11 +82,11 @@ class FreeCores:
         return now, now * (os.cpu_count() or 1) - others
 
     def __call__(self) -> int:
-        began, free = self._since
-        if time.monotonic() - began >= _LOAD_SECONDS:
-            self._since = now = self._clocks()
-            cores = (now[1] - free) / (now[0] - began)
-            self._count = min(max(int(cores + 1 - _FREE_SHARE), 1), self._most)
+        now = self._clocks()
+        seconds, free = (after - before for after, before in zip(now, self._since, strict=True))
+        if seconds >= _LOAD_SECONDS:
+            self._since = now
+            self._count = min(max(int(free / seconds + 1 - _FREE_SHARE), 1), self._most)
         return self._count
 
 
