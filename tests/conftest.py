@@ -37,25 +37,14 @@ torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"  # In child processes too: on busy cores, idle threads spin.
 
 
+# The files that take longest, which go first so that parallel workers finish together.
+LONGEST = """two_nodes checkpoints manual recovery learners sweep families dual stored local_ray
+benchmarks quickstart ray_serve fine_tuning pretrained_pairs pages v2_client rooms event served chat
+supervised translator auto s3 pretrained cases speech commands fuzz"""
+
+
 def pytest_collection_modifyitems(items):
-    """The long files go first, so that parallel workers finish together."""
-    slow = [
-        "two_nodes",
-        "recovery",
-        "learners",
-        "sweep",
-        "families",
-        "dual",
-        "v1",
-        "v2",
-        "local_ray",
-        "bench",
-    ]
-    slow += ["quickstart", "ray_serve", "fine_tuning", "pretrained_pairs", "pages", "v2_client"]
-    slow += ["event", "served", "chat"]
-    slow += ["supervised", "translator", "auto", "s3", "pretrained", "cases", "speech", "commands"]
-    slow += ["fuzz"]
-    order = {f"test_{name}": i for i, name in enumerate(slow)}
+    order = {f"test_{name}": i for i, name in enumerate(LONGEST.split())}
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 
 

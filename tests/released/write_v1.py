@@ -4,6 +4,7 @@ Training is killed after a checkpoint, so that later releases have something to 
 """
 
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -96,20 +97,28 @@ def write():
     Path("expected.json").write_text(json.dumps(expected))
 
 
-def wanted(member):
-    """Less the logs, and the checkpoints of finished runs."""
-    parts = Path(member.name).parts
-    stale = "checkpoints" in parts[:-1] and not member.name.startswith(tuple(KILLED))
-    if stale or ("dqn-done" in parts[2:3] and "checkpoints" in parts) or "tensorboard" in parts:
-        return None
-    hidden = any(part.startswith(".") for part in parts)
-    return None if hidden or member.name.endswith((".png", ".svg", ".html")) else member
-
-
-if __name__ == "__main__":
+def pack(write, killed):
+    """Archive what `write` makes, less the logs, the figures, the recording that the tests have,
+    and all checkpoints but the last of each `killed` run."""
     archive = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         write()
+        for folder in Path().glob("*/checkpoints/*"):
+            if folder.as_posix() not in killed:
+                shutil.rmtree(folder)
+            for earlier in sorted(folder.glob("step-*"))[:-1]:
+                shutil.rmtree(earlier)
         with tarfile.open(archive, "w:xz") as packed:
             for path in sorted(Path().iterdir()):
                 packed.add(path, filter=wanted)
+
+
+def wanted(member):
+    parts = Path(member.name).parts
+    if "tensorboard" in parts or any(part.startswith(".") for part in parts):
+        return None
+    return None if member.name.endswith((".png", ".svg", ".pdf", ".html", ".opus")) else member
+
+
+if __name__ == "__main__":
+    pack(write, KILLED)
