@@ -10,9 +10,9 @@ from simultrans.config import Settings
 from simultrans.data.prepare import PrepareSettings
 from simultrans.envs.task import Task
 from simultrans.evaluation.evaluate import EvaluationSettings
-from simultrans.policies.features import SCALARS
-from simultrans.policies.live_features import HEARING
-from simultrans.policies.named_features import PACE, STATE
+from simultrans.policies.features.live import SPEECH
+from simultrans.policies.features.named import PACE, STATE
+from simultrans.policies.features.observer import SCALARS
 from simultrans.trainers.dual.settings import DUAL_PRESETS, dual_settings, system_settings
 from simultrans.trainers.policy.settings import POLICY_PRESETS, policy_settings
 from simultrans.trainers.translation.settings import (
@@ -89,7 +89,7 @@ def tables() -> dict[str, str]:
         "task": keys({"Default": Task()}),
         "scalars": features(SCALARS),
         "named": features(STATE | PACE),
-        "live": features(HEARING, len(STATE)),
+        "live": features(SPEECH, len(STATE)),
     }
 
 

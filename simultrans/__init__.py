@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from simultrans import moved  # noqa: F401  Importing it makes released paths resolve.
 from simultrans.errors import UserError
+from simultrans.upgrades.pickles import find_moved_classes
 
 if TYPE_CHECKING:
-    from simultrans.live.dual_inference import DualTranslator
     from simultrans.live.session import LiveTranslator, Stream, Word
+    from simultrans.offline.dual_inference import DualTranslator
     from simultrans.policies.dial import policy_for_lag
 
 __all__ = [
@@ -27,18 +27,19 @@ __all__ = [
 ]
 __version__ = "0.2.0"
 
+find_moved_classes()
 gymnasium.register(
     "SimulTrans-v0",
-    entry_point="simultrans.envs.simultaneous:SimulTransEnv",
-    vector_entry_point="simultrans.envs.simultaneous:SimulTransVectorEnv",
+    entry_point="simultrans.envs.sentence:SimulTransEnv",
+    vector_entry_point="simultrans.envs.sentence:SimulTransVectorEnv",
 )
-gymnasium.register("SimulTransGrid-v0", vector_entry_point="simultrans.envs.stored:GridVectorEnv")
-gymnasium.register("SimulTransTalk-v0", entry_point="simultrans.envs.talks:TalkEnv")
+gymnasium.register("SimulTransGrid-v0", vector_entry_point="simultrans.envs.grid:GridVectorEnv")
+gymnasium.register("SimulTransTalk-v0", entry_point="simultrans.envs.talk:TalkEnv")
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'simultrans' has no attribute '{name}'")
-    others = {"policy_for_lag": "policies.dial", "DualTranslator": "live.dual_inference"}
+    others = {"policy_for_lag": "policies.dial", "DualTranslator": "offline.dual_inference"}
     module = others.get(name, "live.session")
     return getattr(import_module(f"simultrans.{module}"), name)

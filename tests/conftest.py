@@ -112,12 +112,12 @@ def untrained(request):
 def cli(monkeypatch, capsys):
     """Run a command in this process. Anything but a clean exit, such as a traceback, fails."""
 
-    def run(*arguments, stdin=b""):
+    def run(*arguments, stdin=b"", program=main):
         capsys.readouterr()
         monkeypatch.setattr(sys, "argv", ["simultrans", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
         with pytest.raises(SystemExit) as stop:
-            main()
+            program()
         out, err = capsys.readouterr()
         code = stop.value.code
         return SimpleNamespace(ok=not code, out=out, err=err, error=code if code else "")

@@ -15,8 +15,8 @@ from simultrans.errors import UserError
 from simultrans.evaluation.logs import read_log
 from simultrans.evaluation.scores import summarise
 from simultrans.live.formats.parsers import PARSERS
-from simultrans.live.talks import read_talks
 from simultrans.live.text.glossary import Glossary
+from simultrans.offline.talks import read_talks
 from simultrans.policies.specs import load_policy
 from simultrans.printing import printable
 from simultrans.trainers.policy.settings import PolicySettings, policy_settings

@@ -19,10 +19,10 @@ from simultrans.live.formats.recognisers import stored_guesses
 from simultrans.live.inputs import Input
 from simultrans.models.layers import freeze
 from simultrans.models.policy import PolicyNetwork, PolicyShape
-from simultrans.nmt.backends.native import native_model
-from simultrans.policies.features import Observer
-from simultrans.policies.hearing import Hearing
+from simultrans.nmt.native import native_model
+from simultrans.policies.features.observer import Observer
 from simultrans.policies.learned import LearnedPolicy
+from simultrans.policies.stability import Stability
 from simultrans.trainers.translation.settings import NMTSettings
 from simultrans.trainers.translation.supervised import new_network
 
@@ -136,11 +136,11 @@ def write_talks(folder, count, seed):
             for before, word in zip(["", *words], words, strict=False):
                 kind = next((k for k in (SUBJECTS, OBJECTS, VERBS, ADVERBS) if word in k), [word])
                 now, sure = now + 0.4, rng.random() < 0.5
-                hearing = Hearing((0.99 if sure else 0.3,))
+                stability = Stability((0.99 if sure else 0.3,))
                 draft = word if sure else rng.choice(list(kind))
-                inputs.append(Input(before, now, start=now - 0.4, draft=draft, hearing=hearing))
-            closing = Hearing((0.99,), 0.2, ".")
-            inputs.append(Input("", now + 0.2, start=now - 0.4, draft="stop", hearing=closing))
+                inputs.append(Input(before, now, start=now - 0.4, draft=draft, stability=stability))
+            closing = Stability((0.99,), 0.2, ".")
+            inputs.append(Input("", now + 0.2, start=now - 0.4, draft="stop", stability=closing))
             inputs.append(Input("stop", now + 0.7, True, start=now - 0.4, draft=""))
             now += 1
         (folder / "guesses" / f"{talk}.jsonl").write_text(stored_guesses(inputs, "made up"))

@@ -1,4 +1,4 @@
-"""`check-model`."""
+"""`check-model` and `check-device`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from simultrans.cli import options
+from simultrans.cli.tables import print_table
 from simultrans.errors import UserError
 
 _MOST_SENTENCES = 5
@@ -27,7 +28,7 @@ def check_model(
     """Try a translator on a few sentences, whole and live, and say how many rooms it carries."""
     import torch
 
-    from simultrans.bench import model_check as check
+    from simultrans.checks import model as check
     from simultrans.data.languages import language_name
     from simultrans.data.text import read_lines
     from simultrans.live.session import LiveTranslator
@@ -73,3 +74,26 @@ def check_model(
     if faults:
         raise UserError(" ".join([*faults, "Check --pair and --prompt, or try another model."]))
     print("No fault was found. Read the translations: no check here can tell a good one.")
+
+
+def check_device(
+    device: Annotated[
+        str | None, typer.Option(help="As torch names it: cuda, cuda:1, cpu. Default: the best.")
+    ] = None,
+    streams: Annotated[int, typer.Option(min=1, max=4096, help="Requests in a batch.")] = 32,
+) -> None:
+    """Check every back end on a device against the CPU, and time it. Needs no network."""
+    from simultrans.checks.device import check_back_ends, gru_trains_and_resumes, recogniser_agrees
+    from simultrans.models.hardware import best_device, named_device
+
+    chosen = named_device(device) if device else best_device()
+    rows = list(check_back_ends(chosen, streams))
+    print_table(rows)
+    faults = [f"{row['back end']} in {row['precision']}" for row in rows if not row["agrees"]]
+    if not gru_trains_and_resumes(chosen):
+        faults.append("training a GRU")
+    if not recogniser_agrees(chosen):
+        faults.append("the recogniser")
+    if faults:
+        raise UserError(f"On {chosen}, these differ from the CPU: {', '.join(faults)}. Avoid them.")
+    print(f"Every back end on {chosen} agrees with the CPU. So does Whisper, and a GRU trains.")

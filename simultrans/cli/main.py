@@ -11,16 +11,7 @@ from typing import Annotated
 import typer
 
 import simultrans
-from simultrans.cli import (
-    bench,
-    checking,
-    recipes,
-    scoring,
-    serving,
-    subtitling,
-    training,
-    translating,
-)
+from simultrans.cli import checking, recipes, scoring, serving, subtitling, training, translating
 from simultrans.errors import UserError
 from simultrans.printing import printable
 from simultrans.process import tune_memory
@@ -50,8 +41,7 @@ for command in (
     training.train_lm,
     training.train_dual,
     checking.check_model,
-    bench.bench,
-    bench.check_device,
+    checking.check_device,
 ):
     app.command()(command)
 
@@ -77,6 +67,11 @@ class _Warning(logging.Formatter):
 
 
 def main() -> None:
+    run(app, "simultrans")
+
+
+def run(commands: typer.Typer, name: str) -> None:
+    """Run the command that was typed. A user's mistake ends it with one message."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")  # Whatever the locale, as input is.
     warnings = logging.StreamHandler()
@@ -85,7 +80,7 @@ def main() -> None:
     # As an exception, so that Ray is shut down and a mirrored --out is copied.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app(prog_name="simultrans")
+        commands(prog_name=name)
     except UserError as error:
         sys.exit(printable(f"Error: {error}"))
     except BrokenPipeError:

@@ -8,7 +8,7 @@ import typer
 from simultrans.config import MAX_BEAM
 from simultrans.errors import UserError
 from simultrans.files import is_served
-from simultrans.nmt.search_settings import JUDGED_BEAM, Search
+from simultrans.nmt.search.settings import JUDGED_BEAM, Search
 
 
 def local_name(name: str) -> str:

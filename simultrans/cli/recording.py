@@ -12,9 +12,9 @@ import numpy as np
 from simultrans.cli.streaming import Interruptible
 from simultrans.errors import UserError
 from simultrans.live.inputs import Input
-from simultrans.live.speech.audio import RATE, read_audio
-from simultrans.live.speech.transcriber import Transcriber
-from simultrans.live.speech.whisper import Whisper
+from simultrans.speech.audio import RATE, read_audio
+from simultrans.speech.transcriber import Transcriber
+from simultrans.speech.whisper import Whisper
 
 _BACKLOG = 4096  # Blocks read ahead. Past that the writer upstream waits.
 _POLL_SECONDS = 0.05

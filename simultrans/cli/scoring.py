@@ -59,7 +59,7 @@ def evaluate(
         raise UserError("--beam and --reverse are for --policy batch, over sentences.")
     languages = parse_pair(pair) if pair else ("source", "reference")
     if segments and reference:
-        from simultrans.live.talks import Speech, read_talks
+        from simultrans.offline.talks import Speech, read_talks
 
         talks = read_talks(segments, reference)
     elif segments or asr:

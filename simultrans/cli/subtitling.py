@@ -71,7 +71,6 @@ def subtitle(
     from simultrans.data import units
     from simultrans.data.languages import parse_language, parse_pair, short_tag
     from simultrans.files import write_text
-    from simultrans.live import subtitling
     from simultrans.live.formats.captions import render
     from simultrans.live.inputs import Input
     from simultrans.live.segmentation.recurrent import RecurrentSegmenter
@@ -80,8 +79,9 @@ def subtitle(
     from simultrans.live.text.context import read_context, recogniser_prompt
     from simultrans.live.text.glossary import read_glossaries
     from simultrans.nmt.loading import Model
+    from simultrans.nmt.search.searcher import Searcher
     from simultrans.nmt.translator import LocalTranslator
-    from simultrans.nmt.whole import WholeSearch
+    from simultrans.offline import subtitling
     from simultrans.progress import progress_bar, say
     from simultrans.web.directions import directions
 
@@ -133,7 +133,7 @@ def subtitle(
             if reverse or (
                 isinstance(translator, LocalTranslator) and not translator.model.codec.chat
             ):
-                search = WholeSearch(searches[number], translator, wanted[number][0], True)
+                search = Searcher(searches[number], translator, wanted[number][0], True)
             own = glossaries.get(targets[number])
             translate, texts = (
                 subtitling.whole_translator(translator, own, about, verbatim, style, search),
@@ -145,7 +145,9 @@ def subtitle(
                     texts += translate(sentences[first : first + _BATCH])
         written = targets[number] if targets else spoken
         passages = [
-            subtitling.Passage(text or units.join(s.words, unit), written, s.words, s.times)
+            subtitling.TimedTranslation(
+                text or units.join(s.words, unit), written, s.words, s.times
+            )
             for text, s in zip(texts, sentences, strict=True)
         ]
         laid = (
@@ -179,10 +181,10 @@ def _recognise(
     file: Path, asr: str, language: str, track: int | None, context: str
 ) -> list["Input"]:
     from simultrans.live.inputs import Input
-    from simultrans.live.speech.audio import duration, read_audio
-    from simultrans.live.speech.offline import transcribe
-    from simultrans.live.speech.whisper import Whisper
     from simultrans.progress import progress_bar
+    from simultrans.speech.audio import duration, read_audio
+    from simultrans.speech.offline import transcribe
+    from simultrans.speech.whisper import Whisper
 
     whisper, inputs = Whisper(asr), []
     with progress_bar("Recognising", round(duration(file))) as show:

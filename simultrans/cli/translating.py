@@ -12,27 +12,27 @@ import typer
 from simultrans.cli import options
 from simultrans.config import MAX_SEED
 from simultrans.errors import UserError
-from simultrans.nmt.search_settings import Search
+from simultrans.nmt.search.settings import Search
 
 if TYPE_CHECKING:
     from simultrans.cli.recording import Recording
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TEXT = "text"
     JSONL = "jsonl"
     VTT = "vtt"
     SRT = "srt"
 
 
-class Input(StrEnum):
+class InputFormat(StrEnum):
     AUTO = "auto"
     TEXT = "text"
     JSONL = "jsonl"
     SUBTITLES = "subtitles"
 
 
-class Metric(StrEnum):
+class LagMetric(StrEnum):
     LAAL = "LAAL"
     DAL = "DAL"
 
@@ -40,7 +40,7 @@ class Metric(StrEnum):
 def dial(
     run: Annotated[Path, options.file_argument("DIR", "A run, a sweep or a folder of policies.")],
     lag: Annotated[float, typer.Option(help="The most lag that will do, in source words.")],
-    metric: Annotated[Metric, typer.Option(help="How lag is measured.")] = Metric.LAAL,
+    metric: Annotated[LagMetric, typer.Option(help="How lag is measured.")] = LagMetric.LAAL,
 ) -> None:
     """Print the policy that validation says is best at or under a lag."""
     from simultrans.cluster.storage import shown
@@ -48,11 +48,11 @@ def dial(
     print(shown(_dialled(run, lag, metric)))
 
 
-def _dialled(run: Path, lag: float, metric: Metric = Metric.LAAL) -> Path:
+def _dialled(run: Path, lag: float, metric: LagMetric = LagMetric.LAAL) -> Path:
     from simultrans.policies.dial import policy_for_lag
     from simultrans.progress import say
 
-    choice = policy_for_lag(run, lag, "DAL" if metric == Metric.DAL else "LAAL")
+    choice = policy_for_lag(run, lag, "DAL" if metric == LagMetric.DAL else "LAAL")
     say(f"{choice.folder.name}: {choice.bleu:.1f} at {metric} {choice.lag:.2f} on validation text.")
     return choice.folder
 
@@ -76,8 +76,9 @@ def translate(
         typer.Option(help="With a run as --policy: take its best at or under this LAAL."),
     ] = None,
     format: Annotated[
-        Format, typer.Option(help="A line for each sentence, an object for each word, or captions.")
-    ] = Format.TEXT,
+        OutputFormat,
+        typer.Option(help="A line for each sentence, an object for each word, or captions."),
+    ] = OutputFormat.TEXT,
     stream: Annotated[
         bool, typer.Option("--stream", help="Read words as they arrive, with no need for newlines.")
     ] = False,
@@ -88,8 +89,8 @@ def translate(
     ] = None,
     full_window: options.FullWindow = False,
     input: Annotated[
-        Input, typer.Option(help="Stream: plain words, a recogniser's JSON, or subtitles.")
-    ] = Input.AUTO,
+        InputFormat, typer.Option(help="Stream: plain words, a recogniser's JSON, or subtitles.")
+    ] = InputFormat.AUTO,
     show_source: Annotated[
         bool, typer.Option("--show-source", help="Captions: put the source above the translation.")
     ] = False,
@@ -125,20 +126,22 @@ def translate(
 ) -> None:
     """Translate text, or a live stream, word by word under a policy."""
     how = options.search(beam, reverse, reverse_prompt, lm, temperature, seed)
-    if asr and input != Input.AUTO:
+    if asr and input != InputFormat.AUTO:
         raise UserError("--asr reads audio, and --input names a format of text. Give one of them.")
     options.check_speech(asr, track=track, full_window=full_window)
     stream = stream or asr is not None
-    live = stream or format in (Format.VTT, Format.SRT)
+    live = stream or format in (OutputFormat.VTT, OutputFormat.SRT)
     policy = options.local_name(policy or ("wait-k:3" if stream else "batch"))
     if not how.is_greedy and (policy != "batch" or live):
         raise UserError(
             "Give --beam, --temperature or --reverse only with --policy batch, for lines of text "
             "or JSON."
         )
-    if not live and (sentences or max_words or max_lag or input not in (Input.AUTO, Input.TEXT)):
+    if not live and (
+        sentences or max_words or max_lag or input not in (InputFormat.AUTO, InputFormat.TEXT)
+    ):
         raise UserError("--input, --sentences, --max-words and --max-lag need --stream.")
-    if show_source and format not in (Format.VTT, Format.SRT):
+    if show_source and format not in (OutputFormat.VTT, OutputFormat.SRT):
         raise UserError("--show-source is for captions. Add --format vtt or srt.")
     if lag is not None:
         from simultrans.policies.dial import spec_for_lag
@@ -167,10 +170,10 @@ def translate(
 def _translate_live(
     settings: dict[str, Any],
     path: Path | None,
-    input: Input,
+    input: InputFormat,
     recording: "Recording | None",
     context: Path | None,
-    format: Format,
+    format: OutputFormat,
     show_source: bool,
     stream: bool,
 ) -> None:
@@ -189,9 +192,9 @@ def _translate_live(
     options.check_context(context, recording or live.takes_context)
     source_gap, gap = (" " * (unit == "word") for unit in (live.source_unit, live.target_unit))
     writer: writers.Writer
-    if format == Format.JSONL:
+    if format == OutputFormat.JSONL:
         writer = writers.JSONWriter()
-    elif format != Format.TEXT:
+    elif format != OutputFormat.TEXT:
         writer = writers.CaptionWriter(
             format.value,
             gap,
@@ -223,7 +226,7 @@ def _translate_lines(
     pair: str | None,
     policy: str,
     path: Path | None,
-    format: Format,
+    format: OutputFormat,
     loading: dict[str, Any],
     glossary: Path | None,
     context: Path | None,
@@ -238,11 +241,11 @@ def _translate_lines(
 
     from simultrans.cli.writers import record
     from simultrans.data.languages import parse_pair
-    from simultrans.live.lines import joined, search_lines, translate_lines
     from simultrans.live.text.context import read_context
     from simultrans.live.text.glossary import Glossary
     from simultrans.nmt.loading import load_translator
-    from simultrans.nmt.whole import WholeSearch
+    from simultrans.nmt.search.searcher import Searcher
+    from simultrans.offline.lines import joined, search_lines, translate_lines
     from simultrans.policies.driver import BATCH
     from simultrans.policies.specs import for_translator, load_policy
     from simultrans.progress import say
@@ -252,7 +255,7 @@ def _translate_lines(
     info = translator.info
     chosen, about = for_translator(chosen, policy, info, live=True), read_context(context)
     options.check_context(context, info.takes_background)
-    search = None if how.is_greedy else WholeSearch(how, translator, model)
+    search = None if how.is_greedy else Searcher(how, translator, model)
     sources: Iterable[list[str]] = (
         units.split_sentence(line, info.source_unit, f"{name_of(path)}, line {number}")
         for number, line in enumerate(lines, 1)
@@ -277,7 +280,7 @@ def _translate_lines(
             about=about,
         )
     for line, written in enumerate(results):
-        if format == Format.TEXT:
+        if format == OutputFormat.TEXT:
             print(units.join(joined(written)[0], info.target_unit))
         else:
             for text, read, joins in written:

@@ -18,50 +18,50 @@ _STATMT = "https://www.statmt.org"
 _KFTT = "https://www.phontron.com/kftt/download"
 
 
-class Source(NamedTuple):
+class CorpusFile(NamedTuple):
     home: str
     folder: str  # Under the cache, under --data-dir and under a mirror.
     file: str
     member: str | None = None  # If the file is an archive.
 
 
-def _multi30k(split: str, language: str, foreign: str) -> Source:
+def _multi30k(split: str, language: str, foreign: str) -> CorpusFile:
     name = {"train": "train", "valid": "val", "test": "test_2016_flickr"}[split]
-    return Source(_MULTI30K, "multi30k", f"{name}.{language}.gz")
+    return CorpusFile(_MULTI30K, "multi30k", f"{name}.{language}.gz")
 
 
-def _tanaka(split: str, language: str, foreign: str) -> Source:
-    return Source(_TANAKA, "tanaka", f"{'dev' if split == 'valid' else split}.{language}")
+def _tanaka(split: str, language: str, foreign: str) -> CorpusFile:
+    return CorpusFile(_TANAKA, "tanaka", f"{'dev' if split == 'valid' else split}.{language}")
 
 
-def _europarl(split: str, language: str, foreign: str) -> Source:
+def _europarl(split: str, language: str, foreign: str) -> CorpusFile:
     """The thesis validates on newstest2014 and tests on newstest2011."""
     if split == "train":
         member = f"europarl-v7.{foreign}-en.{language}"
-        return Source(f"{_STATMT}/europarl/v7", "europarl", f"{foreign}-en.tgz", member)
+        return CorpusFile(f"{_STATMT}/europarl/v7", "europarl", f"{foreign}-en.tgz", member)
     if split == "valid":
         role = "src" if language == "en" else "ref"
         member = f"test-full/newstest2014-{foreign}en-{role}.{language}.sgm"
-        return Source(f"{_STATMT}/wmt14", "wmt14", "test-full.tgz", member)
-    return Source(f"{_STATMT}/wmt14", "wmt14", "dev.tgz", f"dev/newstest2011.{language}")
+        return CorpusFile(f"{_STATMT}/wmt14", "wmt14", "test-full.tgz", member)
+    return CorpusFile(f"{_STATMT}/wmt14", "wmt14", "dev.tgz", f"dev/newstest2011.{language}")
 
 
-def _wmt14(split: str, language: str, foreign: str) -> Source:
+def _wmt14(split: str, language: str, foreign: str) -> CorpusFile:
     """The largest of WMT14's English-French corpora, with newstest2013 and newstest2014."""
     if split == "train":
         member = f"giga-fren.release2.fixed.{language}.gz"
-        return Source(f"{_STATMT}/wmt10", "wmt14", "training-giga-fren.tar", member)
+        return CorpusFile(f"{_STATMT}/wmt10", "wmt14", "training-giga-fren.tar", member)
     if split == "valid":
-        return Source(f"{_STATMT}/wmt14", "wmt14", "dev.tgz", f"dev/newstest2013.{language}")
+        return CorpusFile(f"{_STATMT}/wmt14", "wmt14", "dev.tgz", f"dev/newstest2013.{language}")
     return _europarl("valid", language, foreign)
 
 
-def _kftt(split: str, language: str, foreign: str) -> Source:
+def _kftt(split: str, language: str, foreign: str) -> CorpusFile:
     member = f"kftt-data-1.0/data/tok/kyoto-{'dev' if split == 'valid' else split}.{language}"
-    return Source(_KFTT, "kftt", "kftt-data-1.0.tar.gz", member)
+    return CorpusFile(_KFTT, "kftt", "kftt-data-1.0.tar.gz", member)
 
 
-CORPORA: dict[str, tuple[Callable[[str, str, str], Source], tuple[set[str], ...]]] = {
+CORPORA: dict[str, tuple[Callable[[str, str, str], CorpusFile], tuple[set[str], ...]]] = {
     "multi30k": (_multi30k, ({"en", "de"}, {"en", "fr"}, {"de", "fr"})),
     "tanaka": (_tanaka, ({"ja", "en"},)),
     "europarl": (_europarl, ({"en", "de"}, {"en", "fr"})),
@@ -94,11 +94,11 @@ def monolingual_files(
 ) -> list[Path]:
     """The monolingual text that goes with a named corpus, if any does."""
     home = f"{_STATMT}/wmt14/training-monolingual-news-crawl"
-    sources = (Source(home, "wmt14", f"news.2012.{x}.shuffled.gz") for x in languages)
+    sources = (CorpusFile(home, "wmt14", f"news.2012.{x}.shuffled.gz") for x in languages)
     return [_obtain(source, data_dir) for source in sources] if name == "wmt14" else []
 
 
-def _obtain(source: Source, data_dir: Path | None) -> Path:
+def _obtain(source: CorpusFile, data_dir: Path | None) -> Path:
     relative = f"{source.folder}/{source.file}"
     checksum = CHECKSUMS.get(relative)
     if data_dir is None:

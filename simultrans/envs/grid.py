@@ -1,202 +1,195 @@
-"""A sentence's grid: every state that a policy can reach in it, labelled once by the translator.
+"""`SimulTransGrid-v0`: stored grids, replayed with no translator. docs/env.md describes it."""
 
-A state is a snapshot of the source and a number of words written. What is written follows the
-whole sentence's translation, whatever the candidate was, so that paths meet again. A candidate's
-*support* says how far waiting would have confirmed it, and is what a COMMIT is judged by.
-"""
-
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, chain
+import os
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any
 
+import gymnasium
 import numpy as np
-import safetensors.numpy
+from gymnasium.error import InvalidAction, ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
 
-from simultrans.files import FORMATS, atomic, check_version
-from simultrans.nmt.interface import END, Answer, Detail, Request, Translator
-from simultrans.policies.live_features import LIVE_CHOICES, SEEN, seen_features
-from simultrans.policies.machine import Action, Guess, Machine, stretch_of
+from simultrans.config import build
+from simultrans.envs.labels import Grid
+from simultrans.envs.task import MAX_ENVS, Task
+from simultrans.errors import UserError
+from simultrans.policies.features.live import LIVE_CHOICES, SEEN, WITHOUT, hide
+from simultrans.policies.features.named import AFTER_WAIT, PACE, STATE
+from simultrans.policies.features.observer import BOUND, DEFAULT_LAG, LONGEST_LAG
 
-_LEAST_LAG, _MOST_LAG = -1, 9
-_SUPPORTED = 0.9
-
-
-class Snapshot(NamedTuple):
-    words: tuple[str, ...]
-    clock: float  # When they were known, in words since the sentence began.
-    guess: Guess | None = None
+_COMMIT = 1
 
 
-class Source(NamedTuple):
-    """How one sentence arrived."""
-
-    snapshots: Sequence[Snapshot]  # Before its end was known.
-    final: tuple[str, ...]
-    end: float  # The clock when that was.
-    duration: float  # Of the sentence itself, by the same clock.
-    truth: tuple[str, ...] = ()  # What was really said, if it was spoken.
-
-    @classmethod
-    def of_text(cls, words: Sequence[str]) -> Self:
-        final = tuple(words)
-        snapshots = [Snapshot(final[:read], read) for read in range(1, len(final))]
-        return cls(snapshots, final, len(final), len(final))
+def read_grids(folder: Path) -> Grid:
+    if not (files := sorted(folder.rglob("*.safetensors"))):
+        raise UserError(f"{folder} holds no grids. Give the grids/ folder of a train-policy run.")
+    return Grid.join([Grid.load(file) for file in files])
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Grid:
-    features: np.ndarray  # [states, len(SEEN)], as if the state had not been reached by a COMMIT
-    support: np.ndarray  # [states], from 0 to 1
-    cells: np.ndarray  # [states, 3]: words read, words written, and the clock
-    moves: np.ndarray  # [states, len(LIVE_CHOICES)]: how many rows on each leads, or 0 to the end
-    sentences: np.ndarray  # [sentences, 5]: its states and target words, end, duration, if spoken
+class GridVectorEnv(VectorEnv):
+    """Its reward is `support`'s. Spoken sentences are charged their LongYAAL, in words of time."""
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self  # RLlib and Gymnasium copy an env's arguments often.
+    metadata: dict[str, Any] = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
-    @classmethod
-    def join(cls, grids: Sequence[Self]) -> Self:
-        parts = zip(*(vars(grid).values() for grid in grids), strict=True)
-        return cls(*map(np.concatenate, parts))
-
-    def save(self, path: Path) -> None:
-        arrays = vars(self) | {"format_version": np.array(FORMATS["grid"])}
-        with atomic(path) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(arrays))
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        arrays = safetensors.numpy.load_file(path)
-        version = int(arrays.pop("format_version", 1))
-        check_version({"format": "simultrans-grid", "format_version": version}, path, "grid")
-        if version == 1:  # It has targets to learn support from, and cannot be played.
-            count, features = len(arrays["support"]), arrays["features"]
-            features = np.pad(features, ((0, 0), (0, len(SEEN) - features.shape[1])))
-            moves = np.zeros((count, len(LIVE_CHOICES)), np.int32)
-            return cls(features, arrays["support"], arrays["cells"][:, :3], moves, np.zeros((0, 5)))
-        return cls(**arrays)
-
-
-class _Cell(NamedTuple):
-    sentence: int
-    snapshot: int
-    reading: Action | None
-    written: int
-
-
-def _columns(source: Source, length: int) -> Iterator[tuple[int, Guess | None, range]]:
-    """Each reading of each snapshot, with the numbers of words that may be written by then."""
-    before = 0
-    for number, (words, _, guess) in enumerate(source.snapshots):
-        low = max(min(len(words), before + 1) - _MOST_LAG, 0)
-        band, before = range(low, min(len(words) - _LEAST_LAG + 1, length)), len(words)
-        if band:
-            yield number, guess, band
-            for reading in guess.readings if guess else ():
-                yield number, guess and guess._replace(reading=reading), band
-
-
-def label(translator: Translator, sources: Sequence[Source]) -> Grid:
-    """The translation is teacher-forced under each snapshot, in one pass of the decoder."""
-    stretch, english = stretch_of(translator.info), translator.info.languages[0] == "en"
-    wholes = translator.answer([Machine(s.final, stretch=stretch).hindsight() for s in sources])
-    requests: dict[_Cell, Request] = {}
-    guesses, passes = {}, []
-    for i, (source, whole) in enumerate(zip(sources, wholes, strict=True)):
-        tokens = tuple(chain.from_iterable(word.tokens for word in whole.words))
-        ends = list(accumulate((len(word.tokens) for word in whole.words), initial=0))
-        for number, guess, band in _columns(source, len(whole.words)):
-            words = guess.source if guess else source.snapshots[number].words
-            reading = guess.reading if guess else None
-            asked = Request(words, detail=Detail.ALIGNMENT, unsure_end=reading == Action.END)
-            for written in band:
-                cell, target = _Cell(i, number, reading, written), tokens[: ends[written]]
-                requests[cell] = asked._replace(target=target, reads=(len(words),) * len(target))
-                guesses[cell] = guess
-            first = requests[_Cell(i, number, reading, band[0])]
-            passes.append(first._replace(draft=tokens[ends[band[0]] : ends[band[-1] + 1]]))
-    translator.answer(passes)
-    answers = dict(zip(requests, translator.answer(list(requests.values())), strict=True))
-
-    proposals = {cell: (requests[cell].target, answers[cell].words[0].tokens) for cell in requests}
-    support = _support(translator, [source.final for source in sources], wholes, proposals)
-    # A misheard word is no fault of the policy's, and nor is one that the recogniser later spoils.
-    doubtful = {
-        cell: proposal
-        for cell, proposal in proposals.items()
-        if support[cell] < _SUPPORTED
-        and sources[cell.sentence].truth not in ((), sources[cell.sentence].final)
-    }
-    for cell, value in _support(translator, [s.truth for s in sources], wholes, doubtful).items():
-        support[cell] = max(support[cell], value)
-
-    features, cells = [], []
-    for cell, answer in answers.items():
-        words, said = requests[cell].source, wholes[cell.sentence].words[: cell.written]
-        before = answers.get(
-            cell._replace(snapshot=cell.snapshot - (not cell.reading), reading=None)
-        )
-        texts, passed_over = [word.text for word in said], before.words[0] if before else None
-        features.append(seen_features(words, texts, answer, passed_over, guesses[cell], english))
-        clock = sources[cell.sentence].snapshots[cell.snapshot].clock
-        cells.append((len(words), cell.written, clock))
-    sizes = np.bincount([cell.sentence for cell in answers], minlength=len(sources))
-    sentences = [
-        (size, len(whole.words), source.end, source.duration, bool(source.truth))
-        for size, whole, source in zip(sizes, wholes, sources, strict=True)
-        if size
-    ]
-    return Grid(
-        np.array(features, np.float16).reshape(-1, len(SEEN)),
-        np.array([support[cell] for cell in answers], np.float16),
-        np.array(cells, np.float32).reshape(-1, 3),
-        np.array(list(_moves(list(answers), sources)), np.int32).reshape(-1, len(LIVE_CHOICES)),
-        np.array(sentences, np.float32).reshape(-1, 5),
-    )
-
-
-def _support(
-    translator: Translator,
-    judges: Sequence[tuple[str, ...]],
-    wholes: Sequence[Answer],
-    proposals: dict[_Cell, tuple[tuple[int, ...], tuple[int, ...]]],
-) -> dict[_Cell, float]:
-    """Of each cell's candidate after its target, given its sentence's judge as the whole source."""
-
-    def judged(i: int, target: tuple[int, ...], proposal: tuple[int, ...]) -> Request:
-        whole = (*judges[i], END)
-        return Request(whole, target, (len(whole),) * len(target), proposal=proposal)
-
-    translator.answer(
-        [
-            judged(i, (), wholes[i].words[0].tokens)._replace(
-                draft=tuple(chain.from_iterable(word.tokens for word in wholes[i].words))
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        grids: Grid | str | os.PathLike[str],
+        autoreset: bool = True,
+        hidden: float = 0.0,
+        server: str | None = None,
+        server_timeout: float | None = None,
+        **task: Any,
+    ) -> None:
+        """A share of the sentences have word classes `hidden`, and as many their attention.
+        A trainer's config names the `server` that it validates on, which is not used here."""
+        self.task = build(Task, {"features": "live", "reward": "support"} | task)
+        if not self.task.fits_grid:
+            raise UserError(
+                "Grids need features=live, reward=support, the pacing read-write, no phrases, and "
+                "LAAL or DAL as the latency. SimulTrans-v0 takes the rest."
             )
-            for i in sorted({cell.sentence for cell in proposals})
-        ]
-    )
-    verdicts = translator.answer([judged(cell.sentence, *proposals[cell]) for cell in proposals])
-    return {cell: verdict.support for cell, verdict in zip(proposals, verdicts, strict=True)}
+        if not 1 <= num_envs <= MAX_ENVS:
+            raise UserError(f"num_envs is {num_envs:,}. Give from 1 to {MAX_ENVS:,}.")
+        grid = grids if isinstance(grids, Grid) else read_grids(Path(grids))
+        if not len(grid.sentences):
+            raise UserError("No sentence has two words or more, so there is nothing to decide.")
+        self.num_envs, self._autoreset = num_envs, autoreset
+        if not autoreset:
+            self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
+        size = len(SEEN) + len(PACE)
+        self.single_observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (size,))
+        self.single_action_space = gymnasium.spaces.Discrete(len(LIVE_CHOICES))
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
 
+        sizes, *self._sentences = grid.sentences.T.astype(np.float64)
+        self._starts = (np.cumsum(sizes) - sizes).astype(np.int64)
+        self._read, self._written, self._clock = grid.cells.T.astype(np.float64)
+        self._moves, self._loss = grid.moves, 1 - grid.support.astype(np.float64)
+        self._features = np.pad(grid.features.astype(np.float32), ((0, 0), (0, len(PACE))))
+        rng = np.random.default_rng(0)
+        for flag in WITHOUT:
+            hide(
+                self._features, flag, np.repeat(rng.random(len(sizes)) < hidden, sizes.astype(int))
+            )
+        self._done: np.ndarray | None = None
 
-def _moves(cells: Sequence[_Cell], sources: Sequence[Source]) -> Iterator[list[int]]:
-    """Below the grid's band a policy is made to wait. Above it, words are written for it."""
-    rows, lowest = {cell: row for row, cell in enumerate(cells)}, dict[tuple[int, int], int]()
-    for cell in cells:
-        lowest.setdefault((cell.sentence, cell.snapshot), cell.written)
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """`options` are as for `SimulTrans-v0`: "index", "repeats" and "lag"."""
+        super().reset(seed=seed)
+        options, count = options or {}, self.num_envs
+        self._row, self._index = np.zeros((2, count), np.int64)
+        self._wanted, self._paid, self._lost, self._worst, self._peak = np.zeros((5, count))
+        # Over the words written: their lags in time, the worst of those so far, and in words.
+        self._lag_sum, self._worst_sum, self._word_lag_sum = np.zeros((3, count))
+        self._done, self._committed = np.zeros((2, count), bool)
+        index, wanted = self._draw(count)
+        shared = np.arange(count) // options.get("repeats", 1)
+        index = np.asarray(options.get("index", index[shared]))
+        if index.shape != (count,) or not ((index >= 0) & (index < len(self._starts))).all():
+            raise UserError(f"'index' needs {count} numbers, each below {len(self._starts)}.")
+        self._start(np.arange(count), index, options.get("lag") or wanted[shared])
+        return self._observe(), {}
 
-    def later(cell: _Cell) -> int | None:
-        for number in range(cell.snapshot + 1, len(sources[cell.sentence].snapshots)):
-            written = max(cell.written, lowest.get((cell.sentence, number), 0))
-            if (row := rows.get(_Cell(cell.sentence, number, None, written))) is not None:
-                return row
-        return None
+    def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        rng, lags = self.np_random, self.task.lags
+        return rng.integers(len(self._starts), size=count), rng.uniform(min(lags), max(lags), count)
 
-    for row, cell in enumerate(cells):
-        wait, after = later(cell), cell._replace(written=cell.written + 1)
-        targets = [wait, rows.get(after) or later(after)]
-        for reading in LIVE_CHOICES[2:]:
-            targets.append(wait if cell.reading else rows.get(cell._replace(reading=reading), wait))
-        yield [target - row if target else 0 for target in targets]
+    def _start(self, slots: np.ndarray, index: np.ndarray, wanted: np.ndarray | float) -> None:
+        assert self._done is not None
+        self._index[slots], self._row[slots] = index, self._starts[index]
+        self._wanted[slots], self._worst[slots], self._peak[slots] = wanted, -np.inf, -np.inf
+        for sums in (self._lost, self._lag_sum, self._worst_sum, self._word_lag_sum):
+            sums[slots] = 0
+        self._done[slots] = self._committed[slots] = False
+        rows = self._row[slots]
+        self._paid[slots] = self._score(slots, self._written[rows], self._clock[rows])
+
+    def step(
+        self, actions: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        if self._done is None:
+            raise ResetNeeded("Call reset() to start the sentences.")
+        actions = np.asarray(actions)
+        if (
+            actions.shape != (self.num_envs,)
+            or actions.min() < 0
+            or actions.max() >= len(LIVE_CHOICES)
+        ):
+            raise InvalidAction(f"The actions are not in {self.action_space}.")
+        idle, slots = np.flatnonzero(self._done), np.flatnonzero(~self._done)
+        rows, chosen, index = self._row[slots], actions[slots], self._index[slots]
+        move, commits = self._moves[rows, chosen], chosen == _COMMIT
+        ended, after = move == 0, rows + move
+        self._write(slots, rows, self._written[rows], commits)
+        written = self._written[rows] + commits
+        # A WAIT at the edge of the grid has words written for it, with no support.
+        forced = np.where(ended, 0, self._written[after] - written)
+        if forced.any():
+            self._write(slots, after, written, forced)
+        self._lost[slots] += commits * self._loss[rows] + forced
+        self._row[slots], self._done[slots], self._committed[slots] = after, ended, commits
+        clock = np.where(ended, self._sentences[1][index], self._clock[after])
+        score, rewards = self._score(slots, written + forced, clock), np.zeros(self.num_envs)
+        rewards[slots], self._paid[slots] = score - self._paid[slots], score
+
+        finished = np.zeros(self.num_envs, bool)
+        finished[slots] = ended
+        infos = {"score": self._paid * finished, "_score": finished}
+        if self._autoreset and len(idle):
+            self._start(idle, *self._draw(len(idle)))
+        return self._observe(), rewards, self._done.copy(), np.zeros_like(finished), infos
+
+    def _write(
+        self, slots: np.ndarray, rows: np.ndarray, written: np.ndarray, count: np.ndarray
+    ) -> None:
+        """So many words, at these states."""
+        some = np.flatnonzero(count)
+        slots, rows, written, count = slots[some], rows[some], written[some], count[some]
+        length, _, duration, _ = (column[self._index[slots]] for column in self._sentences)
+        pace, word_lag = duration / length, self._read[rows] - written
+        lag = self._clock[rows] - written * pace
+        self._worst[slots] = worst = np.maximum(self._worst[slots], lag)
+        self._peak[slots] = np.maximum(self._peak[slots], word_lag)
+        self._lag_sum[slots] += count * (lag - pace * (count - 1) / 2)
+        self._word_lag_sum[slots] += count * (word_lag - (count - 1) / 2)
+        self._worst_sum[slots] += count * worst
+
+    def _score(self, slots: np.ndarray, written: np.ndarray, clock: np.ndarray) -> np.ndarray:
+        """The final score, if the writer caught up at once and kept an even pace from there."""
+        assert self._done is not None
+        length, _, duration, spoken = (column[self._index[slots]] for column in self._sentences)
+        pace, left, done, task = duration / length, length - written, self._done[slots], self.task
+        lag = clock - written * pace
+        overdue = np.where(done, left, np.clip(np.ceil(lag / pace), 0, left))
+        total = self._lag_sum[slots] + overdue * (lag - pace * (overdue - 1) / 2)
+        # LAAL stops counting at the first word that has seen the whole source.
+        last = np.minimum(left, 1)
+        counted = (self._lag_sum[slots] + last * lag) / np.maximum(written + last, 1)
+        laal = np.where(done, counted, total / length)
+        if task.laal_floor is not None:
+            laal = np.maximum(laal, task.laal_floor)
+        dal = (self._worst_sum[slots] + left * np.maximum(self._worst[slots], lag)) / length
+        in_text = {"LAAL": laal, "DAL": dal, "LAAL+DAL": (laal + dal) / 2}[task.latency]
+        latency = np.where(spoken, total / length, in_text)
+        price = task.wait_penalty * (DEFAULT_LAG / self._wanted[slots]) ** 2
+        return 1 - self._lost[slots] / length - price * latency
+
+    def _observe(self) -> np.ndarray:
+        rows, wanted = self._row, self._wanted
+        observations, written = self._features[rows], self._written[rows]
+        observations[self._committed, len(STATE) - AFTER_WAIT : len(STATE)] = 0
+        lag, begun = self._read[rows] - written, self._peak > -np.inf
+        mean = np.where(begun, self._word_lag_sum / np.maximum(written, 1), wanted)
+        peak = np.where(begun, self._peak, wanted)
+        pace = [np.minimum(wanted, LONGEST_LAG) / 4 - 1]
+        pace += [(value - wanted) / 4 for value in (lag, mean, peak)]
+        pace += [lag < np.where(begun, self._peak, 0), np.arcsinh(written / 4)]
+        observations[:, len(SEEN) :] = np.transpose(pace)
+        observations[self._done] = 0
+        return observations

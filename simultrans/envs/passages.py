@@ -1,6 +1,5 @@
 """Stored talks, cut into passages that can be played apart from one another."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, chain
@@ -10,17 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from simultrans.data import units
-from simultrans.envs.grid import Snapshot, Source
+from simultrans.envs.labels import Arrival, Snapshot
 from simultrans.errors import UserError
 from simultrans.live.inputs import Input
-from simultrans.live.replay import Replay
 from simultrans.live.session import LiveTranslator
-from simultrans.live.talks import Segment, read_inputs, read_talks
 from simultrans.live.text.words import bare
 from simultrans.nmt.interface import PlacedTranslator
 from simultrans.nmt.model import ModelInfo
+from simultrans.offline.replay import Replay
+from simultrans.offline.talks import Segment, read_inputs, read_talks
+from simultrans.policies.base import Policy
 from simultrans.policies.machine import Action
-from simultrans.policies.rules import Policy
+from simultrans.upgrades.digests import stable_digest
 
 WORDS_PER_SECOND = 2.5  # So a second of latency costs what so many words of it do in text.
 _SLACK = 0.3  # Seconds by which the end of a sentence may be heard early or late.
@@ -63,7 +63,7 @@ def _cuts(inputs: Sequence[Input], segments: Sequence[Segment]) -> Iterator[tupl
 def digest(passages: Sequence[Passage]) -> str:
     """Of what was heard and said, and not of how long recognising it took."""
     heard = [[given._replace(cost=0.0) for given in passage.inputs] for passage in passages]
-    return hashlib.sha256(repr((heard, [p[1:] for p in passages])).encode()).hexdigest()
+    return stable_digest((heard, [passage[1:] for passage in passages]))
 
 
 class _Listener(Policy):
@@ -75,7 +75,7 @@ def listening_session(translator: PlacedTranslator) -> LiveTranslator:
     return LiveTranslator(translator, _Listener())
 
 
-def sources(live: LiveTranslator, passage: Passage) -> list[Source]:
+def sources(live: LiveTranslator, passage: Passage) -> list[Arrival]:
     """How each sentence reaches a policy that only waits, and what was really said in it."""
     replay, arrived = Replay(live, passage.inputs), []
     snapshots: list[Snapshot] = []
@@ -95,7 +95,7 @@ def sources(live: LiveTranslator, passage: Passage) -> list[Source]:
             began = starts[first]
             timed = [s._replace(clock=WORDS_PER_SECOND * (s.clock - began)) for s in snapshots]
             end, duration = (WORDS_PER_SECOND * (time - began) for time in (end, ends[last - 1]))
-            found.append(Source(timed, final, end, duration, tuple(said[first:last])))
+            found.append(Arrival(timed, final, end, duration, tuple(said[first:last])))
     return found
 
 

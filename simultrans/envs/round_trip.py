@@ -13,10 +13,10 @@ from pydantic import Field
 
 from simultrans.config import MAX_TEMPERATURE, Settings
 from simultrans.data import units
-from simultrans.nmt.judge import Weights, recovery
 from simultrans.nmt.language_model import Scorer
 from simultrans.nmt.model import TranslationModel
-from simultrans.nmt.search import Hypothesis, beam_search, sample
+from simultrans.nmt.search.beam import Hypothesis, beam_search, sample
+from simultrans.nmt.search.judge import Weights, recovery
 
 
 class Rules(Settings):

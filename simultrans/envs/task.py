@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, mode
 from simultrans.config import Settings
 from simultrans.metrics.latency import dal, idle_steps, laal
 from simultrans.plugins import names_plugin
-from simultrans.policies.features import DEFAULT_LAG, FEATURE_SETS
+from simultrans.policies.features.observer import DEFAULT_LAG, FEATURE_SETS
 from simultrans.policies.machine import Pacing
 
 Latency = Literal["LAAL", "DAL", "LAAL+DAL", "waits"]

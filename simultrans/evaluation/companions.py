@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from simultrans.policies.base import Policy
 from simultrans.policies.learned import MAX_WANTED_LAG, START_FOLDER, LearnedPolicy
 from simultrans.policies.machine import Pacing
-from simultrans.policies.rules import Policy
 from simultrans.policies.specs import shipped, without_lag
 
 _MOST_POINTS = 4

@@ -22,15 +22,16 @@ from simultrans.evaluation.traces import EvaluationSet, trace_policy, trace_sear
 from simultrans.evaluation.translators import Translators
 from simultrans.files import write_json, write_versioned
 from simultrans.live.text.glossary import Glossary
-from simultrans.metrics.fidelity import Sentence, fidelity
+from simultrans.metrics.fidelity import Translated, fidelity
 from simultrans.nmt.interface import RunPrecision, with_int8
 from simultrans.nmt.model import ModelInfo
-from simultrans.nmt.search_settings import Search
-from simultrans.nmt.whole import WholeSearch
+from simultrans.nmt.search.searcher import Searcher
+from simultrans.nmt.search.settings import Search
 from simultrans.plugins import Metric, load_plugin, measure
+from simultrans.policies.base import Policy
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.machine import Pacing
-from simultrans.policies.rules import Batch, Policy
+from simultrans.policies.rules import Batch
 from simultrans.policies.specs import for_translator
 from simultrans.progress import progress_bar
 from simultrans.runs import earlier_release_config, open_step
@@ -145,7 +146,7 @@ def evaluate(
                 translator = translators.get(policy.simultaneous)
                 if name in ("batch", PLAIN_BEAM) and not how.is_greedy:
                     own = how if name == "batch" else Search(how.beam)
-                    search = WholeSearch(own, translator, translators.name)
+                    search = Searcher(own, translator, translators.name)
                     traces = trace_search(translator, search, evaluation_set)
                 else:
                     policy = for_translator(policy, name, info)
@@ -189,12 +190,12 @@ def evaluate(
     return scores
 
 
-def _as_text(trace: Trace, info: ModelInfo) -> Sentence:
+def _as_text(trace: Trace, info: ModelInfo) -> Translated:
     sides = (units.join(side, info.target_unit) for side in (trace.words, trace.reference))
-    return Sentence(units.join(trace.source, info.source_unit), *sides)
+    return Translated(units.join(trace.source, info.source_unit), *sides)
 
 
-def own_scores(metrics: Mapping[str, Metric], texts: Sequence[Sentence]) -> dict[str, Any]:
+def own_scores(metrics: Mapping[str, Metric], texts: Sequence[Translated]) -> dict[str, Any]:
     """The mean of each of the user's metrics, if there are any."""
     means = {name: fmean(measure(name, metric, texts)) for name, metric in metrics.items()}
     return {"metrics": means} if means else {}

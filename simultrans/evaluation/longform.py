@@ -21,13 +21,18 @@ from simultrans.evaluation.evaluate import (
     log_folder,
     own_scores,
 )
-from simultrans.evaluation.standings import RIVALS
+from simultrans.evaluation.standings import RULES
 from simultrans.evaluation.translators import Translators
 from simultrans.files import parse_json, sha256, write_json, write_text, write_versioned
 from simultrans.live.inputs import Input
-from simultrans.live.replay import Commit, replay_together, with_silences
 from simultrans.live.session import LiveTranslator
-from simultrans.live.talks import (
+from simultrans.live.text.glossary import Glossary
+from simultrans.metrics import significance
+from simultrans.metrics.fidelity import Translated
+from simultrans.metrics.longform import resegment, word_lags
+from simultrans.metrics.quality import bleu_statistics, corpus_bleu, corpus_chrf
+from simultrans.offline.replay import Commit, replay_together, with_silences
+from simultrans.offline.talks import (
     MAX_TALK_UNITS,
     Speech,
     Talk,
@@ -36,15 +41,11 @@ from simultrans.live.talks import (
     recognise,
     recordings,
 )
-from simultrans.live.text.glossary import Glossary
-from simultrans.metrics import significance
-from simultrans.metrics.fidelity import Sentence
-from simultrans.metrics.longform import resegment, word_lags
-from simultrans.metrics.quality import bleu_statistics, corpus_bleu, corpus_chrf
-from simultrans.policies.features import DEFAULT_LAG
-from simultrans.policies.rules import Policy
+from simultrans.policies.base import Policy
+from simultrans.policies.features.observer import DEFAULT_LAG
 from simultrans.progress import progress_bar
 from simultrans.runs import open_step, read_manifest
+from simultrans.upgrades.digests import TALK_FORMS, stable_digest
 
 LATENCIES = {"LongYAAL": "delays", "LongYAAL-CA": "elapsed"}
 
@@ -57,14 +58,6 @@ def interpret(live: LiveTranslator, inputs: Iterable[Input], about: str = "") ->
         words = stream.take(given)
         free = max(free, now) + given.cost + time.perf_counter() - started
         yield from (Commit(word, now, free) for word in words)
-
-
-def _digest(talks: list[Talk], inputs: list[list[Input]]) -> str:
-    """Stored evaluations hold it, so it keeps the names that release 0.2 gave these things."""
-    named = "Arrival(text={!r}, time={!r}, end={!r}, final={!r}, start={!r})"
-    listed = (", ".join(named.format(*given) for given in talk) for talk in inputs)
-    text = f"[{talks!r}, [{', '.join(f'[{talk}]' for talk in listed)}]]"
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _log_line(talk: Talk, commits: Iterable[Commit], unit: Unit) -> str:
@@ -200,7 +193,7 @@ def evaluate(
             data["speech"] = hashlib.sha256(repr(given).encode()).hexdigest()
     else:
         heard, timing = read_inputs(talks, source, info)
-        data["text"] = _digest(talks, heard)
+        data["text"] = stable_digest([talks, heard], TALK_FORMS)
     config, metrics = (
         settings.fixed | {"policies": [n for n, _ in policies]},
         settings.load_metrics(),
@@ -231,7 +224,7 @@ def evaluate(
             named = {"policy": name, "log": log.relative_to(out).as_posix()}
             # A talk's source is not dealt to its segments.
             own = own_scores(
-                metrics, [Sentence("", *pair) for pair in zip(*_texts(rows), strict=True)]
+                metrics, [Translated("", *pair) for pair in zip(*_texts(rows), strict=True)]
             )
             scores.append(
                 named | _score(rows, settings) | own | translators.runs_as(policy.simultaneous)
@@ -253,12 +246,12 @@ def _add_gains(scores: list[dict[str, Any]], resampled: list[significance.Resamp
     families = [row["policy"].partition(":")[0] for row in scores]
     curves = {
         rule: [point for point, family in zip(resampled, families, strict=True) if family == rule]
-        for rule in RIVALS
+        for rule in RULES
         if families.count(rule) > 1
     }
     for row, point, family in zip(scores, resampled, families, strict=True):
         row["gains"] = {
             rule: significance.gain_over_curve(point, curve)._asdict()
             for rule, curve in curves.items()
-            if family not in (*RIVALS, "batch", "monotone")
+            if family not in (*RULES, "batch", "monotone")
         }

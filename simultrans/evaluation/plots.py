@@ -13,7 +13,7 @@ from matplotlib.text import Annotation
 from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import Bbox
 
-from simultrans.evaluation.standings import RIVALS, Point, Standings, System, points_of
+from simultrans.evaluation.standings import RULES, Point, Standings, System, points_of
 from simultrans.metrics.significance import frontier
 from simultrans.printing import printable
 
@@ -110,7 +110,7 @@ def quality_latency(comparison: Standings, metric: str) -> Figure:
 def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
     if not points:
         return
-    (colour, marker), is_rule = _STYLES.get(family, _PLUG_IN_STYLE), family in RIVALS
+    (colour, marker), is_rule = _STYLES.get(family, _PLUG_IN_STYLE), family in RULES
     x, y = (np.array([point.mean(key) for point in points]) for key in (metric, "BLEU"))
     lines = np.array([family if is_rule else point.line for point in points])
     for line in dict.fromkeys(lines):

@@ -113,10 +113,10 @@ def _traced(comparison: Comparison) -> list[System]:
     if not shown:
         return comparison.systems[:_TRACED_POLICIES]
     latency = shown[0].scores["LAAL"] or 0
-    rivals = sorted(
+    baselines = sorted(
         comparison.curve("wait-k"), key=lambda s: abs((s.scores["LAAL"] or 0) - latency)
     )
-    return shown + rivals[:1]
+    return shown + baselines[:1]
 
 
 def _example(system: System, trace: Trace, model: dict[str, Any]) -> dict[str, Any]:

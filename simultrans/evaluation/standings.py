@@ -10,12 +10,12 @@ from typing import Any
 
 from simultrans.evaluation.logs import Trace
 from simultrans.metrics import significance
-from simultrans.policies.features import LAG_SETS
+from simultrans.policies.features.observer import LAG_SETS
 from simultrans.policies.learned import RULE, START, trained_by
 from simultrans.policies.specs import without_lag
 from simultrans.runs import PLACEMENT_KEYS
 
-RIVALS = ("wait-k", "alignatt", "hold", "confidence", "local-agreement", "random", "support-rule")
+RULES = ("wait-k", "alignatt", "hold", "confidence", "local-agreement", "random", "support-rule")
 BEST_RULE, ITS_START = "the best rule", "its start"
 PLAIN_BEAM = "batch (plain beam)"  # Scored beside dual inference.
 _REFERENCE_POINTS = ("batch", "monotone", "oracle")
@@ -39,7 +39,7 @@ class System:
 
     @property
     def is_users(self) -> bool:
-        return self.training is not None and self.family not in ("auto", *RIVALS)
+        return self.training is not None and self.family not in ("auto", *RULES)
 
     @property
     def is_untrained(self) -> bool:
@@ -111,7 +111,7 @@ class Standings:
         self.systems, self.companions = systems, companions
         self.learned = [system for system in systems if system.is_users]
         # Those, `auto` and users' plug-ins.
-        self.contenders = [s for s in systems if s.family not in RIVALS + _REFERENCE_POINTS]
+        self.contenders = [s for s in systems if s.family not in RULES + _REFERENCE_POINTS]
 
     def resample(self, system: System) -> dict[str, significance.Resampled]:
         """On each axis."""
@@ -122,30 +122,30 @@ class Standings:
         systems = [*self.systems, *(s for s in self.companions if not s.start_of)]
         if not any(system.family == family for system in systems):
             return []
-        ends = {"batch"} if family in RIVALS else set()
+        ends = {"batch"} if family in RULES else set()
         ends |= {"monotone"} if family == "wait-k" else set()
         return [system for system in systems if system.family in {family, *ends}]
 
-    def _rivals(self, system: System) -> dict[str, list[System]]:
-        curves = {rival: curve for rival in RIVALS if len(curve := self.curve(rival)) > 1}
+    def _baselines(self, system: System) -> dict[str, list[System]]:
+        curves = {baseline: curve for baseline in RULES if len(curve := self.curve(baseline)) > 1}
         if system.is_users:
             starts = [s for s in self.companions if s.start_of == system.name_and_lag[0]]
             curves |= {"auto": self.curve("auto"), ITS_START: starts}
-        return {rival: curve for rival, curve in curves.items() if curve}
+        return {baseline: curve for baseline, curve in curves.items() if curve}
 
     @cached_property
     def gains(self) -> list[dict[str, Any]]:
         """Each contender's gain over each curve and the best rule's, on each axis. After those,
         the mean gain of each group of seeds."""
-        if not any(map(self._rivals, self.contenders)):
+        if not any(map(self._baselines, self.contenders)):
             return []
         resampled = {system: self.resample(system) for system in self.systems + self.companions}
         levels = {
             (system, axis): {
-                rival: significance.lead(
+                baseline: significance.lead(
                     resampled[system][axis], [resampled[s][axis] for s in curve]
                 )
-                for rival, curve in self._rivals(system).items()
+                for baseline, curve in self._baselines(system).items()
             }
             for system in self.contenders
             for axis in self.axes
@@ -211,9 +211,12 @@ def _mean_gains(
     seeds: Sequence[dict[str, significance.Lead]],
 ) -> Iterator[tuple[str, str, significance.Gain]]:
     """What each is over, the curve that that stands for, and the gain."""
-    shared = [rival for rival in seeds[0] if all(rival in leads for leads in seeds)]
-    gains = {rival: significance.mean_gain([leads[rival] for leads in seeds]) for rival in shared}
-    if rules := [rival for rival in shared if rival in RIVALS]:
-        best = min(rules, key=lambda rival: (not gains[rival].within, gains[rival].gain))
+    shared = [baseline for baseline in seeds[0] if all(baseline in leads for leads in seeds)]
+    gains = {
+        baseline: significance.mean_gain([leads[baseline] for leads in seeds])
+        for baseline in shared
+    }
+    if rules := [baseline for baseline in shared if baseline in RULES]:
+        best = min(rules, key=lambda baseline: (not gains[baseline].within, gains[baseline].gain))
         yield BEST_RULE, best, gains[best]
-    yield from ((rival, rival, gain) for rival, gain in gains.items())
+    yield from ((baseline, baseline, gain) for baseline, gain in gains.items())

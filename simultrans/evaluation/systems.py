@@ -16,12 +16,12 @@ from simultrans.data.sentences import Sentences
 from simultrans.files import write_text, write_versioned
 from simultrans.metrics import significance
 from simultrans.metrics.quality import bleu_from_statistics, bleu_statistics, corpus_bleu
-from simultrans.nmt.backends.tuned import training_record
-from simultrans.nmt.judge import Judge
 from simultrans.nmt.language_model import LanguageModel
 from simultrans.nmt.loading import open_model, place
-from simultrans.nmt.search import search, translate_whole
-from simultrans.nmt.whole import stored_weights
+from simultrans.nmt.pretrained.tuned import training_record
+from simultrans.nmt.search.beam import search, translate_whole
+from simultrans.nmt.search.judge import Judge
+from simultrans.nmt.search.searcher import stored_weights
 from simultrans.progress import progress_bar
 
 SCORES, MEAN = "systems.json", "mean"

@@ -7,13 +7,14 @@ from typing import Self
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.evaluation.logs import Trace
-from simultrans.live.lines import joined, search_lines, translate_lines
 from simultrans.live.text.glossary import Glossary
 from simultrans.live.text.restore import Written
 from simultrans.nmt.interface import Translator
 from simultrans.nmt.model import ModelInfo
+from simultrans.offline.lines import joined, search_lines, translate_lines
+from simultrans.policies.base import Policy
 from simultrans.policies.machine import Pacing
-from simultrans.policies.rules import Batch, Policy
+from simultrans.policies.rules import Batch
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from simultrans.data import units
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
-from simultrans.policies.hearing import Hearing
+from simultrans.policies.stability import Stability
 
 
 class Input(NamedTuple):
@@ -20,7 +20,7 @@ class Input(NamedTuple):
     # a recogniser that is behind can skip a draft and still give the same source transcript.
     draft: str | None = None
     language: str | None = None  # As recognised, if the speaker has several.
-    hearing: Hearing | None = None  # With a draft.
+    stability: Stability | None = None  # With a draft.
     cost: float = 0.0  # The seconds that recognising it took, where they were measured.
 
 

@@ -25,9 +25,10 @@ from simultrans.live.translation import Translation, Word
 from simultrans.nmt.interface import PlacedTranslator, with_int8
 from simultrans.nmt.loading import load_translator
 from simultrans.policies import driver
+from simultrans.policies.base import Policy
 from simultrans.policies.dial import policy_for_lag, spec_for_lag
 from simultrans.policies.learned import LearnedPolicy
-from simultrans.policies.rules import Guarded, Oracle, Policy
+from simultrans.policies.rules import Guarded, Oracle
 from simultrans.policies.specs import for_translator, load_policy
 
 __all__ = ["LiveTranslator", "Stream", "Word"]

@@ -9,7 +9,7 @@ from simultrans.live.clock import Clock
 from simultrans.live.inputs import Input
 from simultrans.live.revisions import Relation, Utterance, shared_start
 from simultrans.live.segmentation.sentences import Boundary, Segmentation, Sentence, is_bare
-from simultrans.policies.hearing import Hearing
+from simultrans.policies.stability import Stability
 from simultrans.printing import printable
 
 _SECONDS_PER_WORD = 0.5  # Of slow speech. The time that new words took to say was no silence.
@@ -34,7 +34,7 @@ class Source:
         self._open = False  # The current sentence has been given out.
         self._blank = True  # No word has come since the last newline.
         self._out: list[Sentence] = []
-        self._hearing: Hearing | None = None  # Of the input being taken.
+        self._stability: Stability | None = None  # Of the input being taken.
 
     @property
     def words(self) -> tuple[str, ...]:
@@ -44,7 +44,7 @@ class Source:
     def take(self, given: Input, together: bool = False) -> list[Sentence]:
         """Each sentence that the input ends, and then the open one if it has changed. Plain words
         go in singly unless `together`, so that how a text was cut into inputs changes nothing."""
-        self._out, self._hearing, utterance = [], given.hearing, self._utterance
+        self._out, self._stability, utterance = [], given.stability, self._utterance
         words = self._split(given.text)
         guessed = given.final is not None or self._is_final(words, given)
         known = shared_start(utterance.guess, words) if guessed else 0
@@ -157,7 +157,7 @@ class Source:
         self._times = self._times[:kept] + [time for _, time in (*settled, *unsettled)]
         self.settled += len(settled)
         self._blank &= not self._words
-        changed = self._words != old or bool(settled or self._hearing)
+        changed = self._words != old or bool(settled or self._stability)
         if self._words[: self._checked + 1] != old[: self._checked + 1]:
             self._checked = min(self._checked, max(kept - 1, 0) if old[kept:] else kept)
         while True:
@@ -170,9 +170,9 @@ class Source:
         if len(judged) < len(self._words):  # What may be the next sentence is kept back.
             ready = find(self._words, ready, self._after_bare, False).size
         if changed and (self._words or self._open):
-            hearing = self._hearing and self._hearing.before(len(self._words) - ready)
+            stability = self._stability and self._stability.before(len(self._words) - ready)
             sentence = self._sentence(len(self._words), ready, together)
-            self._out.append(sentence._replace(hearing=hearing))
+            self._out.append(sentence._replace(stability=stability))
             self._open = True
 
     def _sentence(self, count: int, ready: int, together: bool) -> Sentence:

@@ -29,7 +29,7 @@ class Word(str):
     received: float = 0.0  # As in `Sentence`.
 
 
-class Progress(NamedTuple):
+class Position(NamedTuple):
     """How far a translation has come. Another process can go on from it."""
 
     line: int  # Those before it are whole.
@@ -52,7 +52,7 @@ class Translation:
         self._joined: Sentence | None = None  # That one, after any that is carried into it.
         self._carried: Sentence | None = None
         self._chunks: deque[Chunk] = deque()  # To be translated. Only the last may be open.
-        self._resumed: Progress | None = None
+        self._resumed: Position | None = None
         self._failed = False
         self._history: list[tuple[str, str]] = []  # For a chat model.
         self._first_line = 0  # That of the chunk being translated.
@@ -72,19 +72,19 @@ class Translation:
                 del self._history[:-_LEAST_HISTORY]
 
     @property
-    def progress(self) -> Progress:
+    def progress(self) -> Position:
         if self._resumed:
             return self._resumed
         chunk = self._chunks[0] if self._chunks else self.preparer.chunk
         written = self._machine.candidates if self._machine else ()
-        return Progress(self._first_line, chunk.start, [(c.text, c.tokens) for c in written])
+        return Position(self._first_line, chunk.start, [(c.text, c.tokens) for c in written])
 
     def lag(self, source: Source) -> int:
         """Words heard less words committed, on the source's current line."""
         current = self.sentence is not None and self.sentence.line == source.line
         return len(source.words) - self._given * current
 
-    def resume(self, progress: Progress) -> None:
+    def resume(self, progress: Position) -> None:
         """The queue must then get the sentences from that line on."""
         self._first_line = progress.line
         self._resumed = progress if progress.start or progress.written else None
@@ -189,8 +189,8 @@ class Translation:
         # Under the thesis's pacing each word written reads one, so a jump would never be made up.
         at_once = self.sentence.together and self._pacing != "thesis"
         known = chunk.words if at_once else chunk.words[: len(machine.source)]
-        if self._listens and self.sentence.hearing and chunk.closed_at is None:
-            machine.hear(chunk.words, self.sentence.hearing)
+        if self._listens and self.sentence.stability and chunk.closed_at is None:
+            machine.hear(chunk.words, self.sentence.stability)
         elif tuple(known) != machine.source:
             machine.revise(known)
         if resumed := self._resumed:

@@ -13,7 +13,7 @@ _DROPPED = 0.6  # Of the reference's length.
 _LONGEST_PHRASE = 8
 
 
-class Sentence(NamedTuple):
+class Translated(NamedTuple):
     source: str
     translation: str
     reference: str
@@ -40,7 +40,7 @@ def _share(flags: Iterable[bool]) -> float | None:
 
 
 def fidelity(
-    sentences: Sequence[Sentence], terms: Sequence[tuple[str, str]] = ()
+    sentences: Sequence[Translated], terms: Sequence[tuple[str, str]] = ()
 ) -> dict[str, float | None]:
     """Percentages. A number or a name counts only if the reference too has kept it."""
     numbers: list[bool] = []

@@ -17,7 +17,7 @@ from simultrans.models.layers import Kernel
 KeysValues = tuple[Tensor, Tensor]  # Each [heads, positions, size].
 
 
-class Encoded(NamedTuple):
+class EncodedAudio(NamedTuple):
     states: list[KeysValues]  # Of the encoder's own layers.
     memory: list[KeysValues]  # What each decoder layer attends to.
 
@@ -102,7 +102,9 @@ class WhisperNetwork:
         self._heads = [[head for layer, head in heads if layer == i] for i in range(depth)]
         self.device, self.most_tokens = self._tokens.device, len(self._positions)
 
-    def encode(self, mel: Tensor, earlier: Encoded | None = None, kept: int = 0) -> Encoded:
+    def encode(
+        self, mel: Tensor, earlier: EncodedAudio | None = None, kept: int = 0
+    ) -> EncodedAudio:
         """Of [bins, steps], with a frame for each two steps. The first `kept` frames are taken as
         they are from an `earlier` encoding of the same audio, and the later ones attend to them."""
         margin = min(kept, 2)  # The convolutions reach this far back.
@@ -121,7 +123,7 @@ class WhisperNetwork:
             layer.memory(x, first(earlier.memory[i], kept) if earlier else None)
             for i, layer in enumerate(self._decoder)
         ]
-        return Encoded(states, memory)
+        return EncodedAudio(states, memory)
 
     def decode(
         self, memory: Sequence[KeysValues], tokens: Sequence[int], past: Sequence[KeysValues]

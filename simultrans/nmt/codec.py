@@ -15,7 +15,7 @@ SENTENCE_MARKS = frozenset(".!?。！？")
 CLAUSE_MARKS = frozenset(",;:")
 
 
-class Source(NamedTuple):
+class SourceTokens(NamedTuple):
     ids: tuple[int, ...]  # With the prompt.
     ends: tuple[int, ...]  # How many of them come before the words, and up to the end of each.
     turns: tuple[int, ...] = ()  # Places in a chat's prompt that later sentences' prompts share.
@@ -60,7 +60,7 @@ class Codec(ABC):
         self.spell = lru_cache(1 << 15)(self._spell)
 
     @abstractmethod
-    def _encode_source(self, words: tuple[str, ...]) -> Source:
+    def _encode_source(self, words: tuple[str, ...]) -> SourceTokens:
         """`words` are those read so far, followed by END if that is all."""
 
     @abstractmethod

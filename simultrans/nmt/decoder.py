@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from simultrans.models.base import on_device
-from simultrans.nmt.codec import Codec, Source
+from simultrans.nmt.codec import Codec, SourceTokens
 
 
 class Query(NamedTuple):
-    source: Source
+    source: SourceTokens
     target: tuple[int, ...]  # The codec's start tokens, then the translation so far.
     # Only for a decoder that follows the path: the source tokens that each written token saw.
     path: tuple[int, ...] = ()

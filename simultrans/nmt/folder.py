@@ -17,8 +17,8 @@ from simultrans.files import Bundle, atomic, read_versioned, sha256, stored, wri
 from simultrans.models.gru import GRUShape, GRUTranslator
 from simultrans.models.sublayers import TransformerShape
 from simultrans.models.transformer import Transformer
-from simultrans.nmt.backends.native import NativeCodec, native_model
 from simultrans.nmt.model import TranslationModel
+from simultrans.nmt.native import NativeCodec, native_model
 
 
 def _tensors(network: nn.Module) -> dict[str, torch.Tensor]:

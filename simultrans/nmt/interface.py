@@ -41,7 +41,7 @@ class Readout(IntEnum):
     TOKENS = 0  # The likeliest.
     DESCRIPTION = 1  # Also probabilities and attention.
     STATES = 2  # And the model's states.
-    RIVALS = 3  # Also the next likeliest tokens.
+    TOP_TOKENS = 3  # Also the next likeliest tokens.
 
 
 class Request(NamedTuple):
@@ -63,7 +63,7 @@ class Request(NamedTuple):
     @property
     def readout(self) -> Readout:
         if self.proposal:
-            return Readout.RIVALS
+            return Readout.TOP_TOKENS
         if self.detail == Detail.VECTORS:
             return Readout.STATES
         return Readout.DESCRIPTION if self.detail or self.floor else Readout.TOKENS

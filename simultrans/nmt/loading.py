@@ -24,7 +24,7 @@ from simultrans.nmt.model import TranslationModel
 from simultrans.nmt.translator import DEFAULT_CACHE_MB, LocalTranslator
 
 if TYPE_CHECKING:
-    from simultrans.nmt.backends.served import ServedTranslator
+    from simultrans.nmt.remote.served import ServedTranslator
 
 log = logging.getLogger("simultrans")
 
@@ -47,7 +47,7 @@ def open_model(
         raise UserError(f"{name} is not a model folder: it has no model.json or config.json.")
     if not folder.exists() and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise UserError(f"The model folder {name} does not exist. Check the path.")
-    from simultrans.nmt.backends.pretrained import open_pretrained  # Takes seconds to import.
+    from simultrans.nmt.pretrained.loading import open_pretrained  # Takes seconds to import.
 
     return open_pretrained(name, pair, prompt)
 
@@ -91,7 +91,7 @@ def place(
     if isinstance(network, Seq2Seq):
         freeze(network, int8)
     else:
-        from simultrans.nmt.backends.general import freeze_general
+        from simultrans.nmt.pretrained.general import freeze_general
 
         freeze_general(network, int8)
     return replace(model, precision=precision)
@@ -123,7 +123,7 @@ class Model:
         self._stored: TranslationModel | None = None  # Until it is placed.
         self._placed: TranslationModel | None = None
         if is_served(name):
-            from simultrans.nmt.backends import served
+            from simultrans.nmt.remote import served
 
             self._served = served.ServedTranslator(os.fspath(name), pair, prompt)
             self.info = self._served.info

@@ -16,7 +16,7 @@ from simultrans.nmt.decoder import Decoder, Prediction, Query, processed
 from simultrans.nmt.interface import END, Readout
 
 _CPU_PADDING = 1000  # Tokens of padding that cost a CPU about as much as one more batch.
-_RIVALS = 8
+_TOP_TOKENS = 8
 _NUMBERS = 11  # The fields of a Step that come before `focus`.
 
 # Source words, target tokens, and their reads (empty where the state does not depend on them).
@@ -38,7 +38,7 @@ class Step(NamedTuple):
     attention_distance: float = 0.0
     focus: list[float] | None = None  # For each layer, the source token that it attends to most.
     contexts: bytes | None = None  # The encoder's and the decoder's, as float16.
-    rivals: Mapping[int, float] | None = None  # The likeliest tokens, each as a share of the best.
+    top_tokens: Mapping[int, float] | None = None  # Each with its probability over the best one's.
 
 
 def unit_scale(vectors: Tensor) -> Tensor:
@@ -84,12 +84,12 @@ class Stepper:
         tokens = table[:, :2].astype(np.int64).tolist()
         if readout == Readout.TOKENS:
             return {prefix: Step(*row) for prefix, row in zip(prefixes, tokens, strict=True)}
-        if readout == Readout.RIVALS:
+        if readout == Readout.TOP_TOKENS:
             ids, shares = np.split(table[:, 2:], 2, axis=1)
-            rivals = map(dict, map(zip, ids.astype(np.int64).tolist(), shares.tolist()))
+            top_tokens = map(dict, map(zip, ids.astype(np.int64).tolist(), shares.tolist()))
             return {
-                p: Step(t[0], t[1], rivals=r)
-                for p, t, r in zip(prefixes, tokens, rivals, strict=True)
+                p: Step(t[0], t[1], top_tokens=r)
+                for p, t, r in zip(prefixes, tokens, top_tokens, strict=True)
             }
         cut = table.shape[1] - 2 * self._dim * (readout == Readout.STATES)
         contexts = (
@@ -149,12 +149,12 @@ class Stepper:
         situations = [2 * has_text(target) + (words[-1] == END) for (words, target, _), _ in rows]
         if prediction.output is None or prediction.context is None:
             top, best = _largest(logits.index_fill_(1, self._unwritable, -torch.inf))
-            rivals = []
-            if readout == Readout.RIVALS:
-                values, ids = logits.topk(_RIVALS, dim=1)
-                rivals = [ids, (values - top).exp()]
+            top_tokens = []
+            if readout == Readout.TOP_TOKENS:
+                values, ids = logits.topk(_TOP_TOKENS, dim=1)
+                top_tokens = [ids, (values - top).exp()]
             _, word_start = _largest(self._bar(logits, situations))
-            return torch.cat([column.float() for column in (best, word_start, *rivals)], dim=1)
+            return torch.cat([column.float() for column in (best, word_start, *top_tokens)], dim=1)
 
         chances = logits.softmax(dim=1)
         log_sum = logits.amax(dim=1, keepdim=True) - chances.amax(dim=1, keepdim=True).log()

@@ -17,7 +17,7 @@ _DRAFT_TOKENS_PER_WORD = 3
 _ROOM_PER_WORD, _LEAST_PART = 4, 32  # In cached tokens, with room to spare; and in sources.
 # A memoised step serves a readout if it has this field.
 _NEEDED_FIELD = dict(
-    zip(Readout, map(Step._fields.index, ("best", "focus", "contexts", "rivals")), strict=True)
+    zip(Readout, map(Step._fields.index, ("best", "focus", "contexts", "top_tokens")), strict=True)
 )
 
 
@@ -59,7 +59,7 @@ class LocalTranslator:
         self.computed = 0  # Decoder steps that no cache could answer.
         self.passes = 0  # The batches in which they were computed.
         self._assembler = WordAssembler(
-            model.codec, self.decoder.follows_path, self._embed, self._rivals
+            model.codec, self.decoder.follows_path, self._embed, self._top_tokens
         )
 
     def __deepcopy__(self, memo: object) -> "LocalTranslator":
@@ -139,9 +139,9 @@ class LocalTranslator:
             draft += (step.best,)
         return draft
 
-    def _rivals(self, prefix: Prefix) -> list[int]:
+    def _top_tokens(self, prefix: Prefix) -> list[int]:
         """The likeliest next tokens. They are seldom needed, so this joins no batch."""
-        return list(self.stepper.step({prefix: 1}, Readout.RIVALS)[prefix].rivals or ())
+        return list(self.stepper.step({prefix: 1}, Readout.TOP_TOKENS)[prefix].top_tokens or ())
 
     @cached_property
     def _embeddings(self) -> np.ndarray:

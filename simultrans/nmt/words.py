@@ -27,10 +27,10 @@ class WordAssembler:
         codec: Codec,
         follows_path: bool,
         embed: Callable[[int], bytes],
-        rivals: Callable[[Prefix], list[int]],
+        top_tokens: Callable[[Prefix], list[int]],
     ) -> None:
         self.codec, self._follows_path, self._embed = codec, follows_path, embed
-        self._rivals = rivals
+        self._top_tokens = top_tokens
 
     def answer(self, request: Request) -> Generator[Prefix, Step, Answer]:
         codec, source = self.codec, request.source
@@ -134,8 +134,8 @@ class WordAssembler:
     ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step] | None]:
         """The likeliest word that does not derail it. None if the model would rather end."""
         codec, source = self.codec, prefix[0]
-        rivals = [token for token in self._rivals(prefix) if token != step.word_start]
-        for token in rivals:
+        top_tokens = [token for token in self._top_tokens(prefix) if token != step.word_start]
+        for token in top_tokens:
             if token in codec.stops and source[-1] == END:
                 return None
             if codec.opens[token] and token not in codec.stops:
@@ -149,14 +149,14 @@ class WordAssembler:
         (source, target, reads), support = prefix, 1.0
         for token in tokens:
             step = yield (source, target, reads)
-            support *= (step.rivals or {}).get(token, 0.0)
+            support *= (step.top_tokens or {}).get(token, 0.0)
             if support < _NO_SUPPORT:
                 return support
             target, reads = (*target, token), reads + (len(source),) * self._follows_path
         # The word must also be able to end there. A mark can still follow it.
         step = yield (source, target, reads)
         whole = self.codec.is_boundary(tokens, step.best)
-        return support * (1.0 if whole else (step.rivals or {}).get(step.word_start, 0.0))
+        return support * (1.0 if whole else (step.top_tokens or {}).get(step.word_start, 0.0))
 
     def _ends(self, token: int, written: bool) -> bool:
         """Whether the token closes the translation and adds nothing. Blank lines may precede it."""

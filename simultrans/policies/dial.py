@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from simultrans.errors import UserError
 from simultrans.files import read_versioned
-from simultrans.policies.features import LAG_SETS
+from simultrans.policies.features.observer import LAG_SETS
 
 
 class Choice(NamedTuple):

@@ -5,8 +5,8 @@ from itertools import count, islice
 
 from simultrans.nmt.chat import Background
 from simultrans.nmt.interface import Detail, Translator
+from simultrans.policies.base import Policy
 from simultrans.policies.machine import Action, Machine, Pacing, stretch_of
-from simultrans.policies.rules import Policy
 
 BATCH = 256
 

@@ -16,9 +16,9 @@ from simultrans.models.support import policy_network
 from simultrans.nmt.folder import load_weights, save_weights
 from simultrans.nmt.interface import Request
 from simultrans.nmt.model import ModelInfo
-from simultrans.policies.features import DEFAULT_LAG, LONGEST_LAG, Observer
+from simultrans.policies.base import Policy
+from simultrans.policies.features.observer import DEFAULT_LAG, LONGEST_LAG, Observer
 from simultrans.policies.machine import Action, Machine, Pacing
-from simultrans.policies.rules import Policy
 
 MAX_WANTED_LAG = 16
 # What a policy is called if no step of reinforcement went into it in its own run.

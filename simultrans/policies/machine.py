@@ -8,7 +8,7 @@ from simultrans.data.units import CHARACTERS_PER_WORD
 from simultrans.nmt.chat import Background
 from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request
 from simultrans.nmt.model import ModelInfo
-from simultrans.policies.hearing import Hearing
+from simultrans.policies.stability import Stability
 
 Pacing = Literal["read-write", "thesis"]
 
@@ -30,21 +30,21 @@ class Guess(NamedTuple):
     """A recogniser's words for the sentence so far."""
 
     words: tuple[str, ...]
-    hearing: Hearing
+    stability: Stability
     earlier: tuple[str, ...] = ()  # The guess before.
     reading: Action | None = None
 
     @property
     def source(self) -> tuple[str, ...]:
         if self.reading == Action.END:
-            return (*self.words[:-1], self.words[-1] + self.hearing.mark)
+            return (*self.words[:-1], self.words[-1] + self.stability.mark)
         return self.words[:-1] if self.reading == Action.DOUBT else self.words
 
     @property
     def readings(self) -> list[Action]:
         """Those that may still be chosen."""
-        doubt = self.hearing.may_doubt and len(self.words) > 1
-        end = self.hearing.may_end and self.words[-1][-1].isalnum()
+        doubt = self.stability.may_doubt and len(self.words) > 1
+        end = self.stability.may_end and self.words[-1][-1].isalnum()
         return [] if self.reading else [Action.DOUBT] * doubt + [Action.END] * end
 
 
@@ -125,9 +125,9 @@ class Machine:
         self._reads = tuple(min(read, self.read) for read in self._reads)
         self.guess = None
 
-    def hear(self, words: Sequence[str], hearing: Hearing) -> None:
+    def hear(self, words: Sequence[str], stability: Stability) -> None:
         """`revise` it to a recogniser's guess."""
-        self._read_as(Guess(tuple(words), hearing, self.guess.words if self.guess else ()))
+        self._read_as(Guess(tuple(words), stability, self.guess.words if self.guess else ()))
 
     def _read_as(self, guess: Guess) -> None:
         self.revise(guess.source)

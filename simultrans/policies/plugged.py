@@ -2,9 +2,9 @@
 
 from simultrans.nmt.interface import Detail, Request
 from simultrans.plugins import State, blaming, load_plugin
+from simultrans.policies.base import Policy
+from simultrans.policies.features.named import STATE, machine_features
 from simultrans.policies.machine import Machine
-from simultrans.policies.named_features import STATE, machine_features
-from simultrans.policies.rules import Policy
 
 
 def state_of(machine: Machine) -> State:

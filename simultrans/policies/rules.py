@@ -7,33 +7,8 @@ from weakref import WeakKeyDictionary
 
 from simultrans.errors import UserError
 from simultrans.nmt.interface import Detail, Request, Translator
-from simultrans.policies.machine import Action, Machine, Pacing
-
-
-class Policy:
-    """Chooses actions for a batch of machines. This one commits whenever it is asked."""
-
-    family: str
-    pacing: Pacing | None = None  # A learned policy keeps the pacing that it was trained under.
-    simultaneous = True
-    listens = False  # Whether it acts on what a recogniser says besides the words.
-    lag: float | None = None  # The lag that it keeps to, if a machine may ask for another.
-
-    def begin(self, translator: Translator, machines: Sequence[Machine]) -> None:
-        """Called before the machines' first step."""
-
-    def waits_unseen(self, machine: Machine) -> bool:
-        """Whether to WAIT without looking, which spares the translator this state."""
-        return False
-
-    def request(self, machine: Machine) -> Request:
-        return machine.request()
-
-    def decide(self, machines: Sequence[Machine]) -> list[Action]:
-        return [Action.COMMIT if self.commits(machine) else Action.WAIT for machine in machines]
-
-    def commits(self, machine: Machine) -> bool:
-        return True
+from simultrans.policies.base import Policy
+from simultrans.policies.machine import Action, Machine
 
 
 class Batch(Policy):

@@ -9,9 +9,9 @@ from simultrans.errors import UserError
 from simultrans.nmt.model import ModelInfo
 from simultrans.plugins import names_plugin
 from simultrans.policies import rules
+from simultrans.policies.base import Policy
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.plugged import PluggedPolicy
-from simultrans.policies.rules import Policy
 
 log = logging.getLogger("simultrans")
 

@@ -14,12 +14,12 @@ from typing import Any
 
 from simultrans.data.sentences import Sentences
 from simultrans.data.text import read_lines
-from simultrans.envs.grid import Grid, Source, label
+from simultrans.envs.labels import Arrival, Grid, label
 from simultrans.files import atomic
-from simultrans.live.lines import joined, translate_lines
 from simultrans.live.segmentation import recurrent
 from simultrans.live.text.normalise import is_hesitation
 from simultrans.nmt.loading import Model, load_translator
+from simultrans.offline.lines import joined, translate_lines
 from simultrans.policies import specs
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import Batch
@@ -68,7 +68,7 @@ def other_grids(lines: list[str], folder: Path) -> list[Grid]:
             )
             sources = [joined(words)[0] for words in german]
         translator = load_translator(model, pair, 1024, prompt=prompt, precision="auto")
-        text, fingerprint = list(map(Source.of_text, sources)), translator.info.fingerprint
+        text, fingerprint = list(map(Arrival.of_text, sources)), translator.info.fingerprint
         grids.append(dense.labelled([partial(label, translator)], text, folder, fingerprint))
     return grids
 

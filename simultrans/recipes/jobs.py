@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simultrans.data.sentences import Sentences
-from simultrans.envs.grid import Grid
+from simultrans.envs.labels import Grid
 from simultrans.envs.passages import Passage, digest, read_passages
 from simultrans.errors import UserError
-from simultrans.live.talks import Speech, read_talks, recognise, recordings
 from simultrans.nmt.model import ModelInfo
+from simultrans.offline.talks import Speech, read_talks, recognise, recordings
 from simultrans.runs import RunPaths, earlier_release_config
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simultrans.errors import UserError
-from simultrans.nmt.backends.tuned import training_record
+from simultrans.nmt.pretrained.tuned import training_record
 from simultrans.recipes.jobs import DualJob
 from simultrans.recipes.training import train_jobs
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings, system_settings

@@ -26,16 +26,16 @@ from simultrans.recipes.training import sweep_jobs
 from simultrans.runs import check_step, open_step
 from simultrans.trainers.dual.settings import dual_settings
 
-Grid = dict[str, list[Any]]
+SearchSpace = dict[str, list[Any]]
 Row = dict[str, Any]
 
 _ALIASES = {"beta": "wait_penalty", "β": "wait_penalty", "α": "alpha"}
 _SHARED = ("servers", "server_cpus", "server_gpus", "cache_mb", "precision")
 
 
-def parse_grid(assignments: Sequence[str]) -> Grid:
+def parse_grid(assignments: Sequence[str]) -> SearchSpace:
     """Turn `seed=0,1` into `{"seed": [0, 1]}`."""
-    grid: Grid = {}
+    grid: SearchSpace = {}
     for assignment in assignments:
         key, _, text = assignment.partition("=")
         key = _ALIASES.get(key, key.removeprefix("policy."))
@@ -55,7 +55,7 @@ def parse_grid(assignments: Sequence[str]) -> Grid:
     return grid
 
 
-def _points(grid: Grid) -> list[tuple[str, dict[str, Any]]]:
+def _points(grid: SearchSpace) -> list[tuple[str, dict[str, Any]]]:
     """Each combination of values, with the part of its trial's name that tells it apart."""
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     labels = ("-".join(f"{k}-{v}" for k, v in point.items() if k != "learner") for point in points)
@@ -67,7 +67,7 @@ def _points(grid: Grid) -> list[tuple[str, dict[str, Any]]]:
 
 def run_sweep(
     recipe: simultaneous.Recipe | dual.DualRecipe,
-    grid: Grid,
+    grid: SearchSpace,
     name: str | None,
     out: Path,
     data_dir: Path | None = None,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from simultrans.data import units
 from simultrans.live.segmentation.sentences import Sentence
 from simultrans.live.session import LiveTranslator
-from simultrans.live.translation import Progress, Translation, Word
+from simultrans.live.translation import Position, Translation, Word
 from simultrans.nmt.interface import Unavailable
 
 
@@ -19,9 +19,9 @@ class AsSaid:
     def __init__(self) -> None:
         self.queue: deque[Sentence] = deque()
         self.sentence: Sentence | None = None
-        self.progress = Progress(0)
+        self.progress = Position(0)
 
-    def resume(self, progress: Progress) -> None:
+    def resume(self, progress: Position) -> None:
         self.progress = progress
 
     def take_words(self) -> list[Word]:
@@ -34,8 +34,8 @@ class AsSaid:
                 words.append(word := Word(units.spell(sentence.words[place])))
                 word.line, word.spoken = sentence.line, sentence.times[place]
                 word.source, word.received = sentence.words[: sentence.settled], sentence.received
-            reached = Progress(sentence.line, max(given, sentence.settled))
-            self.progress = Progress(sentence.line + 1) if sentence.ended else reached
+            reached = Position(sentence.line, max(given, sentence.settled))
+            self.progress = Position(sentence.line + 1) if sentence.ended else reached
         return [word for word in words if word]
 
 
@@ -50,7 +50,7 @@ class Stretch(NamedTuple):
 class Report(NamedTuple):
     stretch: Stretch
     words: list[Word]
-    progress: Progress
+    progress: Position
     busy: bool
     failure: str
     away: Unavailable | None

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from simultrans.data import units
 from simultrans.live.formats.captions import render
-from simultrans.live.subtitling import Passage, cues_over_speech, whole_translator
+from simultrans.offline.subtitling import TimedTranslation, cues_over_speech, whole_translator
 from simultrans.web.room import Room
 from simultrans.web.talk import Talk
 from simultrans.web.workers import Workers
@@ -16,7 +16,7 @@ class CleanVersions:
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
-        self._made: WeakKeyDictionary[Talk, dict[str, asyncio.Task[dict[int, Passage]]]]
+        self._made: WeakKeyDictionary[Talk, dict[str, asyncio.Task[dict[int, TimedTranslation]]]]
         self._made = WeakKeyDictionary()
 
     async def download(self, room: Room, talk: Talk, language: str, kind: str) -> str:
@@ -33,7 +33,9 @@ class CleanVersions:
             return "".join(f"{passage.text}\n" for passage in passages)
         return await asyncio.to_thread(lambda: render(kind, cues_over_speech(passages)))
 
-    async def _translate(self, room: Room, talk: Talk, language: str) -> dict[int, Passage]:
+    async def _translate(
+        self, room: Room, talk: Talk, language: str
+    ) -> dict[int, TimedTranslation]:
         workers, passages = self._workers, {}
         glossaries, about = workers.glossaries_of(room), workers.about(talk)
         translators = {
@@ -50,5 +52,7 @@ class CleanVersions:
                 (text,) = await workers.scheduler.in_turn(translators[source], [sentence])
             if text:
                 written = language if source in translators else source
-                passages[sentence.line] = Passage(text, written, sentence.words, sentence.times)
+                passages[sentence.line] = TimedTranslation(
+                    text, written, sentence.words, sentence.times
+                )
         return passages

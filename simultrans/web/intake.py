@@ -12,7 +12,7 @@ from simultrans.web.inbox import Inbox, Item
 from simultrans.web.room import Room
 
 if TYPE_CHECKING:
-    from simultrans.live.speech.audio import Resampler
+    from simultrans.speech.audio import Resampler
 
 _GRACE_SECONDS = 30  # For which a sentence stays open while its named sender is cut off.
 _ENDING = "This room is ending, and takes no more. Open a new one."
@@ -93,7 +93,7 @@ class Intake:
             raise UserError("Audio must be whole 16-bit samples, and this has an odd byte.")
         if not samples:
             return
-        from simultrans.live.speech.audio import Resampler
+        from simultrans.speech.audio import Resampler
 
         speakers, self._resampler = self._speakers, self._resampler or Resampler()
         kept = (self._resampler.pcm(samples, self.rate) * 32767).round().astype("<i2")

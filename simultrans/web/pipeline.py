@@ -19,7 +19,7 @@ from simultrans.live.segmentation.sentences import Sentence
 from simultrans.live.source import Source
 from simultrans.live.text.context import recogniser_prompt
 from simultrans.live.text.glossary import Glossary
-from simultrans.live.translation import Progress, Translation, Word
+from simultrans.live.translation import Position, Translation, Word
 from simultrans.web.channel import AsSaid, Channel, Report, Stretch
 from simultrans.web.inbox import Inbox, Item
 from simultrans.web.intake import Intake
@@ -79,7 +79,7 @@ class Pipeline:
         stretch = Stretch(first.language, live, live.new_translation() if live else AsSaid())
         progress, model = self.room.talk.progress(language)
         if progress.line != first.line:
-            progress = Progress(first.line)
+            progress = Position(first.line)
         elif live and model != live.fingerprint:  # Its tokens mean nothing to another model.
             progress = progress._replace(written=())
         stretch.translation.resume(progress)

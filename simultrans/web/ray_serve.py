@@ -38,7 +38,7 @@ def _device() -> torch.device:
     return best_device() if ray.get_gpu_ids() else torch.device("cpu")
 
 
-class Translators:
+class TranslatorReplica:
     """It holds caches and no sessions, so any replica can answer any request."""
 
     def __init__(self, settings: DeploymentSettings) -> None:
@@ -75,7 +75,7 @@ class ReplicatedTranslator:
 
 
 @serve.ingress()
-class Rooms:
+class RoomsReplica:
     async def __init__(self, settings: DeploymentSettings, handle: Any) -> None:  # type: ignore[misc]
         described = await handle.describe.remote()
         translators = [ReplicatedTranslator(handle, *each) for each in enumerate(described)]
@@ -96,11 +96,11 @@ def build(arguments: Mapping[str, Any]) -> Any:
     checked_url(settings.url)
     if SECRET_VARIABLE not in os.environ:
         raise UserError(f"Set {SECRET_VARIABLE}, with which you will open rooms.")
-    translators = serve.deployment(Translators).options(
+    translators = serve.deployment(TranslatorReplica).options(
         num_replicas=settings.replicas,
         ray_actor_options={"num_cpus": settings.replica_cpus, "num_gpus": settings.replica_gpus},
     )
-    rooms = serve.deployment(Rooms).options(
+    rooms = serve.deployment(RoomsReplica).options(
         max_ongoing_requests=2 * (settings.max_listeners + settings.max_rooms),
         ray_actor_options={
             "num_cpus": 0,

@@ -73,7 +73,7 @@ class Service:
         sources = list(dict.fromkeys(spoken)) or ["en"]
         recogniser = None
         if models.asr:
-            from simultrans.live.speech.whisper import Whisper
+            from simultrans.speech.whisper import Whisper
 
             recogniser = Whisper(models.asr, asr_device, models.full_window)
             for source in sources:

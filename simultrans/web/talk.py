@@ -7,7 +7,7 @@ from typing import Any
 
 from simultrans.data import units
 from simultrans.live.segmentation.sentences import Sentence
-from simultrans.live.translation import Progress
+from simultrans.live.translation import Position
 from simultrans.web.journal import Record
 from simultrans.web.transcript import Transcript
 
@@ -30,7 +30,7 @@ class Talk:
         self.checkpoint: dict[str, Any] = {}  # Of the source transcript.
         self.drafts: dict[str, tuple[int, str]] = {}  # By language: a line, and its unsure rest.
         self._ends: dict[int, tuple[bool, bool]] = {}  # Whether each line was bare, and marked.
-        self._progress = {tag: (Progress(0), "") for tag in self.targets}  # With its translator.
+        self._progress = {tag: (Position(0), "") for tag in self.targets}  # With its translator.
 
     def apply(self, record: Record) -> set[str]:
         """Returns the languages whose readers have news."""
@@ -51,7 +51,7 @@ class Talk:
         if fields := record.get("progress"):
             before, model = self._progress[record["language"]]
             written = [*before.written[: fields["kept"]], *fields["written"]]
-            progress = Progress(fields["line"], fields["start"], written)
+            progress = Position(fields["line"], fields["start"], written)
             self._progress[record["language"]] = progress, fields.get("model", model)
         self.struck.update(record.get("struck", ()))
         self.checkpoint = record.get("checkpoint", self.checkpoint)
@@ -60,7 +60,7 @@ class Talk:
         return set(self.transcripts) if record.keys() & {"struck", "title"} else changed
 
     def translation_record(
-        self, language: str, lines: Sequence[Record], progress: Progress, model: str
+        self, language: str, lines: Sequence[Record], progress: Position, model: str
     ) -> Record | None:
         """None if there is nothing new."""
         before, known_model = self._progress[language]
@@ -79,7 +79,7 @@ class Talk:
         fields |= {"model": model} if model != known_model else {}
         return {"language": language, "lines": [*lines, *amended], "progress": fields}
 
-    def progress(self, language: str) -> tuple[Progress, str]:
+    def progress(self, language: str) -> tuple[Position, str]:
         """With the fingerprint of the translator that made it."""
         return self._progress[language]
 

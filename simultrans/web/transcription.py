@@ -15,7 +15,7 @@ from simultrans.live.source import Source
 from simultrans.web.inbox import Item
 
 if TYPE_CHECKING:
-    from simultrans.live.speech.transcriber import Transcriber
+    from simultrans.speech.transcriber import Transcriber
 
 _CHECKPOINT_SECONDS = 10  # In a silence, so that its audio need not be kept.
 _TELLING_BYTES = 12
@@ -135,7 +135,7 @@ class Transcription:
                 (t for t in self.segmentations if language_code(t) == heard), self.language
             )
             if language != self.language and not given.text:  # It is not sure yet.
-                timed, language = timed._replace(draft="", hearing=None), self.language
+                timed, language = timed._replace(draft="", stability=None), self.language
             sentences = self._turn_to(language) + self._take(timed)
             yield self._heard(sentences, done, quiet=given.draft is None)
 

@@ -22,8 +22,8 @@ from simultrans.web.scheduler import Scheduler
 from simultrans.web.talk import Talk
 
 if TYPE_CHECKING:
-    from simultrans.live.speech.recogniser import Recogniser
-    from simultrans.live.speech.transcriber import Transcriber
+    from simultrans.speech.recogniser import Recogniser
+    from simultrans.speech.transcriber import Transcriber
 
 _TEXT_THREADS = 4  # So that one room's long paste keeps no other waiting.
 
@@ -64,7 +64,7 @@ class Workers:
     def new_transcriber(
         self, warn: Callable[[str], None], languages: Sequence[str]
     ) -> "Transcriber":
-        from simultrans.live.speech.transcriber import Transcriber
+        from simultrans.speech.transcriber import Transcriber
 
         assert self._recogniser is not None
         return Transcriber(self._recogniser, languages, warn=warn)

@@ -11,7 +11,7 @@ import toy
 
 from simultrans.models.policy import PolicyNetwork, PolicyShape
 from simultrans.nmt.model import ModelInfo
-from simultrans.policies.features import Observer
+from simultrans.policies.features.observer import Observer
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.recipes.reading import built_in_recipes
 

@@ -27,7 +27,8 @@ from simultrans.cluster.session import environment, private_environment, scratch
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.files import Bundle
-from simultrans.nmt.server import RemoteTranslator, serve
+from simultrans.nmt.remote.client import RemoteTranslator
+from simultrans.nmt.server import serve
 from simultrans.trainers.policy.config import algorithm_config
 from simultrans.trainers.policy.runner import SampleRequest
 from simultrans.trainers.policy.settings import policy_settings

@@ -10,16 +10,16 @@ from gymnasium.utils.env_checker import check_env
 
 from simultrans import LiveTranslator
 from simultrans.envs import passages
-from simultrans.envs.grid import Grid, Source, label
-from simultrans.envs.talks import validate_on
+from simultrans.envs.labels import Arrival, Grid, label
+from simultrans.envs.talk import validate_on
 from simultrans.errors import UserError
 from simultrans.live.inputs import Input
 from simultrans.nmt.loading import load_translator
-from simultrans.policies.hearing import Hearing
-from simultrans.policies.live_features import SEEN
+from simultrans.policies.base import Policy
+from simultrans.policies.features.live import SEEN
 from simultrans.policies.machine import Action
-from simultrans.policies.rules import Policy
 from simultrans.policies.specs import for_translator, load_policy
+from simultrans.policies.stability import Stability
 
 SOURCES = [source for source, _ in toy.pairs(12, 7)]
 ENGLISH = [
@@ -37,7 +37,7 @@ def t5():
 
 @pytest.fixture(scope="module")
 def grid(translator):
-    return label(translator, [Source.of_text(source.split()) for source in SOURCES])
+    return label(translator, [Arrival.of_text(source.split()) for source in SOURCES])
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_a_grid_shows_and_scores_what_the_real_env_does(t5, latency):
     real = gymnasium.make_vec(
         "simultrans:SimulTrans-v0", len(ENGLISH), model=t5, sources=ENGLISH, **task
     )
-    grid = label(t5, [Source.of_text(source.split()) for source in ENGLISH])
+    grid = label(t5, [Arrival.of_text(source.split()) for source in ENGLISH])
     envs = real, stored(len(ENGLISH), grid, **task)
     (seen, _), (replayed, _) = (env.reset(options=options) for env in envs)
     scores, done, commits = ([], []), np.zeros(len(ENGLISH), bool), 0
@@ -158,7 +158,7 @@ def test_an_end_that_is_believed_brings_words_early_and_a_wrong_one_loses_none(t
     for rest, wanted in (("", "Haus gekauft."), (" near the sea", "des Meeres.")):
         stream, said = live.stream(), " My sister has bought a house"
         early = stream.take(
-            Input("", 2, start=0, draft=said, hearing=Hearing((1.0,) * 6, 0.2, "."))
+            Input("", 2, start=0, draft=said, stability=Stability((1.0,) * 6, 0.2, "."))
         )
         assert live.join(early) == "Meine Schwester hat ein Haus gekauft"
         late = stream.take(Input(f"{said}{rest}.", 4, True, start=0, draft=""))

@@ -8,8 +8,8 @@ import toy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simultrans.live.talks import read_talks
 from simultrans.metrics.longform import resegment, word_lags
+from simultrans.offline.talks import read_talks
 
 PAIRS = toy.pairs(6, 4)
 PAUSE = 3

@@ -9,7 +9,6 @@ import torch
 
 from simultrans import LiveTranslator
 from simultrans.live.formats.parsers import PARSERS, input_format
-from simultrans.live.lines import joined, translate_lines
 from simultrans.live.text.lexicon import accented_letters, missing_letter
 from simultrans.live.text.normalise import as_first_word
 from simultrans.live.text.prepare import Chunk, Preparation
@@ -17,6 +16,7 @@ from simultrans.live.text.restore import Restorer
 from simultrans.metrics.fidelity import repeats
 from simultrans.nmt.loading import load_translator
 from simultrans.nmt.loops import before_inner_loop
+from simultrans.offline.lines import joined, translate_lines
 from simultrans.policies.specs import load_policy
 
 CASES = {

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import srt
-from speech import SPEECH, wav
+from recording import SPEECH, wav
 
 from simultrans import UserError
 from simultrans.live.formats.captions import Captions
 from simultrans.live.formats.parsers import PARSERS, input_format
-from simultrans.live.speech.audio import RATE, read_audio
+from simultrans.speech.audio import RATE, read_audio
 
 CASES = Path(__file__).with_name("cases")
 T5 = ["translate", "--model", "google-t5/t5-small", "--pair", "en-de", "--format=srt"]

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from simultrans import LiveTranslator
 from simultrans.live.formats.captions import Captions
-from simultrans.live.lines import chunks_of, translate_lines
 from simultrans.live.text.prepare import Preparation
 from simultrans.metrics.fidelity import Sentence, fidelity, repeats
 from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.model import ModelInfo
+from simultrans.offline.lines import chunks_of, translate_lines
 from simultrans.policies.rules import WaitK
 
 

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simultrans import LiveTranslator, UserError, policy_for_lag
-from simultrans.live.lines import translate_lines
 from simultrans.live.segmentation.linear import learn_segmenter
+from simultrans.offline.lines import translate_lines
 from simultrans.policies.specs import load_policy
 
 PAIRS = toy.pairs(12, 21)

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from simultrans import LiveTranslator
 from simultrans.live.inputs import Input
-from simultrans.live.lines import chunks_of, joined, through
 from simultrans.live.segmentation.sentences import Segmentation
 from simultrans.live.source import Source
 from simultrans.live.text.glossary import Glossary
 from simultrans.live.text.prepare import Preparation
 from simultrans.nmt.loading import load_translator
+from simultrans.offline.lines import chunks_of, joined, through
 
 PLAIN = [
     "the",

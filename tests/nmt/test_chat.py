@@ -11,10 +11,10 @@ import transformers
 from simultrans import LiveTranslator, UserError
 from simultrans.data.languages import closest_language
 from simultrans.models import int8
-from simultrans.nmt.backends.snapshots import SnapshotDecoder
 from simultrans.nmt.chat import Background, ChatPrompt
 from simultrans.nmt.interface import Request
 from simultrans.nmt.loading import load_translator, open_model
+from simultrans.nmt.pretrained.snapshots import SnapshotDecoder
 
 OWN = ChatPrompt(("en", "de"), "own", "{text}")
 

@@ -8,7 +8,7 @@ import torch
 import toy
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from simultrans.bench import device
+from simultrans.checks import device
 from simultrans.models.gru import GRUTranslator
 from simultrans.models.hardware import attention_kernels
 from simultrans.nmt.folder import load_weights, save_weights

@@ -15,11 +15,11 @@ import toy
 
 from simultrans import LiveTranslator, UserError
 from simultrans.data import units
-from simultrans.live.lines import translate_lines
 from simultrans.nmt.interface import Detail
 from simultrans.nmt.loading import load_translator, open_model
-from simultrans.nmt.search import translate_whole
+from simultrans.nmt.search.beam import translate_whole
 from simultrans.nmt.translator import LocalTranslator
+from simultrans.offline.lines import translate_lines
 from simultrans.policies.driver import drive
 from simultrans.policies.machine import Action, Machine
 from simultrans.policies.specs import for_translator, load_policy

@@ -13,9 +13,9 @@ from families import Family
 
 from simultrans.data.sentences import SAMPLE_SENTENCES
 from simultrans.errors import UserError
-from simultrans.nmt.backends.pretrained import open_pretrained
 from simultrans.nmt.loading import load_translator, place
-from simultrans.nmt.search import translate_whole
+from simultrans.nmt.pretrained.loading import open_pretrained
+from simultrans.nmt.search.beam import translate_whole
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.driver import drive
 from simultrans.policies.machine import length_cap

@@ -12,7 +12,7 @@ import llama
 import pytest
 
 from simultrans import LiveTranslator, UserError
-from simultrans.envs.grid import Source, label
+from simultrans.envs.labels import Arrival, label
 from simultrans.nmt.loading import load_translator
 
 pytestmark = llama.needs_llama
@@ -130,7 +130,7 @@ def test_every_policy_that_needs_no_attention_works_and_the_rest_say_why(server)
     env.reset(seed=0)
     while not done:
         *_, done, _, info = env.step(env.action_space.sample())
-    support = label(translator, [Source.of_text(SAID.split()[:4])]).support
+    support = label(translator, [Arrival.of_text(SAID.split()[:4])]).support
     assert info["translation"] and support.min() < 0.5 < support.max()
 
 

@@ -13,7 +13,7 @@ from simultrans.models.layers import Dropout
 from simultrans.models.loss import cross_entropy
 from simultrans.nmt.interface import Detail
 from simultrans.nmt.loading import load_translator
-from simultrans.nmt.search import beam_search, sample, translate_whole
+from simultrans.nmt.search.beam import beam_search, sample, translate_whole
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.driver import drive
 from simultrans.policies.machine import Action, Machine

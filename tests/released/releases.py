@@ -5,7 +5,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
-from speech import SPEECH
+from recording import SPEECH
 
 NAMES = ("v1", "v2", "v2-checkpoints", "v3")
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import toy
 import typer
-from speech import SPEECH
+from recording import SPEECH
 
 from simultrans.cli.main import app
 

@@ -14,7 +14,7 @@ import toy
 from playwright.sync_api import expect, sync_playwright
 from serving import SECRET, Network, eventually, send, server, settle
 
-from simultrans.live.speech.audio import RATE, read_audio
+from simultrans.speech.audio import RATE, read_audio
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs `chromium` on the PATH")

@@ -13,11 +13,11 @@ import psutil
 import pytest
 import srt
 import toy
+from recording import SAID, pcm, samples, silence
 from serving import ended, error_of, eventually, read_until, receive, send, server, settle, text_of
-from speech import SAID, pcm, samples, silence
 from websockets.exceptions import ConnectionClosed
 
-from simultrans.bench.speech import word_error_rate
+from benchmarks.speech import word_error_rate
 
 SOURCES, TARGETS = zip(*toy.pairs(40, 5), strict=True)
 T5 = ["--model", "google-t5/t5-small", "--pair", "en-de"]

@@ -14,7 +14,7 @@ from simultrans.errors import UserError
 from simultrans.files import FORMATS, check_version
 from simultrans.live.formats.stamps import stamp_seconds
 from simultrans.live.inputs import Input, spread
-from simultrans.policies.hearing import Hearing
+from simultrans.policies.stability import Stability
 
 MAX_DOCUMENT_CHARACTERS = 64 << 20
 MAX_SECONDS = 1e10  # Leaves room for times counted from 1970.
@@ -32,7 +32,7 @@ _NOTICES = ("Connected", "Metadata", "SpeechStarted", "UtteranceEnd")  # Deepgra
 _TEXT_KEYS = ("text", "punctuated_word", "word", "partial", "transcript")
 # A value is whole only once a line that is not indented has closed it.
 _CLOSING_LINE = re.compile(r"^(?:\S.*)?[}\]],?[ \t\r]*$", re.MULTILINE)
-_HEARING = TypeAdapter(Hearing, config=ConfigDict(allow_inf_nan=False))
+_STABILITY = TypeAdapter(Stability, config=ConfigDict(allow_inf_nan=False))
 _FINAL_KEYS = ("final", "is_final", "isFinal")
 
 
@@ -49,8 +49,8 @@ def stored_guesses(inputs: Iterable[Input], recogniser: str) -> str:
         fields: dict[str, Any] = {"text": given.text, "end": given.time}
         if given.draft is not None:
             fields |= {"start": given.start, "draft": given.draft, "ends_sentence": given.end}
-        if given.hearing:
-            fields["hearing"] = given.hearing._asdict()
+        if given.stability:
+            fields["hearing"] = given.stability._asdict()
         records.append(fields | {"cost": round(given.cost, 4)})
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
@@ -149,8 +149,8 @@ class RecogniserJSON:
             cost, over = fields.get("cost", 0.0), fields.get("ends_sentence") is True
             if not (isinstance(cost, float) and 0 <= cost <= MAX_SECONDS):
                 raise self._error('"cost" is not a number of seconds')
-            draft, hearing = self._text(fields["draft"]), self._hearing(fields.get("hearing"))
-            yield Input(text, end, over, None, start, draft, hearing=hearing, cost=cost)
+            draft, stability = self._text(fields["draft"]), self._stability(fields.get("hearing"))
+            yield Input(text, end, over, None, start, draft, stability=stability, cost=cost)
         elif final is None:
             yield Input(text, end, start=start)
         else:
@@ -169,9 +169,9 @@ class RecogniserJSON:
             found += (given for each in best for given in self._records(each, depth + 1))
         return sorted(found, key=lambda given: given.start or 0)
 
-    def _hearing(self, fields: Any) -> Hearing | None:
+    def _stability(self, fields: Any) -> Stability | None:
         try:
-            return None if fields is None else _HEARING.validate_python(fields)
+            return None if fields is None else _STABILITY.validate_python(fields)
         except ValidationError:
             raise self._error('"hearing" is not as our recogniser writes it') from None
 

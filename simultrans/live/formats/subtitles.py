@@ -30,7 +30,7 @@ _ADJOINING_SECONDS = 0.05
 _SURELY_ROLLED = 3  # A speaker may well repeat fewer words than this.
 
 
-class Cue(NamedTuple):
+class _Block(NamedTuple):
     start: float
     end: float
     lines: list[str]
@@ -44,11 +44,11 @@ class Subtitles:
         self._held, self._line = "", 0
         self._ass: list[str] | None = None
         self._vtt = self._in_comment = self._rolling = False
-        self._cue: Cue | None = None
+        self._cue: _Block | None = None
         self._after_blank = self._opens_block = True  # Of the last line, and the last with text.
         self._unread = 0  # The first line with text before any cue.
-        self._last = Cue(0, 0, [])
-        self.kept: list[Cue] | None = None  # If it is a list, it gets each cue as it was timed.
+        self._last = _Block(0, 0, [])
+        self.kept: list[_Block] | None = None  # If it is a list, it gets each cue as it was timed.
 
     def feed(self, text: str, now: float) -> Iterator[Input]:
         *lines, self._held = re.split(r"\r*\n|\r(?=\r*[^\r\n])", self._held + text)
@@ -96,15 +96,15 @@ class Subtitles:
         if self._cue and self._ends_in_label():
             self._cue.lines.pop()
         self._in_comment = False
-        yield from self._add(Cue(start, end, []))
+        yield from self._add(_Block(start, end, []))
         if timing[1] and self._cue:  # whisper.cpp has the text on the same line.
             self._cue.lines.append(without_sounds(timing.string[timing.end() :]))
             yield from self.pause()
 
-    def _add(self, cue: Cue) -> Iterator[Input]:
+    def _add(self, cue: _Block) -> Iterator[Input]:
         """Cues that are shown together are one."""
         if self._cue and self._cue.start == cue.start and self._cue.lines != cue.lines:
-            cue = Cue(cue.start, max(cue.end, self._cue.end), self._cue.lines + cue.lines)
+            cue = _Block(cue.start, max(cue.end, self._cue.end), self._cue.lines + cue.lines)
         else:
             yield from self.pause()
         self._cue = cue
@@ -125,7 +125,7 @@ class Subtitles:
         if new:
             yield from spread(new, cue.start, max(cue.end, cue.start), self.unit)
 
-    def _unrolled(self, cue: Cue) -> str:
+    def _unrolled(self, cue: _Block) -> str:
         """Its text, less the lines that have only rolled up from the last cue."""
         text, last = " ".join(cue.lines), self._last
         if cue.start > last.end + _ADJOINING_SECONDS:
@@ -147,14 +147,14 @@ class Subtitles:
             self._line = self._unread
             raise self._error("text, but no time of the form 00:01:02,500 --> 00:01:04,000")
 
-    def _ass_cues(self) -> list[Cue]:
+    def _ass_cues(self) -> list[_Block]:
         if not self._ass:
             return []
         try:
             events = pysubs2.SSAFile.from_string("\n".join(self._ass), "ass").get_text_events()
         except (pysubs2.Pysubs2Error, LookupError, TypeError, ValueError) as error:
             raise UserError(f"{self.name} is not valid ASS ({error!s:.100}). Mend it.") from None
-        return [Cue(e.start / 1000, e.end / 1000, [e.plaintext]) for e in sorted(events)]
+        return [_Block(e.start / 1000, e.end / 1000, [e.plaintext]) for e in sorted(events)]
 
     def _error(self, reason: str) -> UserError:
         return UserError(f"{self.name}, line {self._line}: {reason}. Mend that cue.")
@@ -162,6 +162,6 @@ class Subtitles:
 
 def read_cues(name: str, pieces: Iterable[str], unit: Unit) -> list[captions.Cue]:
     parser = Subtitles(name, unit)
-    cues = parser.kept = list[Cue]()
+    cues = parser.kept = list[_Block]()
     list(chain(parser.feed("".join(pieces), 0), parser.finish(0)))
     return [captions.Cue(number, *cue, "") for number, cue in enumerate(cues, 1)]

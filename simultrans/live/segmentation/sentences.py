@@ -11,7 +11,7 @@ from simultrans.live.segmentation.punctuation import SentenceEnds
 from simultrans.live.text.glossary import Glossary
 from simultrans.live.text.normalise import is_hesitation, is_number_word
 from simultrans.live.text.words import bare
-from simultrans.policies.hearing import Hearing
+from simultrans.policies.stability import Stability
 
 MAX_WORDS = 30
 _PUNCTUATED = 4  # Text that marks its own sentences may run this many times as long.
@@ -49,7 +49,7 @@ class Sentence(NamedTuple):
     first: int = 0  # The words of the stream that came before it.
     time: float = 0.0  # The stream's.
     received: float = 0.0  # When a server accepted that input, by its own clock.
-    hearing: Hearing | None = None  # Of the words that are ready, if they came with a draft.
+    stability: Stability | None = None  # Of the words that are ready, if they came with a draft.
     language: str = ""  # In a room, where speakers may have several.
 
 

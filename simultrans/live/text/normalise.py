@@ -1,6 +1,7 @@
 """From words as they are spoken or shouted to the written forms that a translator knows.
 
-Each rule leaves a word alone when it is in doubt. `experiments/rewritten.py` lists changes.
+Each rule leaves a word alone when it is in doubt. `benchmarks/experiments/rewritten.py` lists what
+the rules change in a text.
 """
 
 import re

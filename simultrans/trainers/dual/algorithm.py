@@ -22,7 +22,7 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from simultrans.envs.round_trip import Trip
-from simultrans.nmt.judge import Weights
+from simultrans.nmt.search.judge import Weights
 from simultrans.trainers.algorithm import BaseAlgorithm, configure_common
 from simultrans.trainers.dual.gradients import (
     Columns,

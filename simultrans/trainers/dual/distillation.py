@@ -12,7 +12,7 @@ import numpy as np
 from simultrans.data.batching import token_batches
 from simultrans.data.languages import parse_pair
 from simultrans.envs.round_trip import RoundTripGame, Trip
-from simultrans.nmt.judge import Judge, Weights
+from simultrans.nmt.search.judge import Judge, Weights
 from simultrans.progress import say
 from simultrans.trainers.dual.algorithm import DualLearning
 from simultrans.trainers.dual.gradients import supervised_columns

@@ -19,7 +19,7 @@ from simultrans.models.hardware import mixed_precision
 from simultrans.models.layers import without_dropout
 from simultrans.models.loss import cross_entropy
 from simultrans.nmt.codec import Codec
-from simultrans.nmt.forcing import forced_logits
+from simultrans.nmt.teacher_forcing import forced_logits
 from simultrans.trainers.dual.settings import DualSettings
 from simultrans.trainers.translation.prefixes import Example
 

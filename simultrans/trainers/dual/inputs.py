@@ -19,7 +19,7 @@ from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.language_model import LanguageModel, Scorer
 from simultrans.nmt.loading import open_model, place
 from simultrans.nmt.model import ModelInfo, TranslationModel
-from simultrans.nmt.search import translate_whole
+from simultrans.nmt.search.beam import translate_whole
 from simultrans.trainers.dual.players import (
     PretrainedLM,
     PretrainedStart,
@@ -157,7 +157,7 @@ class DualInputs:
 
     def lm(self, language: str) -> Scorer:
         if isinstance(judge := self.lms[language], PretrainedLM):
-            from simultrans.nmt.backends.causal_lm import CausalLM
+            from simultrans.nmt.pretrained.causal_lm import CausalLM
 
             return CausalLM(judge.name)
         with judge.unpacked() as folder:

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from simultrans.data.languages import parse_pair
-from simultrans.nmt.backends.tuned import add_to_training
-from simultrans.nmt.judge import Judge
-from simultrans.nmt.search import search
-from simultrans.nmt.search_settings import JUDGED_BEAM
-from simultrans.nmt.whole import weights_key
+from simultrans.nmt.pretrained.tuned import add_to_training
+from simultrans.nmt.search.beam import search
+from simultrans.nmt.search.judge import Judge
+from simultrans.nmt.search.searcher import weights_key
+from simultrans.nmt.search.settings import JUDGED_BEAM
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.players import reverse
 

@@ -8,10 +8,10 @@ from simultrans.data.corpus import Corpus
 from simultrans.data.languages import parse_pair
 from simultrans.errors import UserError
 from simultrans.files import Bundle
-from simultrans.nmt.backends.tuned import RECORD
 from simultrans.nmt.language_model import describe_lm
 from simultrans.nmt.loading import open_model
 from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.pretrained.tuned import RECORD
 
 
 class PretrainedStart(NamedTuple):
@@ -76,7 +76,7 @@ def language_models(
         describe_lm(folder)["language"]: Bundle.of(folder) for folder in own
     }
     if others := [name for name in names if Path(name) not in own]:
-        from simultrans.nmt.backends.causal_lm import CausalLM
+        from simultrans.nmt.pretrained.causal_lm import CausalLM
 
         opened = {
             name: PretrainedLM(_anywhere(name), CausalLM(name).fingerprint) for name in others

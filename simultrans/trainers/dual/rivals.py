@@ -17,9 +17,9 @@ from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.files import atomic
 from simultrans.models.hardware import best_device
-from simultrans.nmt.backends.tuned import copy_model, training_record
 from simultrans.nmt.folder import NativeModel
-from simultrans.nmt.search import search
+from simultrans.nmt.pretrained.tuned import copy_model, training_record
+from simultrans.nmt.search.beam import search
 from simultrans.progress import say
 from simultrans.runs import RunPaths
 from simultrans.trainers.dual.inputs import DualInputs

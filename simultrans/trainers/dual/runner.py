@@ -15,9 +15,9 @@ from simultrans.envs.round_trip import RoundTripGame, Trip
 from simultrans.models.hardware import best_device
 from simultrans.models.layers import freeze
 from simultrans.nmt.folder import NativeModel
-from simultrans.nmt.judge import Weights
 from simultrans.nmt.language_model import Scorer
 from simultrans.nmt.model import TranslationModel
+from simultrans.nmt.search.judge import Weights
 from simultrans.trainers.dual.inputs import Tunable
 from simultrans.trainers.dual.players import reverse
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from simultrans.files import atomic
-from simultrans.nmt.backends.tuned import copy_model, training_record
+from simultrans.nmt.pretrained.tuned import copy_model, training_record
 from simultrans.runs import RunPaths
 from simultrans.trainers.dual.algorithm import dual_config
 from simultrans.trainers.dual.inputs import DualInputs

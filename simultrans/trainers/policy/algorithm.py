@@ -11,16 +11,16 @@ from torch import nn
 
 from simultrans.data.sentences import Sentences
 from simultrans.envs.passages import Passage
-from simultrans.envs.simultaneous import SimulTransVectorEnv
-from simultrans.envs.talks import validate_on
+from simultrans.envs.sentence import SimulTransVectorEnv
+from simultrans.envs.talk import validate_on
 from simultrans.envs.task import Task
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.models.policy import PolicyShape
 from simultrans.models.support import policy_network
 from simultrans.nmt.model import ModelInfo
-from simultrans.nmt.server import RemoteTranslator
-from simultrans.policies.features import DEFAULT_LAG, Observer
+from simultrans.nmt.remote.client import RemoteTranslator
+from simultrans.policies.features.observer import DEFAULT_LAG, Observer
 from simultrans.policies.learned import RULE, START, LearnedPolicy
 from simultrans.trainers.algorithm import BaseAlgorithm
 from simultrans.trainers.policy.runner import Rollout, SampleRequest, final_scores

@@ -11,9 +11,9 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from simultrans.data.sentences import Sentences
 from simultrans.models.policy import PolicyShape
 from simultrans.models.support import SupportNetwork
-from simultrans.nmt.server import RemoteTranslator
-from simultrans.policies.features import BOUND, Observer
-from simultrans.policies.live_features import SEEN
+from simultrans.nmt.remote.client import RemoteTranslator
+from simultrans.policies.features.live import SEEN
+from simultrans.policies.features.observer import BOUND, Observer
 from simultrans.trainers.algorithm import configure_common
 from simultrans.trainers.policy.dense import HIDDEN
 from simultrans.trainers.policy.dqn import SimulDQNConfig

@@ -1,6 +1,5 @@
 """Labelling grids, learning support from them, and finding the dial's setting for each lag."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -11,13 +10,14 @@ import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from simultrans.envs.grid import Grid, Source
+from simultrans.envs.labels import Arrival, Grid
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.nmt.interface import Translator
+from simultrans.policies.features.live import WITHOUT, hide
+from simultrans.policies.features.named import AFTER_WAIT, STATE
 from simultrans.policies.learned import LearnedPolicy
-from simultrans.policies.live_features import WITHOUT, hide
-from simultrans.policies.named_features import AFTER_WAIT, STATE
 from simultrans.progress import progress_bar
+from simultrans.upgrades.digests import stable_digest
 
 SHARD = 10  # Sentences that are labelled together, and stored in one file.
 HIDDEN = 0.2  # The share of states that are shown without word classes, and without attention.
@@ -28,11 +28,11 @@ _DIALS = (2.0, 4.0, 7.0)
 # validation news and talks.
 _REFERENCE_GAP = 0.25
 
-Labeller = Callable[[Sequence[Source]], Grid]
+Labeller = Callable[[Sequence[Arrival]], Grid]
 
 
 def labelled(
-    labellers: Sequence[Labeller], sources: Sequence[Source], folder: Path, fingerprint: str
+    labellers: Sequence[Labeller], sources: Sequence[Arrival], folder: Path, fingerprint: str
 ) -> Grid:
     """The labellers work side by side. Each shard is kept in `folder` under a digest of its
     sentences, so a rerun goes on where it stopped, and a run's policies share them."""
@@ -40,8 +40,8 @@ def labelled(
     for labeller in labellers:
         free.put(labeller)
 
-    def grid_of(shard: Sequence[Source]) -> Grid:
-        name = hashlib.sha256(repr((fingerprint, shard)).encode()).hexdigest()[:20]
+    def grid_of(shard: Sequence[Arrival]) -> Grid:
+        name = stable_digest((fingerprint, shard))[:20]
         if not (path := folder / f"{name}.safetensors").exists():
             labeller = free.get()
             try:

@@ -13,7 +13,7 @@ from simultrans.envs.task import MAX_ENVS, Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, RunPrecision
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
-from simultrans.policies.features import LAG_SETS
+from simultrans.policies.features.observer import LAG_SETS
 from simultrans.runs import PLACEMENT_KEYS, read_manifest
 from simultrans.trainers.settings import RLSettings
 

@@ -10,14 +10,14 @@ from torch import Tensor
 
 from simultrans.data.sentences import Sentences
 from simultrans.envs import passages as spoken
-from simultrans.envs.grid import Grid, Source, label
+from simultrans.envs.labels import Arrival, Grid, label
 from simultrans.errors import UserError
 from simultrans.models.pacing import Estimator, PacingNetwork
 from simultrans.models.support import SupportedPolicyNetwork, SupportNetwork
-from simultrans.nmt.server import RemoteTranslator
+from simultrans.nmt.remote.client import RemoteTranslator
+from simultrans.policies.features.live import SEEN
+from simultrans.policies.features.named import STATE
 from simultrans.policies.learned import LearnedPolicy
-from simultrans.policies.live_features import SEEN
-from simultrans.policies.named_features import STATE
 from simultrans.policies.specs import shipped
 from simultrans.trainers.policy import dense
 from simultrans.trainers.policy.settings import PolicySettings
@@ -40,7 +40,7 @@ class Start(NamedTuple):
 def _labellers(settings: PolicySettings, server: str) -> list[dense.Labeller]:
     """One for each server of the pool."""
 
-    def labeller(translator: RemoteTranslator, sources: Sequence[Source]) -> Grid:
+    def labeller(translator: RemoteTranslator, sources: Sequence[Arrival]) -> Grid:
         return translator.run(partial(label, sources=sources))
 
     # A shard is many passes of the model.
@@ -48,9 +48,11 @@ def _labellers(settings: PolicySettings, server: str) -> list[dense.Labeller]:
     return [partial(labeller, connect()) for _ in RemoteTranslator(server).actors]
 
 
-def _text(settings: PolicySettings, translator: RemoteTranslator, train: Sentences) -> list[Source]:
+def _text(
+    settings: PolicySettings, translator: RemoteTranslator, train: Sentences
+) -> list[Arrival]:
     sources = [s[:_LONGEST_LABELLED] for s in train.split_sources(translator.info.source_unit) if s]
-    return list(map(Source.of_text, sources[: settings.dense_sentences]))
+    return list(map(Arrival.of_text, sources[: settings.dense_sentences]))
 
 
 def rule_support() -> SupportNetwork:

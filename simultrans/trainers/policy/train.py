@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from simultrans.data.sentences import Sentences
-from simultrans.envs.grid import Grid
+from simultrans.envs.labels import Grid
 from simultrans.envs.passages import Passage
 from simultrans.evaluation.companions import Companion, companions
 from simultrans.evaluation.comparison import resample_traces
@@ -17,7 +17,7 @@ from simultrans.live.segmentation.linear import learn_segmenter
 from simultrans.metrics.significance import Resampled, gain_over_curve, level_at
 from simultrans.models.support import SupportNetwork
 from simultrans.nmt.interface import Translator
-from simultrans.nmt.server import RemoteTranslator
+from simultrans.nmt.remote.client import RemoteTranslator
 from simultrans.policies.learned import START_FOLDER, LearnedPolicy
 from simultrans.policies.rules import WaitK
 from simultrans.progress import say

@@ -24,7 +24,7 @@ from simultrans.trainers.translation.settings import EpochSettings
 
 
 @dataclass
-class Progress:
+class TrainingState:
     step: int = 0
     seconds: float = 0.0
     tokens: int = 0
@@ -57,7 +57,7 @@ class EpochTrainer(ABC):
         self.world = distributed.get_world_size() if parallel else 1
         self.steps_per_epoch = len(self._batches(0))
         self.optimizer = adamw(self.trained, settings.weight_decay)
-        self.progress = Progress()
+        self.progress = TrainingState()
         self._resume()
         self.module = nn.parallel.DistributedDataParallel(network) if parallel else network
 
@@ -179,7 +179,7 @@ class EpochTrainer(ABC):
 
     def _resume(self) -> None:
         if folder := newest_whole(self.paths.checkpoints, set_aside=True):
-            self.progress = Progress(**read_versioned(folder / "progress.json", "checkpoint"))
+            self.progress = TrainingState(**read_versioned(folder / "progress.json", "checkpoint"))
             load_weights(self.trained, folder / "model.safetensors")
             state = torch.load(folder / "optimizer.pt", self.device, weights_only=True)
             self.optimizer.load_state_dict(state)

@@ -14,7 +14,7 @@ from simultrans.files import read_json, write_json
 from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.loading import open_model, place
 from simultrans.nmt.model import ModelInfo, TranslationModel
-from simultrans.nmt.search import translate_whole
+from simultrans.nmt.search.beam import translate_whole
 from simultrans.progress import progress_bar
 from simultrans.runs import RunPaths
 from simultrans.trainers.translation.epochs import EpochTrainer

@@ -12,7 +12,7 @@ from simultrans.data.batching import random_path
 from simultrans.data.tokenizers import BOS, EOS, WORD_START, Tokenizer
 from simultrans.models.base import Seq2Seq, Tokens, padded
 from simultrans.nmt.codec import Codec
-from simultrans.nmt.forcing import Ids
+from simultrans.nmt.teacher_forcing import Ids
 
 
 class PrefixBatch(NamedTuple):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from simultrans.data.corpus import Ragged
 from simultrans.data.sentences import Sentences
 from simultrans.models.loss import cross_entropy
-from simultrans.nmt.forcing import Ids, forced_logits
+from simultrans.nmt.teacher_forcing import Ids, forced_logits
 from simultrans.runs import RunPaths
 from simultrans.trainers.translation.epochs import EpochTrainer
 from simultrans.trainers.translation.prefixes import Example, cut_at_random

@@ -17,7 +17,7 @@ from simultrans.models.sublayers import TransformerShape
 from simultrans.models.transformer import Transformer
 from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.model import TranslationModel
-from simultrans.nmt.search import translate_whole
+from simultrans.nmt.search.beam import translate_whole
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.policies.driver import drive
 from simultrans.policies.rules import WaitK

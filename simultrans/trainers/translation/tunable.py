@@ -13,13 +13,13 @@ from torch import nn
 
 from simultrans.errors import UserError
 from simultrans.files import atomic
-from simultrans.nmt.backends import hub
-from simultrans.nmt.backends.converted import LAYOUTS, convert
-from simultrans.nmt.backends.native import NativeDecoder
-from simultrans.nmt.backends.pretrained import open_pretrained
-from simultrans.nmt.backends.tuned import record_tuning
 from simultrans.nmt.loading import place
 from simultrans.nmt.model import ModelInfo, TranslationModel
+from simultrans.nmt.native import NativeDecoder
+from simultrans.nmt.pretrained import hub
+from simultrans.nmt.pretrained.converted import LAYOUTS, convert
+from simultrans.nmt.pretrained.loading import open_pretrained
+from simultrans.nmt.pretrained.tuned import record_tuning
 
 
 class PretrainedModel:

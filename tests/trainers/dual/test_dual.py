@@ -15,9 +15,9 @@ from simultrans.cluster.session import ray_session
 from simultrans.data.corpus import Corpus
 from simultrans.data.prepare import PrepareSettings, prepare
 from simultrans.errors import UserError
-from simultrans.nmt.backends.tuned import training_record
 from simultrans.nmt.language_model import LanguageModel
 from simultrans.nmt.loading import load_translator
+from simultrans.nmt.pretrained.tuned import training_record
 from simultrans.recipes.steps import train_translator
 from simultrans.runs import RunPaths
 from simultrans.trainers.dual.algorithm import DualLearning, dual_config

@@ -13,7 +13,7 @@ from simultrans.models.base import Tokens
 from simultrans.models.language import LMNetwork, LMShape
 from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.language_model import LanguageModel
-from simultrans.nmt.search import Hypothesis, sample
+from simultrans.nmt.search.beam import Hypothesis, sample
 from simultrans.trainers.dual.gradients import (
     backward_columns,
     forward_columns,

@@ -10,12 +10,12 @@ import toy
 from simultrans import DualTranslator, UserError
 from simultrans.cluster.session import ray_session
 from simultrans.metrics.quality import corpus_bleu
-from simultrans.nmt.backends.tuned import add_to_training, training_record
-from simultrans.nmt.judge import Judge, Weights, usable
 from simultrans.nmt.loading import load_translator
-from simultrans.nmt.search import Hypothesis, search, translate_whole
-from simultrans.nmt.search_settings import Search
-from simultrans.nmt.whole import WholeSearch
+from simultrans.nmt.pretrained.tuned import add_to_training, training_record
+from simultrans.nmt.search.beam import Hypothesis, search, translate_whole
+from simultrans.nmt.search.judge import Judge, Weights, usable
+from simultrans.nmt.search.searcher import Searcher
+from simultrans.nmt.search.settings import Search
 from simultrans.trainers.dual.algorithm import dual_config
 from simultrans.trainers.dual.judging import store_weights
 from simultrans.trainers.dual.settings import dual_settings
@@ -146,7 +146,5 @@ def test_a_copy_of_the_sentence_gives_way_to_a_translation_and_a_name_stays():
         "into text in another language in real time and enabling cross-language communication."
     )
     names = "Sara Papi, Matteo Negri, Marco Turchi"
-    plain, careful = (
-        WholeSearch(Search(4), t5, "", flag)([copied, names]) for flag in (False, True)
-    )
+    plain, careful = (Searcher(Search(4), t5, "", flag)([copied, names]) for flag in (False, True))
     assert "spoken language" in plain[0] and "Sprache" in careful[0] and careful[1] == plain[1]

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from simultrans.checkpoints import checkpoints
-from simultrans.nmt.backends.causal_lm import CausalLM
-from simultrans.nmt.forcing import log_probabilities
 from simultrans.nmt.loading import open_model
+from simultrans.nmt.pretrained.causal_lm import CausalLM
+from simultrans.nmt.teacher_forcing import log_probabilities
 
 ENGLISH, GERMAN = families.PAIRS["en"], families.PAIRS["de"]
 BACK = "Back: {text}"  # No model has seen it, or has ever written that way round.

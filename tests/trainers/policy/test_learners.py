@@ -20,11 +20,12 @@ from simultrans.checkpoints import checkpoints
 from simultrans.cluster.session import ray_session
 from simultrans.data.sentences import Sentences
 from simultrans.envs.passages import read_passages
-from simultrans.envs.talks import validate_on
+from simultrans.envs.talk import validate_on
 from simultrans.errors import UserError
 from simultrans.nmt.loading import load_translator
-from simultrans.nmt.search import translate_whole
-from simultrans.nmt.server import RemoteTranslator, serve
+from simultrans.nmt.remote.client import RemoteTranslator
+from simultrans.nmt.search.beam import translate_whole
+from simultrans.nmt.server import serve
 from simultrans.policies.driver import drive
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import WaitK

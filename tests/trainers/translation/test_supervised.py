@@ -13,7 +13,7 @@ from simultrans.data.corpus import Corpus
 from simultrans.data.tokenizers import EOS
 from simultrans.errors import UserError
 from simultrans.nmt.loading import load_translator
-from simultrans.nmt.search import translate_whole
+from simultrans.nmt.search.beam import translate_whole
 from simultrans.recipes.steps import train_translator
 from simultrans.trainers.translation.prefixes import PrefixBatcher
 from simultrans.trainers.translation.settings import NMTSettings

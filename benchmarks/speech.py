@@ -1,0 +1,96 @@
+"""What streaming costs the recogniser, and whether the whole pipeline keeps up with a recording."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+import transformers
+
+from benchmarks.measure import Measurement
+from simultrans.data.languages import language_code, parse_pair
+from simultrans.data.text import read_lines
+from simultrans.live.inputs import Input
+from simultrans.live.session import LiveTranslator
+from simultrans.live.text.words import bare
+from simultrans.nmt.pretrained import hub
+from simultrans.progress import say
+from simultrans.speech.audio import RATE, read_audio
+from simultrans.speech.transcriber import Transcriber
+from simultrans.speech.whisper import Whisper
+
+_PARTS = 4
+
+
+def word_error_rate(heard: str, said: str) -> float:
+    """In per cent, without case or punctuation."""
+    found, wanted = ([*filter(None, map(bare, t.replace("-", " ").split()))] for t in (heard, said))
+    return 100 * _edit_distance(found, wanted) / max(len(wanted), 1)
+
+
+def _edit_distance(found: Sequence[str], wanted: Sequence[str]) -> int:
+    words, steps = np.array(found, str), np.arange(len(found) + 1)
+    costs = steps
+    for word in wanted:
+        best = np.minimum(costs[:-1] + (words != word), costs[1:] + 1)
+        costs = np.minimum.accumulate(np.concatenate([[costs[0] + 1], best]) - steps) + steps
+    return int(costs[-1])
+
+
+def _whole_file(asr: str, language: str, audio: Path) -> str:
+    """transformers' own long-form decoding, in float32."""
+    network = hub.load_network(transformers.WhisperForConditionalGeneration, asr).eval()
+    samples = np.concatenate(list(read_audio(audio)))
+    features = hub.pretrained(transformers.WhisperFeatureExtractor, asr)(
+        np.pad(samples, (0, max(30 * RATE - len(samples), 0))),
+        sampling_rate=RATE,
+        truncation=False,
+        padding="longest",
+        return_attention_mask=True,
+        return_tensors="pt",
+    )
+    tags = {"language": language} if network.generation_config.is_multilingual else {}
+    with torch.inference_mode():
+        tokens = network.generate(**features, return_timestamps=True, **tags)
+    return hub.load_tokenizer(asr).decode(tokens[0], skip_special_tokens=True)
+
+
+def speech(
+    live: LiveTranslator, asr: str, audio: Path, transcript: Path | None
+) -> Iterator[Measurement]:
+    language = language_code(parse_pair(live.pair)[0])
+    transcriber, stream = Transcriber(Whisper(asr), [language]), live.stream()
+    say("Speech: streaming the recording.")
+    finals, marks = [], [(0.0, time.process_time(), 0)]
+
+    def inputs() -> Iterator[Input]:
+        for block in read_audio(audio):
+            yield from transcriber.feed(block)
+        yield from transcriber.finish()
+
+    for given in inputs():
+        stream.take(given)
+        finals.append(given.text)
+        marks.append((transcriber.time, time.process_time(), psutil.Process().memory_info().rss))
+    seconds, cpu, memory = np.transpose(marks)
+    edges = np.linspace(0, seconds[-1], _PARTS + 1)
+    costs = np.diff(np.interp(edges, seconds, cpu)) / np.diff(edges)
+    yield Measurement("recording", seconds[-1] / 60, "minutes")
+    yield Measurement("recognising and translating", costs.mean(), "CPU s per s of audio")
+    yield Measurement("its time, last quarter over first", costs[-1] / costs[0], "ratio")
+    # Had the audio come in real time, each step would start once it and the last had arrived.
+    behind = cpu[1:] + np.maximum.accumulate(seconds[1:] - cpu[:-1]) - seconds[1:]
+    for name, quarter in (("first", seconds[1:] <= edges[1]), ("last", seconds[1:] > edges[-2])):
+        if quarter.any():
+            yield Measurement(f"lag from computing, {name} quarter", behind[quarter].mean(), "s")
+    first, last = np.interp(edges[[1, -1]], seconds, np.maximum.accumulate(memory))
+    yield Measurement("peak memory", last / 2**20, "MB")
+    yield Measurement("that over the first quarter's", last / first, "ratio")
+    if transcript:
+        say("Speech: the whole file at once.")
+        said = " ".join(read_lines(transcript))
+        yield Measurement("word errors, streaming", word_error_rate(" ".join(finals), said), "%")
+        whole = _whole_file(asr, language, audio)
+        yield Measurement("word errors, whole file", word_error_rate(whole, said), "%")

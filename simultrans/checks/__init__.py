@@ -1,0 +1,1 @@
+"""What `check-model` and `check-device` try."""

@@ -1,0 +1,202 @@
+"""A sentence's grid: every state that a policy can reach in it, labelled once by the translator.
+
+A state is a snapshot of the source and a number of words written. What is written follows the
+whole sentence's translation, whatever the candidate was, so that paths meet again. A candidate's
+*support* says how far waiting would have confirmed it, and is what a COMMIT is judged by.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import safetensors.numpy
+
+from simultrans.files import FORMATS, atomic, check_version
+from simultrans.nmt.interface import END, Answer, Detail, Request, Translator
+from simultrans.policies.features.live import LIVE_CHOICES, SEEN, seen_features
+from simultrans.policies.machine import Action, Guess, Machine, stretch_of
+
+_LEAST_LAG, _MOST_LAG = -1, 9
+_SUPPORTED = 0.9
+
+
+class Snapshot(NamedTuple):
+    words: tuple[str, ...]
+    clock: float  # When they were known, in words since the sentence began.
+    guess: Guess | None = None
+
+
+class Arrival(NamedTuple):
+    """How one sentence arrived."""
+
+    snapshots: Sequence[Snapshot]  # Before its end was known.
+    final: tuple[str, ...]
+    end: float  # The clock when that was.
+    duration: float  # Of the sentence itself, by the same clock.
+    truth: tuple[str, ...] = ()  # What was really said, if it was spoken.
+
+    @classmethod
+    def of_text(cls, words: Sequence[str]) -> Self:
+        final = tuple(words)
+        snapshots = [Snapshot(final[:read], read) for read in range(1, len(final))]
+        return cls(snapshots, final, len(final), len(final))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Grid:
+    features: np.ndarray  # [states, len(SEEN)], as if the state had not been reached by a COMMIT
+    support: np.ndarray  # [states], from 0 to 1
+    cells: np.ndarray  # [states, 3]: words read, words written, and the clock
+    moves: np.ndarray  # [states, len(LIVE_CHOICES)]: how many rows on each leads, or 0 to the end
+    sentences: np.ndarray  # [sentences, 5]: its states and target words, end, duration, if spoken
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # RLlib and Gymnasium copy an env's arguments often.
+
+    @classmethod
+    def join(cls, grids: Sequence[Self]) -> Self:
+        parts = zip(*(vars(grid).values() for grid in grids), strict=True)
+        return cls(*map(np.concatenate, parts))
+
+    def save(self, path: Path) -> None:
+        arrays = vars(self) | {"format_version": np.array(FORMATS["grid"])}
+        with atomic(path) as scratch:
+            scratch.write_bytes(safetensors.numpy.save(arrays))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        arrays = safetensors.numpy.load_file(path)
+        version = int(arrays.pop("format_version", 1))
+        check_version({"format": "simultrans-grid", "format_version": version}, path, "grid")
+        if version == 1:  # It has targets to learn support from, and cannot be played.
+            count, features = len(arrays["support"]), arrays["features"]
+            features = np.pad(features, ((0, 0), (0, len(SEEN) - features.shape[1])))
+            moves = np.zeros((count, len(LIVE_CHOICES)), np.int32)
+            return cls(features, arrays["support"], arrays["cells"][:, :3], moves, np.zeros((0, 5)))
+        return cls(**arrays)
+
+
+class _Cell(NamedTuple):
+    sentence: int
+    snapshot: int
+    reading: Action | None
+    written: int
+
+
+def _columns(source: Arrival, length: int) -> Iterator[tuple[int, Guess | None, range]]:
+    """Each reading of each snapshot, with the numbers of words that may be written by then."""
+    before = 0
+    for number, (words, _, guess) in enumerate(source.snapshots):
+        low = max(min(len(words), before + 1) - _MOST_LAG, 0)
+        band, before = range(low, min(len(words) - _LEAST_LAG + 1, length)), len(words)
+        if band:
+            yield number, guess, band
+            for reading in guess.readings if guess else ():
+                yield number, guess and guess._replace(reading=reading), band
+
+
+def label(translator: Translator, sources: Sequence[Arrival]) -> Grid:
+    """The translation is teacher-forced under each snapshot, in one pass of the decoder."""
+    stretch, english = stretch_of(translator.info), translator.info.languages[0] == "en"
+    wholes = translator.answer([Machine(s.final, stretch=stretch).hindsight() for s in sources])
+    requests: dict[_Cell, Request] = {}
+    guesses, passes = {}, []
+    for i, (source, whole) in enumerate(zip(sources, wholes, strict=True)):
+        tokens = tuple(chain.from_iterable(word.tokens for word in whole.words))
+        ends = list(accumulate((len(word.tokens) for word in whole.words), initial=0))
+        for number, guess, band in _columns(source, len(whole.words)):
+            words = guess.source if guess else source.snapshots[number].words
+            reading = guess.reading if guess else None
+            asked = Request(words, detail=Detail.ALIGNMENT, unsure_end=reading == Action.END)
+            for written in band:
+                cell, target = _Cell(i, number, reading, written), tokens[: ends[written]]
+                requests[cell] = asked._replace(target=target, reads=(len(words),) * len(target))
+                guesses[cell] = guess
+            first = requests[_Cell(i, number, reading, band[0])]
+            passes.append(first._replace(draft=tokens[ends[band[0]] : ends[band[-1] + 1]]))
+    translator.answer(passes)
+    answers = dict(zip(requests, translator.answer(list(requests.values())), strict=True))
+
+    proposals = {cell: (requests[cell].target, answers[cell].words[0].tokens) for cell in requests}
+    support = _support(translator, [source.final for source in sources], wholes, proposals)
+    # A misheard word is no fault of the policy's, and nor is one that the recogniser later spoils.
+    doubtful = {
+        cell: proposal
+        for cell, proposal in proposals.items()
+        if support[cell] < _SUPPORTED
+        and sources[cell.sentence].truth not in ((), sources[cell.sentence].final)
+    }
+    for cell, value in _support(translator, [s.truth for s in sources], wholes, doubtful).items():
+        support[cell] = max(support[cell], value)
+
+    features, cells = [], []
+    for cell, answer in answers.items():
+        words, said = requests[cell].source, wholes[cell.sentence].words[: cell.written]
+        before = answers.get(
+            cell._replace(snapshot=cell.snapshot - (not cell.reading), reading=None)
+        )
+        texts, passed_over = [word.text for word in said], before.words[0] if before else None
+        features.append(seen_features(words, texts, answer, passed_over, guesses[cell], english))
+        clock = sources[cell.sentence].snapshots[cell.snapshot].clock
+        cells.append((len(words), cell.written, clock))
+    sizes = np.bincount([cell.sentence for cell in answers], minlength=len(sources))
+    sentences = [
+        (size, len(whole.words), source.end, source.duration, bool(source.truth))
+        for size, whole, source in zip(sizes, wholes, sources, strict=True)
+        if size
+    ]
+    return Grid(
+        np.array(features, np.float16).reshape(-1, len(SEEN)),
+        np.array([support[cell] for cell in answers], np.float16),
+        np.array(cells, np.float32).reshape(-1, 3),
+        np.array(list(_moves(list(answers), sources)), np.int32).reshape(-1, len(LIVE_CHOICES)),
+        np.array(sentences, np.float32).reshape(-1, 5),
+    )
+
+
+def _support(
+    translator: Translator,
+    judges: Sequence[tuple[str, ...]],
+    wholes: Sequence[Answer],
+    proposals: dict[_Cell, tuple[tuple[int, ...], tuple[int, ...]]],
+) -> dict[_Cell, float]:
+    """Of each cell's candidate after its target, given its sentence's judge as the whole source."""
+
+    def judged(i: int, target: tuple[int, ...], proposal: tuple[int, ...]) -> Request:
+        whole = (*judges[i], END)
+        return Request(whole, target, (len(whole),) * len(target), proposal=proposal)
+
+    translator.answer(
+        [
+            judged(i, (), wholes[i].words[0].tokens)._replace(
+                draft=tuple(chain.from_iterable(word.tokens for word in wholes[i].words))
+            )
+            for i in sorted({cell.sentence for cell in proposals})
+        ]
+    )
+    verdicts = translator.answer([judged(cell.sentence, *proposals[cell]) for cell in proposals])
+    return {cell: verdict.support for cell, verdict in zip(proposals, verdicts, strict=True)}
+
+
+def _moves(cells: Sequence[_Cell], sources: Sequence[Arrival]) -> Iterator[list[int]]:
+    """Below the grid's band a policy is made to wait. Above it, words are written for it."""
+    rows, lowest = {cell: row for row, cell in enumerate(cells)}, dict[tuple[int, int], int]()
+    for cell in cells:
+        lowest.setdefault((cell.sentence, cell.snapshot), cell.written)
+
+    def later(cell: _Cell) -> int | None:
+        for number in range(cell.snapshot + 1, len(sources[cell.sentence].snapshots)):
+            written = max(cell.written, lowest.get((cell.sentence, number), 0))
+            if (row := rows.get(_Cell(cell.sentence, number, None, written))) is not None:
+                return row
+        return None
+
+    for row, cell in enumerate(cells):
+        wait, after = later(cell), cell._replace(written=cell.written + 1)
+        targets = [wait, rows.get(after) or later(after)]
+        for reading in LIVE_CHOICES[2:]:
+            targets.append(wait if cell.reading else rows.get(cell._replace(reading=reading), wait))
+        yield [target - row if target else 0 for target in targets]

@@ -1,1 +1,0 @@
-"""The model families. Each is a codec and a decoder."""

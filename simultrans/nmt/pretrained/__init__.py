@@ -1,0 +1,1 @@
+"""Hugging Face models: loading them, their families, and a decoder for each kind."""

@@ -1,0 +1,204 @@
+"""Speech in, with a real Whisper."""
+
+import json
+import sys
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import srt
+import transformers
+from recording import SAID, SPEECH, samples, silence, wav
+
+from benchmarks.speech import word_error_rate
+from simultrans.checks.device import recogniser_agrees
+from simultrans.errors import UserError, require_extra
+from simultrans.models.hardware import best_device
+from simultrans.speech.audio import RATE, read_audio
+from simultrans.speech.languages import Languages
+from simultrans.speech.recogniser import HeardWord
+from simultrans.speech.transcriber import Transcriber
+from simultrans.speech.whisper import Whisper, _loop, _respelt
+
+BETWEEN_SENTENCES = 4.0  # In seconds.
+OPTIONS = ["translate", "--stream", "--model", "google-t5/t5-small", "--pair", "en-de"]
+OPTIONS += ["--asr", "openai/whisper-base"]
+
+
+@pytest.fixture(scope="module")
+def whisper():
+    return Whisper("openai/whisper-base")
+
+
+def hear(transcriber, audio, waiting=None):
+    blocks = np.array_split(audio, len(audio) // RATE)
+    return [given for block in blocks for given in transcriber.feed(block, waiting)]
+
+
+def settled(inputs):
+    return "".join(given.text for given in inputs)
+
+
+def music(seconds):
+    """Plucked chords."""
+    t = np.arange(RATE // 2) / RATE
+    roots = np.random.default_rng(0).choice([220, 247, 262, 294, 330], 2 * seconds)
+    notes = [sum(np.sin(2 * np.pi * root * k * t) for k in (1, 1.25, 1.5, 2)) for root in roots]
+    return (np.concatenate([note * np.exp(-4 * t) for note in notes]) / 8).astype(np.float32)
+
+
+def test_silence_noise_and_music_yield_no_words_and_no_context_is_recited(whisper):
+    noise = np.random.default_rng(0).normal(0, 0.05, 4 * RATE).astype(np.float32)
+    nothing = np.concatenate([silence(5), music(8), noise])
+    context = "Zebra Quantum Harbour. Zebra Quantum Harbour. Zebra Quantum Harbour."
+    transcriber = Transcriber(whisper, ["en"], context)
+    assert not any(given.text or given.draft for given in hear(transcriber, nothing))
+    heard = hear(transcriber, np.concatenate([samples(), silence(2)]))
+    assert word_error_rate(settled(heard), SAID) < 12 and "not safe" in settled(heard)
+    # Speech played backwards is a voice, with no words to hold Whisper to.
+    heard += hear(transcriber, np.concatenate([samples()[::-1], silence(2)]))
+    shown = " ".join(f"{given.text} {given.draft}" for given in heard).lower()
+    assert not any(word in shown for word in ("zebra", "quantum", "harbour"))
+
+
+def test_a_context_may_respell_words_and_not_add_them():
+    def respelt(plain, informed):
+        words = ([HeardWord(f" {w}", 0) for w in text.split()] for text in (plain, informed))
+        return "".join(word.text for word in _respelt(*words)).strip()
+
+    assert respelt("with Mark Zurki today", "with Marco Turchi today") == "with Marco Turchi today"
+    assert respelt("so thank you", "so Attention as a Guide thank you") == "so thank you"
+    assert respelt("we begin", "Fudan University") == "we begin" and respelt("", "Fudan") == ""
+
+
+@pytest.mark.slow
+def test_a_context_and_the_glossary_reach_the_recogniser(cli, tmp_path):
+    (tmp_path / "about").write_text("The blockbooks\nWho produced the blockbooks\n")
+    (tmp_path / "terms.csv").write_text("en,de\nthe blockbooks,die Blockbücher\n")
+    options = [
+        *OPTIONS,
+        "--format=srt",
+        "--show-source",
+        Path(__file__).parents[1] / "live/cases/offset.mkv",
+    ]
+    assert "block books" in cli(*options).out
+    assert "blockbooks" in cli(*options, "--context", tmp_path / "about").out
+    assert "Blockbücher" in cli(*options, "--glossary", tmp_path / "terms.csv").out
+    assert "with --asr" in cli(*OPTIONS[:-2], "--context", tmp_path / "about").error
+
+
+@pytest.mark.slow
+def test_skipped_drafts_change_no_settled_word_and_the_window_stays_short(whisper):
+    audio = np.concatenate([samples(), samples()[::-1][:RATE] / 50] * 3 + [silence(1)])
+    transcribers = [Transcriber(whisper, ["en"]) for _ in range(2)]
+    live, behind = (hear(t, audio, w) for t, w in zip(transcribers, (None, 9), strict=True))
+    assert [given for given in live if given.text] == [given for given in behind if given.text]
+    assert len(behind) < len(live) and word_error_rate(settled(live), f"{SAID} " * 3) < 8
+    assert settled(live).count("morning") == 3
+    assert transcribers[0].state()["start"] > 5 * RATE
+
+
+def test_another_language_is_named_once_and_told_among_several(whisper):
+    audio, warnings = np.concatenate([samples(), silence(1)] * 2), []
+    hear(Transcriber(whisper, ["de"], warn=warnings.append), audio, 9)
+    assert len(warnings) == 1 and "like English, not German" in warnings[0]
+    heard = hear(Transcriber(whisper, ["de", "fr", "en"], warn=warnings.append), audio, 9)
+    assert {given.language for given in heard if given.text} == {"en"} and len(warnings) == 1
+    assert word_error_rate(settled(heard), f"{SAID} " * 2) < 12
+
+
+def test_a_short_utterance_keeps_the_language_unless_it_is_clear():
+    languages, unsure = Languages(["en", "de"], print), {"en": 0.2, "de": 0.7}
+    assert [languages.choose(unsure, seconds) for seconds in (0.5, 4)] == ["en", "de"]
+    assert languages.choose({"en": 0.001, "de": 0.99}, 1) == "de"
+
+
+def test_a_tuned_whisper_that_lists_no_languages_or_heads_hears_as_well(tmp_path):
+    for file in Path(
+        transformers.utils.cached_file("openai/whisper-base", "config.json")
+    ).parent.iterdir():
+        if file.name != "generation_config.json":
+            (tmp_path / file.name).symlink_to(file)
+    tuned = Whisper(str(tmp_path))
+    assert tuned.language("German") == "de"
+    heard = hear(Transcriber(tuned, ["en"]), np.concatenate([samples(), silence(1)]))
+    assert word_error_rate(settled(heard), SAID) < 12
+
+
+def test_a_loop_of_any_length_is_cut_and_a_repetition_is_not():
+    phrase = list(range(20))
+    assert _loop(phrase * 3) == 40 and _loop(phrase * 2) == _loop([1, 1, 1]) == 0
+
+
+def test_our_network_gives_the_scores_of_transformers():
+    assert recogniser_agrees(best_device())
+
+
+@pytest.mark.slow
+def test_guesses_are_stored_and_replay_without_the_recogniser(cli, tmp_path):
+    (tmp_path / "a.yaml").write_text("- {wav: sample.opus, offset: 0, duration: 8}")
+    (tmp_path / "a.de").write_text("Guten Morgen. Das Wasser ist nicht sicher.")
+    (tmp_path / "about").mkdir()
+    (tmp_path / "about" / "sample.txt").write_text("Welcome to the museum")
+    options = ["evaluate", *OPTIONS[2:6], "--policy=auto:3", "--segments", tmp_path / "a.yaml"]
+    options += ["--reference", tmp_path / "a.de"]
+    heard = [*options, *OPTIONS[6:], "--source", SPEECH, "--out", tmp_path / "heard"]
+    assert cli(*heard, "--context", tmp_path / "about").ok
+    assert "the speech differs" in cli(*heard).error
+    assert cli(*options, "--source", tmp_path / "heard/guesses", "--out", tmp_path / "again").ok
+    first, again = (
+        json.loads(next(tmp_path.glob(f"{n}/logs/*/talks.jsonl")).read_text())
+        for n in ("heard", "again")
+    )
+    assert (first["prediction"], first["delays"]) == (again["prediction"], again["delays"])
+    assert "Wasser" in first["prediction"]
+
+
+def test_a_file_gives_words_timed_to_the_recording_and_a_pause_ends_a_sentence(cli, tmp_path):
+    """Whether Whisper writes a full stop in a short pause depends on the CPU's rounding."""
+    between = int(BETWEEN_SENTENCES * RATE)
+    paused = np.insert(samples(), between, np.zeros(3 * RATE))
+    (tmp_path / "a.wav").write_bytes(wav(paused))
+    rows = cli(*OPTIONS, "--format=jsonl", tmp_path / "a.wav").out.splitlines()
+    words = {word["word"].strip(".,"): word for word in map(json.loads, rows)}
+    assert words["Museum"]["line"] < words["nicht"]["line"]
+    assert 0 < words["Museum"]["time"] < BETWEEN_SENTENCES + 3 < words["nicht"]["time"]
+    times = [json.loads(row)["time"] for row in rows]
+    assert times == sorted(times) and times[-1] < len(paused) / RATE + 0.1
+
+
+def test_piped_audio_gives_captions(cli):
+    late = np.concatenate([np.zeros(10 * RATE), samples()])
+    cues = list(srt.parse(cli(*OPTIONS, "--format=srt", stdin=wav(late)).out))
+    assert cues[0].start.total_seconds() > 10 and "nicht" in " ".join(c.content for c in cues)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp3", "mp3"), ("a.mp4", "aac"), ("a.flac", "flac"), ("a.mkv", "flac")]
+)
+def test_formats_rates_and_channels_give_the_same_sound(name, codec, tmp_path):
+    with av.open(SPEECH) as source, av.open(tmp_path / name, "w") as target:
+        stream = target.add_stream(codec, 44_100, layout="stereo")
+        for frame in [*source.decode(audio=0), None]:
+            target.mux(stream.encode(frame))
+    found = np.concatenate(list(read_audio(tmp_path / name)))
+
+    def loudness(audio):
+        return np.abs(audio[: len(samples()) // 3200 * 3200]).reshape(-1, 3200).mean(axis=1)
+
+    assert len(found) == pytest.approx(len(samples()), abs=RATE / 5)
+    assert np.corrcoef(loudness(found), loudness(samples()))[0, 1] > 0.9
+
+
+def test_bad_input_gets_one_message(cli, tmp_path, monkeypatch):
+    for content in (b"", b"Not a recording.\n", b"#EXTM3U\n#EXTINF:1,\nother.wav\n"):
+        (tmp_path / "a.wav").write_bytes(content)
+        with pytest.raises(UserError, match="is not audio or video"):
+            list(read_audio(tmp_path / "a.wav"))
+    with pytest.raises(UserError, match="is a t5 model"):
+        Whisper("google-t5/t5-small")
+    assert "does not exist" in cli(*OPTIONS, tmp_path / "none.wav").error
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(UserError, match=r"pip install '\.\[speech\]'"):
+        require_extra("speech", "Speech", "av")
