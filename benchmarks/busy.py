@@ -19,7 +19,8 @@ _LIVE_SENTENCES = 16
 
 def busy(case: Case) -> Iterator[Measurement]:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, sources = Path(scratch), case.sentences.sources
+        folder = Path(scratch)
+        sources = case.sentences.sources
         model = ["--model", case.model, "--pair", case.pair]
         model += ["--prompt", case.prompt] if case.prompt else []
         write_text(folder / "few", "\n".join(sources[:_LIVE_SENTENCES]))
@@ -53,6 +54,7 @@ def busy(case: Case) -> Iterator[Measurement]:
 
 def _seconds(arguments: list[str], variables: dict[str, str]) -> float:
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_", "MKL_"))}
-    started, command = time.monotonic(), [sys.executable, "-m", "simultrans", *arguments]
+    started = time.monotonic()
+    command = [sys.executable, "-m", "simultrans", *arguments]
     subprocess.run(command, env=inherited | variables, check=True, capture_output=True)
     return time.monotonic() - started

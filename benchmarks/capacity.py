@@ -15,8 +15,12 @@ from benchmarks.measure import Measurement
 from simultrans.progress import say
 
 _LISTENERS_PER_ROOM = 4
-_WORDS, _OVERLOAD_WORDS, _FLOOD_WORDS = 75, 150, 9000  # For 30 and 60 seconds, and in one paste.
-_FIRST_ROOMS, _MOST_ROOMS, _PRECISION = 8, 256, 1.15
+_WORDS = 75  # For 30 seconds.
+_OVERLOAD_WORDS = 150  # For a minute.
+_FLOOD_WORDS = 9000  # In one paste.
+_FIRST_ROOMS = 8
+_MOST_ROOMS = 256
+_PRECISION = 1.15
 
 
 def _p95(values: Sequence[float]) -> float:
@@ -48,7 +52,8 @@ def _carries(server: Server, sentences: Iterator[list[str]], count: int) -> bool
 
 def _most_rooms(server: Server, sentences: Iterator[list[str]], count: int) -> int:
     """To within `_PRECISION`, starting from `count`."""
-    carried, failed = 0, _MOST_ROOMS + 1
+    carried = 0
+    failed = _MOST_ROOMS + 1
     while failed > max(carried + 1, carried * _PRECISION):
         if _carries(server, sentences, count):
             carried = count
@@ -102,7 +107,8 @@ def _measure(server: Server, text: Sequence[list[str]], first: int) -> dict[tupl
 def capacity(
     arguments: Sequence[str], sentences: Sequence[list[str]], baseline: Path
 ) -> Iterator[Measurement]:
-    results, first = {}, _FIRST_ROOMS
+    results = {}
+    first = _FIRST_ROOMS
     for name, checkout in (("baseline", baseline), ("ours", None)):
         with serving(arguments, checkout) as server:
             results[name] = found = _measure(server, sentences, first)

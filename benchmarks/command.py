@@ -105,7 +105,8 @@ def bench(
     usual = [
         p for p in Part if p not in _ONLY_IF_NAMED and (opened.pretrained or p != Part.GENERAL)
     ]
-    info, parts = opened.info, only or usual
+    info = opened.info
+    parts = only or usual
     if Part.GENERAL in parts and not opened.pretrained:
         raise UserError("The general back ends run Hugging Face models. Give one as --model.")
     if Part.DUAL in parts and opened.pretrained:

@@ -18,12 +18,16 @@ from simultrans.progress import say
 def endless(live: LiveTranslator, sentences: Sentences, words: int) -> Iterator[Measurement]:
     """One stream with no punctuation, capitals or line breaks: the sentences, over and over."""
     spoken = [[w for w in map(bare, s) if w] for s in sentences.split_sources(live.source_unit)]
-    stream, flat = live.stream(), [word for sentence in spoken for word in sentence]
-    seconds, lags, sizes = np.zeros(words), np.zeros(words), []
+    stream = live.stream()
+    flat = [word for sentence in spoken for word in sentence]
+    seconds = np.zeros(words)
+    lags = np.zeros(words)
+    sizes = []
     for i in range(words):
         started = time.process_time()
         stream.push(flat[i % len(flat)])
-        seconds[i], lags[i] = time.process_time() - started, stream.lag
+        seconds[i] = time.process_time() - started
+        lags[i] = stream.lag
         if (i + 1) % (words // 5) == 0:
             sizes.append(psutil.Process().memory_info().rss)
             say(f"Endless stream: {i + 1:,} words.")

@@ -17,9 +17,9 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import numpy as np
 import psutil
-import requests
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
@@ -28,7 +28,8 @@ from simultrans.errors import UserError
 from simultrans.progress import say
 from simultrans.web.access import SECRET_VARIABLE
 
-ROOMS, LISTENERS = 8, 500
+ROOMS = 8
+LISTENERS = 500
 _SECONDS_PER_WORD = 60 / 150
 _MOST_PACED_WORDS = 300  # Of each room, at the start and again at the end.
 _RUSH_AHEAD = 40  # Between those, a speaker sends whenever it is less than this far ahead.
@@ -38,15 +39,16 @@ Words = list[tuple[str, bool]]  # Each with whether it ends its sentence.
 
 class Server(NamedTuple):
     base: str
-    http: requests.Session
+    http: httpx.Client
     process: psutil.Process
 
 
 @contextmanager
 def serving(arguments: Sequence[str], checkout: Path | None = None) -> Iterator[Server]:
     """This release's `serve`, or that of another's checkout."""
-    secret, http = secrets.token_hex(16), requests.Session()
-    http.trust_env, http.headers["authorization"] = False, f"Bearer {secret}"
+    secret = secrets.token_hex(16)
+    http = httpx.Client(timeout=None, trust_env=False)
+    http.headers["authorization"] = f"Bearer {secret}"
     command = [sys.executable, "-P", "-m", "simultrans", "serve", "--port=0", "--rooms=0"]
     root = (checkout or Path(__file__).parents[1]).resolve()
     env = os.environ | {SECRET_VARIABLE: secret, "PYTHONPATH": str(root)}
@@ -69,7 +71,8 @@ def take_words(sentences: Iterator[list[str]], count: int) -> Words:
 
 class Room:
     def __init__(self, server: Server, words: Words) -> None:
-        self._server, self.words = server, words
+        self._server = server
+        self.words = words
         self._links = server.http.post(f"{server.base}/v1/rooms").json()
         self.url = f"{server.base}/v1/rooms/{self._links['room']}"
         self.sent: list[float] = []
@@ -108,12 +111,16 @@ class Room:
         total = 0
         async for data in socket:
             for line in json.loads(data)["lines"]:
-                number, count, now = line["line"], len(line["source"].split()), time.monotonic()
+                number = line["line"]
+                count = len(line["source"].split())
+                now = time.monotonic()
                 lines[number] = lines.get(number, "") + line["text"]
-                total, heard[number] = total + count - heard.get(number, 0), count
+                total = total + count - heard.get(number, 0)
+                heard[number] = count
                 self.waits += (now - sent for sent in self.sent[self.answered : total])
                 self.answered = max(self.answered, total)
-                self.delays += [(total, now - self.sent[total - 1])] * bool(line["text"])
+                if line["text"]:
+                    self.delays.append((total, now - self.sent[total - 1]))
         return "".join(text.strip() + "\n" for text in lines.values())
 
     def transcript(self) -> str:
@@ -130,13 +137,16 @@ async def play(
         seats = list(islice(cycle(rooms), listeners))
         listening = [asyncio.create_task(r.listen(await r.join(stack, "listen"))) for r in seats]
         speakers = {room: await room.join(stack, "speak") for room in rooms}
-        count, usage, process = len(rooms[0].words), [], server.process
+        count = len(rooms[0].words)
+        usage = []
+        process = server.process
         for stop, rush in ((paced, False), (count - paced, True), (count, False)):
             if stop <= len(rooms[0].sent):
                 continue
             pace = "in a rush" if rush else "at its pace"
             say(f"Load: to word {stop:,} in each of {len(rooms)} rooms, {pace}.")
-            began, cpu = time.monotonic(), sum(process.cpu_times()[:2])
+            began = time.monotonic()
+            cpu = sum(process.cpu_times()[:2])
             await asyncio.gather(
                 *(
                     room.speak(socket, stop, None if rush else i / len(rooms))

@@ -36,7 +36,8 @@ class Stopwatch:
     """Wall time, and the CPU time of this process and of all that it has started, Ray included."""
 
     def __init__(self) -> None:
-        self._cpu, self._wall = _cpu_seconds(), time.perf_counter()
+        self._cpu = _cpu_seconds()
+        self._wall = time.perf_counter()
 
     def cpu(self) -> float:
         return sum(seconds - self._cpu.get(pid, 0) for pid, seconds in _cpu_seconds().items())

@@ -53,7 +53,8 @@ def generate(model: str, codec: Codec) -> Continue:
         given = codec.start + target if seq2seq else source + target
 
         def is_whole(ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
-            last, new = int(ids[0, -1]), ids.shape[1] - len(given)
+            last = int(ids[0, -1])
+            new = ids.shape[1] - len(given)
             return torch.tensor(
                 [last in codec.stops or (new > 1 and not final and codec.opens[last])]
             )
@@ -78,7 +79,8 @@ def generate(model: str, codec: Codec) -> Continue:
 def ctranslate2_int8(model: str, codec: Codec, scratch: str) -> Continue:
     import ctranslate2
 
-    tokenizer, folder = hub.load_tokenizer(model), f"{scratch}/ct2"
+    tokenizer = hub.load_tokenizer(model)
+    folder = f"{scratch}/ct2"
     ctranslate2.converters.TransformersConverter(model).convert(folder, quantization="int8")
     engine = ctranslate2.Translator(
         folder, compute_type="int8", intra_threads=torch.get_num_threads()

@@ -20,7 +20,7 @@ def live_engine(live: Any) -> Engine:
 
     def step(heard: dict[int, tuple[list[str], bool]]) -> dict[int, list[str]]:
         texts = {
-            streams.setdefault(i, live.stream()): words[-1] + "\n" * ended
+            streams.setdefault(i, live.stream()): words[-1] + ("\n" if ended else "")
             for i, (words, ended) in heard.items()
         }
         for i, words in zip(heard, live.push_many(texts).values(), strict=True):
@@ -34,7 +34,8 @@ def play(engine: Engine, sources: list[list[str]], streams: int) -> dict[str, An
     """Each word's CPU seconds, and the translations. A step's time is shared among its words."""
     seconds: list[float] = []
     read: dict[int, int] = {}
-    waiting, translations = iter(range(len(sources))), [""] * len(sources)
+    waiting = iter(range(len(sources)))
+    translations = [""] * len(sources)
     while True:
         read |= {i: 0 for _, i in zip(range(streams - len(read)), waiting, strict=False)}
         if not read:
@@ -96,7 +97,8 @@ def dual(steps: int, **files: Any) -> dict[str, Any]:
         settings = dual_settings({"steps": 2 * steps, "validate_every": 10**12})
         algorithm = dual_config(settings, DualInputs.read(**files)).build_algo()
         algorithm.train()  # To warm up.
-        before, watch = algorithm.sampled, Stopwatch()
+        before = algorithm.sampled
+        watch = Stopwatch()
         while algorithm.sampled - before < steps:
             algorithm.train()
         result = {"seconds": watch.cpu(), "sentences": algorithm.sampled - before}

@@ -21,8 +21,10 @@ def served(case: Case, address: str, policy: str) -> Iterator[Measurement]:
     }
     unused = case.sources
     for streams in _STREAMS:
-        count, label = streams * _SENTENCES_PER_STREAM, f"{streams} stream{'s' * (streams > 1)}"
-        sources, unused = unused[:count] or case.sources[:count], unused[count:]
+        count = streams * _SENTENCES_PER_STREAM
+        label = f"{streams} stream{'s' if streams > 1 else ''}"
+        sources = unused[:count] or case.sources[:count]
+        unused = unused[count:]
         each = {}
         for name, live in engines.items():
             say(f"Streaming: {name}, {label}.")

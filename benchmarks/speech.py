@@ -1,9 +1,10 @@
 """What streaming costs the recogniser, and whether the whole pipeline keeps up with a recording."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
+import jiwer
 import numpy as np
 import psutil
 import torch
@@ -27,16 +28,7 @@ _PARTS = 4
 def word_error_rate(heard: str, said: str) -> float:
     """In per cent, without case or punctuation."""
     found, wanted = ([*filter(None, map(bare, t.replace("-", " ").split()))] for t in (heard, said))
-    return 100 * _edit_distance(found, wanted) / max(len(wanted), 1)
-
-
-def _edit_distance(found: Sequence[str], wanted: Sequence[str]) -> int:
-    words, steps = np.array(found, str), np.arange(len(found) + 1)
-    costs = steps
-    for word in wanted:
-        best = np.minimum(costs[:-1] + (words != word), costs[1:] + 1)
-        costs = np.minimum.accumulate(np.concatenate([[costs[0] + 1], best]) - steps) + steps
-    return int(costs[-1])
+    return 100 * jiwer.wer(" ".join(wanted), " ".join(found))
 
 
 def _whole_file(asr: str, language: str, audio: Path) -> str:
@@ -61,9 +53,11 @@ def speech(
     live: LiveTranslator, asr: str, audio: Path, transcript: Path | None
 ) -> Iterator[Measurement]:
     language = language_code(parse_pair(live.pair)[0])
-    transcriber, stream = Transcriber(Whisper(asr), [language]), live.stream()
+    transcriber = Transcriber(Whisper(asr), [language])
+    stream = live.stream()
     say("Speech: streaming the recording.")
-    finals, marks = [], [(0.0, time.process_time(), 0)]
+    finals = []
+    marks = [(0.0, time.process_time(), 0)]
 
     def inputs() -> Iterator[Input]:
         for block in read_audio(audio):

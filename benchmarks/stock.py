@@ -29,7 +29,8 @@ class StockDQN(SimulDQN):
 
 
 def stock_config(config: Any, vectorise: str) -> Any:
-    config.algo_class, config.env_runner_cls = StockDQN, None
+    config.algo_class = StockDQN
+    config.env_runner_cls = None
     config.rl_module(rl_module_spec=RLModuleSpec(module_class=ExploringQModule))
     # RLlib counts the driver as a runner, and so would train more often than it is asked to.
     config.training_intensity *= config.num_env_runners / (config.num_env_runners + 1)

@@ -25,7 +25,8 @@ from simultrans.progress import say
 _K = 3
 _STREAMS = 32
 _ONE_STREAM_SHARE = 16  # One stream takes one sentence in this many.
-_SHORT_LINE, _LONG_LINE = 40, 400
+_SHORT_LINE = 40
+_LONG_LINE = 400
 
 Run = Callable[[list[list[str]], int], dict[str, Any]]
 
@@ -52,9 +53,9 @@ class Case:
 
 def streaming(case: Case) -> Iterator[Measurement]:
     opened = open_model(case.model, case.pair, case.prompt)
-    runs = {"default": case.ours(), "float32": case.ours(int8=False)}
+    runs = {"default": case.ours(), "float32": case.ours(precision="float32")}
     if not opened.int8_is_safe:  # Or it is the default.
-        runs["int8"] = case.ours(int8=True)
+        runs["int8"] = case.ours(precision="int8")
     own = list(runs)
     if case.baseline:
         runs["baseline"] = case.ours(case.baseline)
@@ -98,13 +99,15 @@ def general(case: Case) -> Iterator[Measurement]:
 def _compare(
     case: Case, runs: dict[str, Run], own: list[str], streams: int
 ) -> Iterator[Measurement]:
-    sources, suffix = case.sources, f"{streams} stream{'s' * (streams > 1)}"
+    sources = case.sources
+    suffix = f"{streams} stream{'s' if streams > 1 else ''}"
     if streams == 1:
         sources = sources[::_ONE_STREAM_SHARE]
     means = {}
     for name, run in runs.items():
         say(f"Streaming: {name}, {suffix}.")
-        result, label = run(sources, streams), f"{name}, {suffix}"
+        result = run(sources, streams)
+        label = f"{name}, {suffix}"
         seconds = np.array(result["seconds"]) * 1e3
         means[name] = seconds.mean()
         yield Measurement(f"{label}: median", np.median(seconds), "CPU ms/word")

@@ -30,7 +30,8 @@ from simultrans.trainers.policy.settings import PolicySettings, policy_settings
 
 _TRAINED = ("learners", "default_policy", "num_module_steps_trained_lifetime")
 _CALLS = 1000
-_GRID_SENTENCES, _GRID_FACTOR = 30, 40
+_GRID_SENTENCES = 30
+_GRID_FACTOR = 40
 _ENV = "simultrans:SimulTrans-v0"
 _UNVECTORISED_ENVS = 16  # RLlib's default steps them one by one, so more would change nothing.
 
@@ -88,7 +89,9 @@ def _cost(algorithm: Any, advance: Callable[[], object], steps: int) -> Cost:
     def busy() -> float:
         return sum(s["cpu_seconds"] for s in ray.get([a.statistics.remote() for a in servers]))
 
-    before, busy_before, watch = algorithm.sampled, busy(), Stopwatch()
+    before = algorithm.sampled
+    busy_before = busy()
+    watch = Stopwatch()
     while algorithm.sampled - before < steps:
         advance()
     done = algorithm.sampled - before
@@ -123,7 +126,8 @@ def sampling(bench: Bench) -> Iterator[Measurement]:
         **settings.task,
     )
     rng = np.random.default_rng(0)
-    _, done = env.reset(seed=0), np.zeros(env.num_envs, bool)
+    _ = env.reset(seed=0)
+    done = np.zeros(env.num_envs, bool)
 
     def play(rounds: int) -> int:
         nonlocal done
@@ -236,10 +240,11 @@ def memory(bench: Bench) -> Iterator[Measurement]:
 
 
 def scaling(bench: Bench) -> Iterator[Measurement]:
-    most, costs = bench.settings.envs_per_runner, {}
+    most = bench.settings.envs_per_runner
+    costs = {}
     shapes = [(1, envs, 1) for envs in (4, 32, 128) if envs < most]
     for runners, envs, servers in (*shapes, (1, most, 1), (2, most, 1), (2, most, 2)):
-        name = f"{runners} × {envs} envs, {servers} server{'s' * (servers > 1)}"
+        name = f"{runners} × {envs} envs, {servers} server{'s' if servers > 1 else ''}"
         say(f"Scaling: {name}.")
         with bench.algorithm(
             envs_per_runner=envs, env_runners=runners, servers=servers
@@ -259,7 +264,8 @@ def scaling(bench: Bench) -> Iterator[Measurement]:
 
 def _bare_call(bench: Bench) -> float:
     with serve(bench.model, bench.pair, prompt=bench.prompt) as name:
-        translator, requests = RemoteTranslator(name), [Request(("a",))]
+        translator = RemoteTranslator(name)
+        requests = [Request(("a",))]
         translator.answer(requests)
         watch = Stopwatch()
         for _ in range(_CALLS):

@@ -21,7 +21,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: my-registry/simultrans:0.2.0
+              image: my-registry/simultrans:0.3.0
               resources:
                 limits: {cpu: "4", memory: 16Gi}
     workerGroupSpecs:
@@ -34,6 +34,6 @@ spec:
           spec:
             containers:
               - name: worker
-                image: my-registry/simultrans:0.2.0
+                image: my-registry/simultrans:0.3.0
                 resources:
                   limits: {cpu: "16", memory: 64Gi, nvidia.com/gpu: "2"}

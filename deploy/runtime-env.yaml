@@ -3,6 +3,7 @@
 # If the nodes already have the dependencies, leave out `pip`.
 pip:
   - "anyascii>=0.3"
+  - "cachetools>=5.3"
   - "filelock>=3.13"
   - "gymnasium>=1.2,<2"
   - "httpx>=0.27"
@@ -19,7 +20,6 @@ pip:
   - "pysubs2>=1.8"
   - "pyyaml>=6"
   - "ray[default,rllib,train,tune]>=2.61,<2.62"
-  - "requests>=2.31"
   - "rich>=13"
   - "sacrebleu>=2.4,<3"
   - "sacremoses>=0.1.1"
@@ -36,6 +36,6 @@ pip:
   - "websockets>=15"
   - "wordfreq>=3.1"
   - "xopen[zstd]>=2"
-excludes: [/.git, /.venv, /runs, /docs, /tests]
+excludes: [/.git, /.venv, /runs, /talks, /docs, /tests]
 env_vars:
   RAY_USAGE_STATS_ENABLED: "0"

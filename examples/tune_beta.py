@@ -19,7 +19,8 @@ with ray_session(cpus=2):  # A trial takes one CPU, and its env runner another.
     settings = policy_settings(parse_overrides(overrides))
     text = Sentences.read(source, reference)
     held = min(300, len(text) // 5)
-    train, valid = text.select(range(held, len(text))), text.select(range(held))
+    train = text.select(range(held, len(text)))
+    valid = text.select(range(held))
 
     with serve(model, name="nmt") as server:
         config = algorithm_config(settings, server, train, valid)
@@ -36,6 +37,7 @@ with ray_session(cpus=2):  # A trial takes one CPU, and its env runner another.
 
 # Returns are not comparable across β, so look at quality and latency.
 for result in results:
-    beta, scores = result.config["env_config"]["wait_penalty"], result.metrics["validation"]
+    beta = result.config["env_config"]["wait_penalty"]
+    scores = result.metrics["validation"]
     point = f"BLEU {scores['BLEU']:.1f} at LAAL {scores['LAAL']:.2f}"
     print(f"β {beta}: {point}; {result.checkpoint.path}")

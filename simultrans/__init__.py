@@ -25,7 +25,7 @@ __all__ = [
     "__version__",
     "policy_for_lag",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 find_moved_classes()
 gymnasium.register(

@@ -10,8 +10,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from simultrans.errors import UserError, choices
 
 MAX_SEED = 2**62
-MAX_BEAM, MAX_TEMPERATURE = 128, 100
-MAX_YAML_BYTES, MAX_YAML_VALUES = 2_000_000, 200_000
+MAX_BEAM = 128
+MAX_TEMPERATURE = 100
+MAX_YAML_BYTES = 2_000_000
+MAX_YAML_VALUES = 200_000
 
 
 class Settings(BaseModel):
@@ -25,7 +27,8 @@ class _Loader(yaml.SafeLoader):
     """It refuses a key given twice, and aliases that multiply into more than anyone wrote."""
 
     def construct_document(self, node: yaml.Node) -> Any:
-        pending, count = [node], 0
+        pending = [node]
+        count = 0
         while pending:
             current = pending.pop()
             if isinstance(current, yaml.MappingNode):

@@ -12,33 +12,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from simultrans.errors import UserError
-
-# The newest version of each stored format. Readers accept this one and every earlier one.
-FORMATS = {
-    "run": 1,
-    "corpus": 1,
-    "tokenizer": 1,
-    "model": 1,
-    "policy": 3,
-    "grid": 2,
-    "checkpoint": 1,
-    "evaluation": 2,
-    "lm": 1,
-    "dual-evaluation": 1,
-    "sweep": 1,
-    "mirror": 1,
-    "segmenter": 1,
-    "recurrent-segmenter": 1,
-    "tuning": 1,
-    "room": 3,
-    "guesses": 1,
-    "talk-evaluation": 1,
-}
+from simultrans.upgrades.formats import FORMATS, upgrade
 
 
 def is_served(model: object) -> bool:
     """Whether what `--model` names is a model server's address."""
     return isinstance(model, str) and model.lower().startswith(("http://", "https://"))
+
+
+def is_native(model: str | os.PathLike[str]) -> bool:
+    """Whether it names one of our own networks, which `train-nmt` trained from scratch."""
+    return Path(model, "model.json").is_file()
 
 
 @contextmanager
@@ -125,6 +109,7 @@ def read_versioned(path: Path, kind: str) -> dict[str, Any]:
 
 
 def check_version(fields: Any, path: Path, kind: str) -> dict[str, Any]:
+    """The fields in today's version of their format."""
     if not isinstance(fields, dict) or fields.pop("format", None) != f"simultrans-{kind}":
         raise UserError(f"{path} is not a simultrans {kind} file. Check the path.")
     version = fields.pop("format_version", None)
@@ -133,7 +118,8 @@ def check_version(fields: Any, path: Path, kind: str) -> dict[str, Any]:
             f"{path} has {kind} format version {version}, and this release reads up to "
             f"{FORMATS[kind]}. Upgrade simultrans."
         )
-    return fields
+    with stored(path):
+        return upgrade(kind, max(version, 1), fields)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ import gc
 import os
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
 _OMP_PAUSE_SOFT = 1
 _GLIBC = platform.libc_ver()[0] == "glibc"
 

@@ -54,7 +54,8 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]
         first[:] = first or [(time.monotonic(), done)]
         if time.monotonic() - last >= _LOG_EVERY_SECONDS:
             last = time.monotonic()
-            parts, (since, before) = [f"{title}: {min(done, total):,}/{total:,}", note], first[0]
+            parts = [f"{title}: {min(done, total):,}/{total:,}", note]
+            (since, before) = first[0]
             if before < done < total:
                 left = (last - since) * (total - done) / (done - before)
                 parts.append(f"about {timedelta(seconds=round(left))} left")

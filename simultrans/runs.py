@@ -21,6 +21,7 @@ PLACEMENT_KEYS = frozenset(
     {"env_runners", "learners", "learner_gpus", "runner_gpus", "workers", "cache_mb"}
     | {"servers", "server_cpus", "server_gpus", "server_timeout"}
 )
+_OPTIONAL_DATA = frozenset({"glossary", "talks", "context", "search"})
 
 
 def read_manifest(run: Path) -> dict[str, Any]:
@@ -36,20 +37,25 @@ def earlier_release_config(run: Path, step: str) -> dict[str, Any] | None:
     return recorded["config"]
 
 
+def resumed_values(run: Path, step: str, given: Mapping[str, Any]) -> dict[str, Any] | None:
+    """If another release began `step`, its settings stand in place of today's preset."""
+    if (began := earlier_release_config(run, step)) is None:
+        return None
+    return began | {key: value for key, value in given.items() if key != "preset"}
+
+
 def check_step(run: Path, step: str, config: Mapping[str, Any], data: Mapping[str, str]) -> None:
     """Refuse to continue `step` under another config, or on other data, than it began with."""
     recorded = read_manifest(run)["steps"].get(step)
     if recorded is None:
         return
     changed = list(differences(recorded["config"], json.loads(json.dumps(config))))
-    names = (
-        [*data, *recorded["data"].keys() & {"glossary", "talks", "context", "search"} - data.keys()]
-        if data
-        else []
-    )
-    changed += [
-        f"the {name} differs" for name in names if recorded["data"].get(name) != data.get(name)
-    ]
+    began = recorded["data"]
+    optional = sorted(began.keys() & _OPTIONAL_DATA - data.keys()) if data else []
+    for name in (*data, *optional):
+        unknown = name in began and began[name] is None
+        if not unknown and began.get(name) != data.get(name):
+            changed.append(f"the {name} differs")
     if changed:
         raise UserError(
             f"{run} holds '{step}' made with other settings: {'; '.join(changed)}. "

@@ -104,6 +104,8 @@ def eventually(check):
 
 @contextmanager
 def server(*arguments, secret=SECRET, port=0, **options):
+    if "--out" not in map(str, arguments) and "cwd" not in options:
+        arguments += ("--no-store",)
     command = toy.command("serve", "--port", port, *arguments)
     env = os.environ | ({"SIMULTRANS_SECRET": secret} if secret else {})
     with subprocess.Popen(

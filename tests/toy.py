@@ -15,11 +15,13 @@ import psutil
 import torch
 
 from simultrans.data.tokenizers import train_tokenizer
+from simultrans.envs.passages import read_passages
 from simultrans.live.formats.recognisers import stored_guesses
 from simultrans.live.inputs import Input
 from simultrans.models.layers import freeze
 from simultrans.models.policy import PolicyNetwork, PolicyShape
 from simultrans.nmt.native import native_model
+from simultrans.offline.talks import read_talks
 from simultrans.policies.features.observer import Observer
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.stability import Stability
@@ -73,6 +75,20 @@ DUAL = {
     "dropout": 0.0,
     "precision": "float32",
     "prefix_share": 0.2,
+}
+# Two ways to play the game that stored checkpoints still use.
+AGAINST_GREEDY = {
+    "start": "joint",
+    "against_greedy": True,
+    "prior": 0.5,
+    "forward_share": 1.0,
+}
+UNBIASED = {
+    "search": "sample",
+    "forward_share": 1.0,
+    "overlap": False,
+    "reconstruct_from": "all",
+    "per_token": True,
 }
 _RIVAL = {
     "dropout": 0.0,
@@ -203,3 +219,9 @@ def command(*arguments):
 
 def run_process(*arguments, **options):
     return subprocess.run(command(*arguments), capture_output=True, timeout=600, **options)
+
+
+def passages(folder, info):
+    return read_passages(
+        read_talks(folder / "talks.yaml", folder / "talks.vf"), folder / "guesses", info
+    )

@@ -23,7 +23,9 @@ MODEL = "google-t5/t5-small"
 class TrueEnds:
     """In the segmenter's place, so that each sentence still gets its capital and full stop."""
 
-    capitalised, mark, mark_is_word = True, ".", False
+    capitalised = True
+    mark = "."
+    mark_is_word = False
 
     def ends_before(self, word: str, sentence: Sequence[str]) -> bool:
         return False
@@ -35,7 +37,8 @@ class Told(LiveTranslator):
 
 
 def interpret(live: LiveTranslator, sentences: Iterable[str]) -> str:
-    stream, words = live.stream(), []
+    stream = live.stream()
+    words = []
     for sentence in sentences:
         for word in filter(None, map(bare, sentence.split())):
             words += stream.push(word)

@@ -5,6 +5,5 @@ systems:
   continued: null
   pseudo: null
   dual: null
-  dual-refined: null
   joint-long: {rounds: 4}
 evaluate: {policies: []}

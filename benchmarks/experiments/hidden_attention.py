@@ -15,7 +15,8 @@ from simultrans.policies.specs import load_policy
 
 def main(source: str, reference: str, *specs: str) -> None:
     translator = load_translator("google-t5/t5-small", "en-de", precision="auto")
-    info, shown = translator.info, translator.answer
+    info = translator.info
+    shown = translator.answer
     translator.answer = lambda requests: [each._replace(alignment=()) for each in shown(requests)]
     sentences = Sentences.read(Path(source), Path(reference))
     text = EvaluationSet.prepare(info, sentences, lambda: translator)

@@ -18,10 +18,12 @@ from simultrans.live.text.words import bare
 
 def main(model: str, pair: str, *names: str) -> None:
     live = LiveTranslator(model, "batch", pair, segment="--bare" in names)
-    changes, lines = defaultdict[tuple[str, str], list[str]](list), 0
+    changes = defaultdict[tuple[str, str], list[str]](list)
+    lines = 0
     for line in (line for name in names if name != "--bare" for line in read_lines(Path(name))):
         said = [*filter(None, map(bare, line.split()))] if "--bare" in names else line.split()
-        preparer, lines = live.new_translation().preparer, lines + 1
+        preparer = live.new_translation().preparer
+        lines = lines + 1
         sentences = live.new_source().take(Input(" ".join(said), end=True), together=True)
         given = [
             word for each in sentences for chunk in preparer.take(each) for word in chunk.words

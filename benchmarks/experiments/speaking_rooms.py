@@ -25,14 +25,17 @@ BLOCK_SECONDS = 0.1
 async def speak(server: Server, audio: np.ndarray) -> list[tuple[float, int]]:
     """For each block, the server's delay and memory."""
     async with AsyncExitStack() as stack:
-        socket, delay, found = await Room(server, []).join(stack, "speak"), 0.0, []
+        socket = await Room(server, []).join(stack, "speak")
+        delay = 0.0
+        found = []
 
         async def follow() -> None:
             nonlocal delay
             async for message in socket:
                 delay = json.loads(message)["delay"]
 
-        following, began = asyncio.create_task(follow()), time.monotonic()
+        following = asyncio.create_task(follow())
+        began = time.monotonic()
         await socket.send(json.dumps({"type": "audio", "rate": RATE}))
         for i, block in enumerate(audio.reshape(-1, round(RATE * BLOCK_SECONDS)), 1):
             await asyncio.sleep(began + i * BLOCK_SECONDS - time.monotonic())
@@ -53,7 +56,9 @@ async def main(rooms: str, seconds: str, folder: str, *arguments: str) -> None:
         found = np.array(await asyncio.gather(*(speak(server, sound) for sound in sounds)))
         print(f"{(sum(server.process.cpu_times()[:2]) - cpu) / int(seconds):.2f} cores")
     for number, part in enumerate(np.array_split(found, 4, axis=1), 1):
-        mean, p95, size = part[..., 0].mean(), np.percentile(part[..., 0], 95), part[..., 1].max()
+        mean = part[..., 0].mean()
+        p95 = np.percentile(part[..., 0], 95)
+        size = part[..., 1].max()
         print(f"Quarter {number}: {mean:.2f} s behind, p95 {p95:.1f} s, {size / 2**20:,.0f} MB")
 
 

@@ -63,7 +63,9 @@ def peer(model: str) -> Engine:
         engine = TranscriptionEngine(lan="en", backend="faster-whisper", warmup_file="", **paths)
 
     def run(audio: np.ndarray, _: str) -> str:
-        online, words, seconds = SimulStreamingOnlineProcessor(engine.asr), [], 0.0
+        online = SimulStreamingOnlineProcessor(engine.asr)
+        words = []
+        seconds = 0.0
         for block in blocks(audio, 0.8):
             online.insert_audio_chunk(block, seconds := seconds + len(block) / RATE)
             words += online.process_iter()[0]
@@ -75,13 +77,18 @@ def peer(model: str) -> Engine:
 def measure(name: str, model: str, folder: Path) -> None:
     tune_memory()
     engine = {"ours": ours, "peer": peer}[name.split()[0]](model)
-    english, heard, said, seconds, cpu = list(read_lines(folder / "talks.en")), [], [], 0.0, 0.0
+    english = list(read_lines(folder / "talks.en"))
+    heard = []
+    said = []
+    seconds = 0.0
+    cpu = 0.0
     for talk in read_talks(folder / "talks.yaml", folder / "talks.en"):
         audio = np.concatenate(list(read_audio(folder / "audio" / talk.name)))
         about = (folder / "context" / talk.name).with_suffix(".txt")
         started = time.process_time()
         heard.append(engine(audio, " ".join(read_lines(about)) if "context" in name else ""))
-        seconds, cpu = seconds + len(audio) / RATE, cpu + time.process_time() - started
+        seconds = seconds + len(audio) / RATE
+        cpu = cpu + time.process_time() - started
         said.append(" ".join(english[line] for line in talk.lines))
     errors = word_error_rate(" ".join(heard), " ".join(said))
     print(f"{name}: {cpu / seconds:.3f} CPU s for each second, {errors:.1f}% word errors")
@@ -89,7 +96,8 @@ def measure(name: str, model: str, folder: Path) -> None:
 
 
 def main(model: str, folder: str, peer_python: str = "") -> None:
-    root, python = str(Path(__file__).resolve().parents[2]), sys.executable
+    root = str(Path(__file__).resolve().parents[2])
+    python = sys.executable
     runs = [("ours", python, root)]
     if Path(folder, "context").is_dir():
         runs.append(("ours with context", python, root))

@@ -21,7 +21,8 @@ NO_DRAFTS = 9.0  # Seconds of audio said to be waiting.
 def main(model: str, folder: str) -> None:
     clips = sorted(Path(folder).glob("*/*.ogg"), key=lambda clip: (clip.name, clip.parent))
     languages = sorted({clip.parent.name for clip in clips})
-    transcriber, right = Transcriber(Whisper(model), languages), 0
+    transcriber = Transcriber(Whisper(model), languages)
+    right = 0
     for clip in clips:
         audio = np.concatenate([*read_audio(clip), np.zeros(RATE, np.float32)])
         heard = [given for given in transcriber.feed(audio, NO_DRAFTS) if given.text]

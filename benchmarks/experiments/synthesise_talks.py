@@ -30,8 +30,11 @@ from simultrans.recipes.auto import sentences
 
 VOICES = ("en_US/john/medium", "en_US/ljspeech/medium", "en_GB/cori/high")
 RATE = 22_050
-NOISE_DB, REVERBERATION_SECONDS = 15, 0.4
-TRAINING_TALKS, SENTENCES_PER_TALK, HESITATING = 48, 10, 0.35
+NOISE_DB = 15
+REVERBERATION_SECONDS = 0.4
+TRAINING_TALKS = 48
+SENTENCES_PER_TALK = 10
+HESITATING = 0.35
 
 Spoken = list[tuple[float, np.ndarray]]  # Each segment's audio, after so many seconds of silence.
 
@@ -62,7 +65,8 @@ def say(text: str, talk: int, length: float) -> np.ndarray:
 
 def record(path: Path, spoken: Spoken, number: int, noise_db: float | None) -> list[dict]:
     """Write one talk, and return its segments."""
-    parts, segments = [], []
+    parts = []
+    segments = []
     for pause, audio in spoken:
         parts.append(np.zeros(int(pause * RATE)))
         offset = sum(map(len, parts)) / RATE
@@ -80,7 +84,8 @@ def record(path: Path, spoken: Spoken, number: int, noise_db: float | None) -> l
 def for_evaluation(folder: Path, split: str, audio: Path) -> tuple[list[dict], dict[str, list]]:
     english = list(read_lines(folder / "talks.en"))
     talks = read_talks(folder / "talks.yaml", folder / "talks.de")
-    talks, segments = {"valid": talks[:4], "test": talks[4:]}[split], []
+    talks = {"valid": talks[:4], "test": talks[4:]}[split]
+    segments = []
     for number, talk in enumerate(talks):
         ends = [0.0, *(segment.offset + segment.duration for segment in talk.segments)]
         spoken = [
@@ -95,10 +100,13 @@ def for_evaluation(folder: Path, split: str, audio: Path) -> tuple[list[dict], d
 
 
 def for_training(folder: Path, audio: Path) -> tuple[list[dict], dict[str, list]]:
-    lines, segments = sentences(folder)[-TRAINING_TALKS * SENTENCES_PER_TALK :], []
+    lines = sentences(folder)[-TRAINING_TALKS * SENTENCES_PER_TALK :]
+    segments = []
     for number in range(TRAINING_TALKS):
-        rng, spoken = np.random.default_rng(number), []
-        pitch, length = rng.uniform(0.86, 1.14), rng.uniform(0.95, 1.3)
+        rng = np.random.default_rng(number)
+        spoken = []
+        pitch = rng.uniform(0.86, 1.14)
+        length = rng.uniform(0.95, 1.3)
         for line in lines[number * SENTENCES_PER_TALK :][:SENTENCES_PER_TALK]:
             words = line.split()
             cut = rng.integers(2, len(words) - 1) if rng.random() < HESITATING else 0

@@ -2,7 +2,11 @@
 FROM python:3.11-slim
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY simultrans /source/simultrans
-RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[speech]' \
+# torch's default build brings gigabytes of NVIDIA's libraries. For a GPU, name one such as cu128.
+ARG TORCH_BACKEND=cpu
+RUN pip install --no-cache-dir uv \
+    && uv pip install --system --no-cache --torch-backend $TORCH_BACKEND \
+        --constraint /source/constraints.txt '/source[speech]' \
     && useradd --create-home simultrans \
     && install --directory --owner simultrans /data /models
 USER simultrans

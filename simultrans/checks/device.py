@@ -32,7 +32,9 @@ from simultrans.nmt.pretrained.converted import convert
 from simultrans.nmt.pretrained.seq2seq import Seq2SeqDecoder
 from simultrans.nmt.translator import LocalTranslator
 
-_VOCABULARY, _DIM, _WORDS = 2000, 128, 12
+_VOCABULARY = 2000
+_DIM = 128
+_WORDS = 12
 _CPU = torch.device("cpu")
 # The most that the logarithm of a candidate's probability may differ from the CPU's, on average.
 _TOLERANCE = {"float32": 0.005, "float16": 0.02, "bfloat16": 0.1, "int8": 0.1}
@@ -148,8 +150,13 @@ def _run(
 
 
 def check_back_ends(device: torch.device, streams: int) -> Iterator[dict[str, Any]]:
-    precisions = ["float32", *["bfloat16"] * has_bfloat16(device)]
-    precisions += ["int8"] * has_int8() if device.type == "cpu" else ["float16"]
+    precisions = ["float32"]
+    if has_bfloat16(device):
+        precisions.append("bfloat16")
+    if device.type != "cpu":
+        precisions.append("float16")
+    elif has_int8():
+        precisions.append("int8")
     rounds = requests(streams)
     for name in BACK_ENDS:
         model = random_model(name)
@@ -170,7 +177,8 @@ def check_back_ends(device: torch.device, streams: int) -> Iterator[dict[str, An
 
 def gru_trains_and_resumes(device: torch.device) -> bool:
     """Whether a GRU keeps out of float16 under mixed precision, and its weights come back whole."""
-    network, restored = _gru().to(device), _gru().to(device)
+    network = _gru().to(device)
+    restored = _gru().to(device)
     kinds: list[torch.dtype] = []
     network.encoder.register_forward_hook(lambda _, __, output: kinds.append(output[0].dtype))
     tokens = Tokens.of([[5, 6, 7], [8, 9]], device)
@@ -192,7 +200,8 @@ def recogniser_agrees(device: torch.device) -> bool:
     sizes = {"d_model": _DIM, "encoder_ffn_dim": _DIM, "decoder_ffn_dim": _DIM, "init_std": 0.1}
     sizes |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
     config = transformers.WhisperConfig(max_source_positions=40, **sizes)
-    model, mel = transformers.WhisperForConditionalGeneration(config).eval(), torch.randn(80, 80)
+    model = transformers.WhisperForConditionalGeneration(config).eval()
+    mel = torch.randn(80, 80)
     tokens = [5, 6, 7, 8, 9]
     wanted = model(mel[None], decoder_input_ids=torch.tensor([tokens])).logits[0, 2:]
     precision = "float32" if device.type == "cpu" else "float16"

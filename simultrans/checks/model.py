@@ -59,7 +59,9 @@ SENTENCES = {
 }
 WORDS_PER_SECOND = 2.5
 _STREAMS = 4
-_LONGEST, _SHORTEST = 2.5, 0.35  # A translation's bytes, over its source's.
+# A translation's bytes, over its source's.
+_LONGEST = 2.5
+_SHORTEST = 0.35
 _LEAST_AGREEMENT = 35  # chrF of the live translations against the whole ones.
 
 
@@ -74,7 +76,8 @@ def trials(
 ) -> Iterator[Sample]:
     info = translator.info
     for text in texts:
-        words, stream = units.split(text, info.source_unit), live.stream()
+        words = units.split(text, info.source_unit)
+        stream = live.stream()
         (whole,) = translate_lines(translator, Batch(), [words])
         each = (stream.push(units.spell(w), end=i == len(words)) for i, w in enumerate(words, 1))
         written = live.join(word for pushed in each for word in pushed)
@@ -92,7 +95,8 @@ def faults(found: Sequence[Sample], source: str, target: str) -> Iterator[str]:
             yield f"Its translation of '{text}' is {ratio:.1f} times as long."
         elif text.endswith(("?", "？")) and not set(whole) & set("?？؟;か"):
             yield f"It answered the question '{text}'."
-    wholes, lives = [trial.whole for trial in found], [trial.live for trial in found]
+    wholes = [trial.whole for trial in found]
+    lives = [trial.live for trial in found]
     ranking = [language for language, _ in langid.rank(" ".join(wholes))]
     # Neighbouring languages are easily confused on so little text.
     if target in ranking and (ranking[0] == source or ranking.index(target) > 3):
@@ -103,7 +107,8 @@ def faults(found: Sequence[Sample], source: str, target: str) -> Iterator[str]:
 
 def unlike_generate(name: str, model: TranslationModel, texts: Sequence[str]) -> Iterator[str]:
     """For a pretrained model in float32."""
-    config, codec = hub.pretrained(transformers.AutoConfig, name), model.codec
+    config = hub.pretrained(transformers.AutoConfig, name)
+    codec = model.codec
     network = hub.load_network(loader_for(name, config), name, dtype=torch.float32)
     for text, ours in zip(texts, translate_whole(model, texts), strict=True):
         ids = codec.sentence(text)
@@ -133,7 +138,7 @@ def seconds_per_word(live: LiveTranslator, texts: Sequence[str]) -> float:
     for i in range(max(map(len, sources.values()))):
         live.push_many(
             {
-                stream: units.spell(words[i]) + "\n" * (i + 1 == len(words))
+                stream: units.spell(words[i]) + ("\n" if i + 1 == len(words) else "")
                 for stream, words in sources.items()
                 if i < len(words)
             }
@@ -150,7 +155,8 @@ def hear_sample(asr: str, language: str) -> tuple[str, float]:
     from simultrans.speech.whisper import Whisper
 
     (whisper := Whisper(asr)).language(language)
-    transcriber, threads = Transcriber(whisper, ["en"]), torch.get_num_threads()
+    transcriber = Transcriber(whisper, ["en"])
+    threads = torch.get_num_threads()
     use_threads(1)  # As each of several rooms has.
     began = time.perf_counter()
     inputs = [given for audio in read_audio(SAMPLE_SPEECH) for given in transcriber.feed(audio)]

@@ -24,6 +24,7 @@ def check_model(
     source: Annotated[
         Path | None, options.file_option("A few sentences to try, in place of the built-in ones.")
     ] = None,
+    encoding: options.Encoding = "utf-8",
 ) -> None:
     """Try a translator on a few sentences, whole and live, and say how many rooms it carries."""
     import torch
@@ -40,13 +41,15 @@ def check_model(
         print(printable(text), flush=True)
 
     opened = Model(model, pair, prompt)
-    info, (language, target) = opened.info, opened.info.languages
-    texts = list(filter(None, read_lines(source)) if source else check.SENTENCES.get(language, ()))
+    info = opened.info
+    (language, target) = opened.info.languages
+    lines = read_lines(source, encoding) if source else check.SENTENCES.get(language, ())
+    texts = list(filter(None, lines))
     if not (texts := texts[:_MOST_SENTENCES]):
         raise UserError(f"Give --source, a file with a few sentences in {language_name(language)}.")
     translator = opened.translator(precision)
     live = LiveTranslator(translator, options.local_name(policy), segment=False)
-    lacks = f"; it has no {', '.join(info.lacks)}" * bool(info.lacks)
+    lacks = f"; it has no {', '.join(info.lacks)}" if info.lacks else ""
     show(f"{info.name}, {info.pair}. Precision: {translator.precision}{lacks}.")
     found = []
     for trial in check.trials(translator, live, texts):

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from simultrans.config import MAX_BEAM
+from simultrans.data.text import checked_encoding
 from simultrans.errors import UserError
 from simultrans.files import is_served
 from simultrans.nmt.search.settings import JUDGED_BEAM, Search
@@ -104,6 +105,13 @@ ReversePrompt = Annotated[str | None, typer.Option(help="As --prompt, for --reve
 LanguageModel = Annotated[
     str | None,
     typer.Option("--lm", help="With --reverse: a language model of the language that is written."),
+]
+Encoding = Annotated[
+    str,
+    typer.Option(
+        help="Of the text files, such as cp1252. A file's byte-order mark overrules it.",
+        callback=checked_encoding,
+    ),
 ]
 Out = Annotated[Path, out_option("The folder or URI to write. The same command resumes there.")]
 Corpus = Annotated[Path, file_option("A folder that 'prepare' wrote.")]

@@ -45,6 +45,7 @@ def evaluate(
     lm: options.LanguageModel = None,
     full_window: options.FullWindow = False,
     verbatim: options.Verbatim = False,
+    encoding: options.Encoding = "utf-8",
     lowercase: Lowercase = False,
     overrides: options.Overrides = None,
 ) -> None:
@@ -61,45 +62,49 @@ def evaluate(
     if segments and reference:
         from simultrans.offline.talks import Speech, read_talks
 
-        talks = read_talks(segments, reference)
+        talks = read_talks(segments, reference, encoding)
     elif segments or asr:
         raise UserError("To score whole talks, give both --segments and --reference.")
     else:
-        sentences = Sentences.read(source, reference, languages)
+        sentences = Sentences.read(source, reference, languages, encoding)
 
     from simultrans.cluster.remote import redacted
     from simultrans.cluster.storage import shown
     from simultrans.evaluation import evaluate as evaluation
     from simultrans.evaluation.report import write_report
-    from simultrans.evaluation.translators import Translators
     from simultrans.live.text.context import read_context
     from simultrans.live.text.glossary import Glossary
+    from simultrans.nmt.loading import Model
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
 
     values = {"lowercase": lowercase, "verbatim": verbatim, "metrics": metric or ()}
     values |= options.settings_from(None, overrides)
-    settings = build(evaluation.EvaluationSettings, values)
+    settings = evaluation.resumed(build(evaluation.EvaluationSettings, values), out)
     policies = [
         (redacted(spec), load_policy(options.local_name(spec), settings.seed)) for spec in policy
     ]
-    translators = Translators(model, pair, prompt, settings.precision_for(out))
-    info = translators.info
+    opened = Model(model, pair, prompt)
+    info = opened.info
     options.check_context(context, asr or info.takes_background)
     if not segments:
         sentences.check_languages(info.languages)
-    terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
+    terms = (
+        Glossary.of(glossary, parse_pair(info.pair), info.source_unit, encoding)
+        if glossary
+        else None
+    )
     if segments:
         from simultrans.evaluation import longform
 
-        speech = Speech(asr, context, full_window) if asr else None
+        speech = Speech(asr, full_window) if asr else None
         scores = longform.evaluate(
-            translators, policies, talks, source, speech, settings, out, terms, context
+            opened, policies, talks, source, speech, settings, out, terms, context, encoding
         )
         print_scores(scores)
     else:
         scores = evaluation.evaluate(
-            translators, policies, sentences, settings, out, terms, read_context(context), how
+            opened, policies, sentences, settings, out, terms, read_context(context, encoding), how
         )
         print_scores(scores)
         print_fidelity(scores)

@@ -49,8 +49,12 @@ def serve(
     tls_key: Annotated[Path | None, options.file_option("Its private key.")] = None,
     rooms: Annotated[int, typer.Option(min=0, help="Rooms to have open at the start.")] = 1,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keep rooms here, to outlast the server.")
-    ] = None,
+        Path, typer.Option(metavar="DIR", help="The folder that keeps the rooms and their talks.")
+    ] = Path("talks"),
+    no_store: Annotated[
+        bool, typer.Option("--no-store", help="Keep nothing on disk. All is lost when it stops.")
+    ] = False,
+    encoding: options.Encoding = "utf-8",
     config: Annotated[
         Path | None, options.file_option("A YAML file with these flags, limits and rooms' names.")
     ] = None,
@@ -83,12 +87,10 @@ def _serve(settings: "EventSettings") -> None:
         list(map(options.model_name, settings.model)), settings.pair, settings.prompt
     )
     options.check_speech(settings.asr, full_window=settings.full_window)
-    url, out, host, tls_cert = (
-        checked_url(settings.url),
-        settings.out,
-        settings.host,
-        settings.tls_cert,
-    )
+    url = checked_url(settings.url)
+    out = None if settings.no_store else settings.out
+    host = settings.host
+    tls_cert = settings.tls_cert
     if out and re.match(r"\w+:/", str(out)):
         raise UserError("--out must be a folder here, as each word is written at once.")
     server.check_certificate(tls_cert, settings.tls_key)
@@ -97,6 +99,7 @@ def _serve(settings: "EventSettings") -> None:
     with ExitStack() as stack:
         listening = stack.enter_context(server.bind(host, settings.port))
         if out:
+            out.mkdir(0o700, parents=True, exist_ok=True)  # Talks are for their audience alone.
             stack.enter_context(sole_writer(out / ".locks" / "serve", f"serving from {out}"))
         secret = find_secret(out)
         base = url or server.base_url(listening, host, tls_cert is not None)
@@ -117,10 +120,15 @@ def _serve(settings: "EventSettings") -> None:
             segno.make_qr(links["audience"]).terminal(compact=True, border=2)
             for name in ("audience", "overlay", "speaker"):
                 print(f"{name.capitalize() + ':':9} {links[name]}")
-        own = SECRET_VARIABLE not in os.environ
-        print(f"Organiser: {base}/organiser{f'#{secret}' * own}")
-        if own:
+        if SECRET_VARIABLE in os.environ:
+            print(f"Organiser: {base}/organiser")
+        else:
+            print(f"Organiser: {base}/organiser#{secret}")
             print(f"Secret:   {secret}")
+        if out:
+            print(f"Talks are kept in {out.resolve()}.")
+        else:
+            print("Talks are not kept: download them before you stop the server.")
         print(f"Serving at {base}. Keep the speaker's link to yourself. Ctrl-C stops.", flush=True)
         if server.is_private(listening) and not url:
             say("Only this machine can connect. For phones, add --host 0.0.0.0.")

@@ -18,7 +18,8 @@ from simultrans.live.inputs import Input
 from simultrans.live.session import LiveTranslator
 from simultrans.live.translation import Word
 
-_BACKLOG = 16  # Pieces read ahead. Past that the writer upstream waits, and memory stays bounded.
+# Pieces read ahead: minutes of speech, and at most 4 MB. Past that the writer upstream waits.
+_BACKLOG = 1024
 _POLL_SECONDS = 0.05
 
 
@@ -46,26 +47,38 @@ class Interruptible:
 
 
 class Listener(Interruptible):
-    """Reads in a thread of its own, so that a silence and Ctrl-C are noticed."""
+    """Reads in a thread of its own, so that a silence and Ctrl-C are noticed.
 
-    def __init__(self, path: Path | None, silence: float) -> None:
-        self.name, self.silence = name_of(path), silence
+    Its clock stands still while that thread is held up by a full queue. The time that translating
+    takes is therefore never mistaken for a silence in the input.
+    """
+
+    def __init__(self, path: Path | None, silence: float, encoding: str = "utf-8") -> None:
+        self.name = name_of(path)
+        self.silence = silence
         self._pieces: queue.Queue[tuple[str, float] | Exception | None] = queue.Queue(_BACKLOG)
-        self._started = monotonic()
+        self._zero = monotonic()
+        self._stopped_at: float | None = None
         # A file's words have no times, so all count as there from the start.
         self._timed = path is None or not path.is_file()
-        threading.Thread(target=self._read, args=(path,), daemon=True).start()
+        threading.Thread(target=self._read, args=(path, encoding), daemon=True).start()
 
-    def _read(self, path: Path | None) -> None:
+    def _read(self, path: Path | None, encoding: str) -> None:
         try:
-            for text in read_pieces(path):
-                self._pieces.put((text, self.now()))
+            for text in read_pieces(path, encoding):
+                self._stopped_at = self.now()
+                self._pieces.put((text, self._stopped_at))
+                self._zero = monotonic() - self._stopped_at
+                self._stopped_at = None
             self._pieces.put(None)
         except Exception as error:
             self._pieces.put(error)
 
     def now(self) -> float:
-        return monotonic() - self._started if self._timed else 0.0
+        if not self._timed:
+            return 0.0
+        stopped_at = self._stopped_at
+        return monotonic() - self._zero if stopped_at is None else stopped_at
 
     def __iter__(self) -> Iterator[tuple[str, float]]:
         """Pieces of text with their times. While none comes, an empty one now and then."""
@@ -85,7 +98,8 @@ class Listener(Interruptible):
 def inputs(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Input | float]:
     """Each with a time: its own, or else the time when it came. While nothing comes, the time
     alone."""
-    pieces, opening = iter(listener), []
+    pieces = iter(listener)
+    opening = []
     for piece in pieces:  # The first characters tell the format.
         opening += [piece] if piece[0] else []
         if piece[0].strip():
@@ -106,7 +120,8 @@ def inputs(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Input | 
     try:
         for text, now in itertools.chain(opening, pieces):
             if text:
-                came, paused = now, False
+                came = now
+                paused = False
                 found = timed(parser.feed(text, now), now)
                 yield from itertools.takewhile(lambda _: not listener.interrupted, found)
             elif not paused and 0 < listener.silence <= now - came:
@@ -124,7 +139,8 @@ def inputs(listener: Listener, kind: str, unit: units.Unit) -> Iterator[Input | 
 
 def translate_stream(live: LiveTranslator, source: Iterable[Input | float], writer: Writer) -> int:
     """Returns the count of source words. On bad input, what came before it is still written."""
-    stream, line = live.stream(), 0
+    stream = live.stream()
+    line = 0
 
     def write(words: list[Word]) -> None:
         nonlocal line

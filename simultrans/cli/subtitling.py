@@ -43,6 +43,7 @@ def subtitle(
     ] = None,
     glossary: options.GlossaryFile = None,
     verbatim: options.Verbatim = False,
+    encoding: options.Encoding = "utf-8",
     beam: Annotated[
         int, typer.Option(min=1, max=MAX_BEAM, help="The beam's width. Chat models take none.")
     ] = 4,
@@ -91,7 +92,8 @@ def subtitle(
         raise UserError("Give --reverse, --reverse-prompt and --lm once for each --pair, or never.")
     given = zip(*(each or [""] * len(wanted) for each in judges), strict=True)
     searches = [options.search(beam, a or None, b or None, c or None) for a, b, c in given]
-    models, about = [Model(*direction) for direction in wanted], read_context(context)
+    models = [Model(*direction) for direction in wanted]
+    about = read_context(context, encoding)
     options.check_context(context, asr or any(each.info.takes_background for each in models))
     pairs = [tuple(map(short_tag, parse_pair(each.info.pair))) for each in models]
     spoken = pairs[0][0] if pairs else short_tag(parse_language(language))
@@ -103,12 +105,15 @@ def subtitle(
         raise UserError(f"--out would overwrite {file}. Give another name.")
     unit = models[0].info.source_unit if models else units.unit_of(spoken)
     glossaries, warning = (
-        read_glossaries(glossary, spoken, targets, unit) if glossary and pairs else ({}, "")
+        read_glossaries(glossary, spoken, targets, unit, encoding)
+        if glossary and pairs
+        else ({}, "")
     )
     if warning:
         say(f"Warning: {warning}")
 
-    terms, cues = tuple(glossaries.values()), [] if asr else _read_cues(file, unit)
+    terms = tuple(glossaries.values())
+    cues = [] if asr else _read_cues(file, unit, encoding)
     turns = list(subtitling.turns_of(cues))
     inputs = (
         _recognise(file, asr, spoken, track, recogniser_prompt(about, terms))
@@ -117,7 +122,7 @@ def subtitle(
     )
     style = RecurrentSegmenter.shipped(spoken)
     source = Source(
-        Segmentation(spoken, unit, True, style, None, terms), _SILENCE_SECONDS * bool(asr)
+        Segmentation(spoken, unit, True, style, None, terms), _SILENCE_SECONDS if asr else 0
     )
     taken = (
         sentence for given in (*inputs, Input("", end=True)) for sentence in source.take(given)
@@ -129,16 +134,15 @@ def subtitle(
     for number, path in enumerate(paths):
         texts = [units.join(sentence.words, unit) for sentence in sentences]
         if models:
-            translator, search = models.pop(0).translator("auto", simultaneous=False), None
+            translator = models.pop(0).translator("auto", simultaneous=False)
+            search = None
             if reverse or (
                 isinstance(translator, LocalTranslator) and not translator.model.codec.chat
             ):
                 search = Searcher(searches[number], translator, wanted[number][0], True)
             own = glossaries.get(targets[number])
-            translate, texts = (
-                subtitling.whole_translator(translator, own, about, verbatim, style, search),
-                [],
-            )
+            translate = subtitling.whole_translator(translator, own, about, verbatim, style, search)
+            texts = []
             with progress_bar(f"Translating into {targets[number]}", len(sentences)) as show:
                 for first in range(0, len(sentences), _BATCH):
                     show(first, "")
@@ -159,22 +163,14 @@ def subtitle(
         print(path)
 
 
-def _read_cues(file: Path, unit: "Unit") -> list["Cue"]:
-    from simultrans.data.text import read_pieces
+def _read_cues(file: Path, unit: "Unit", encoding: str) -> list["Cue"]:
+    from simultrans.data.text import NotText, read_pieces
     from simultrans.live.formats.subtitles import read_cues
 
-    with file.open("rb") as opened:
-        if file.suffix.lower() not in (
-            *_KINDS,
-            ".ass",
-            ".ssa",
-            ".txt",
-            ".gz",
-        ) and b"\0" in opened.read(4096):
-            raise UserError(
-                f"{file} is not subtitles. For a recording, add --asr openai/whisper-base."
-            )
-    return read_cues(str(file), read_pieces(file), unit)
+    try:
+        return read_cues(str(file), read_pieces(file, encoding), unit)
+    except NotText as error:
+        raise UserError(f"{error} If it is a recording, add --asr openai/whisper-base.") from None
 
 
 def _recognise(
@@ -186,7 +182,8 @@ def _recognise(
     from simultrans.speech.offline import transcribe
     from simultrans.speech.whisper import Whisper
 
-    whisper, inputs = Whisper(asr), []
+    whisper = Whisper(asr)
+    inputs = []
     with progress_bar("Recognising", round(duration(file))) as show:
         for word in transcribe(whisper, read_audio(file, language, track), language, context):
             show(int(word.time), "seconds")

@@ -1,5 +1,6 @@
 """`prepare` and the `train-` commands."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from simultrans.cli import options
 from simultrans.errors import UserError
+from simultrans.files import is_native
 
 _FILES_HELP = "one table (TSV, CSV, JSON Lines, Parquet), or repeat it with a file per language."
 
@@ -32,6 +34,7 @@ def prepare(
     ] = None,
     test: Annotated[list[Path] | None, options.file_option("Default: held out of --train.")] = None,
     data_dir: options.DataDir = None,
+    encoding: options.Encoding = "utf-8",
     config: options.Config = None,
     overrides: options.Overrides = None,
 ) -> None:
@@ -47,7 +50,8 @@ def prepare(
     if bool(corpus) == bool(train) or (corpus and (valid or test)):
         raise UserError("Give either --corpus, a name, or your own files with --train.")
     languages = parse_pair(pair) if pair else (parse_language(language or ""),)
-    settings = build(preparation.PrepareSettings, options.settings_from(config, overrides))
+    values = options.settings_from(config, overrides)
+    settings = build(preparation.PrepareSettings, {"encoding": encoding} | values)
     files = {"train": train or [], "valid": valid or [], "test": test or []}
     if corpus:
         files = corpus_files(corpus, languages, data_dir)
@@ -76,7 +80,8 @@ def train_nmt(
     if start:
         if preset:
             raise UserError("A preset gives a new model its shape. Drop --preset, or --from.")
-        values, prepared = options.settings_from(config, overrides), Corpus(corpus)
+        values = options.settings_from(config, overrides)
+        prepared = Corpus(corpus)
 
         from simultrans.recipes.steps import fine_tune
 
@@ -85,7 +90,8 @@ def train_nmt(
     if prompt:
         raise UserError("A new model takes no prompt. Drop --prompt, or add --from.")
     values = take_preset(options.settings_from(config, overrides, preset), NMT_PRESETS)
-    settings, prepared = build(NMTSettings, values), Corpus(corpus)
+    settings = build(NMTSettings, values)
+    prepared = Corpus(corpus)
 
     from simultrans.recipes.steps import train_translator
 
@@ -113,7 +119,10 @@ def train_policy(
         str | None, typer.Option(help="The folder under policies/. It starts with dqn, pg or ppo.")
     ] = None,
     preset: Annotated[
-        str | None, typer.Option(help="default, pretrained or thesis. Default: to suit the model.")
+        str | None,
+        typer.Option(
+            help="default, pretrained, real, onward or thesis. Default: to suit the model."
+        ),
     ] = None,
     talks: Annotated[
         Path | None,
@@ -125,6 +134,7 @@ def train_policy(
     seeds: Annotated[
         int, typer.Option(min=1, max=100, help="Train so many policies, as NAME-seed0 and on.")
     ] = 1,
+    encoding: options.Encoding = "utf-8",
     config: options.Config = None,
     address: options.Address = None,
     overrides: options.Overrides = None,
@@ -141,27 +151,35 @@ def train_policy(
     from simultrans.data.languages import parse_pair
     from simultrans.data.sentences import Sentences
     from simultrans.nmt.loading import Model
-    from simultrans.recipes.jobs import PolicyJob
+    from simultrans.recipes.jobs import PolicyJob, over_seeds
     from simultrans.recipes.training import train_jobs
-    from simultrans.trainers.policy.settings import default_preset, policy_settings, resumed
+    from simultrans.trainers.policy.settings import default_preset, policy_settings
 
     values = options.settings_from(config, overrides, preset)
     has_references = len(Corpus(corpus).languages) == 2 if corpus else reference is not None
-    settings = policy_settings(values, default_preset(model), "", name, has_references)
-    settings = resumed(settings, out, name or settings.learner)
+    settings_of = partial(
+        policy_settings, preset=default_preset(model), has_references=has_references, run=out
+    )
+    settings = settings_of(values, name=name)
+    name = name or settings.learner
     if talks and settings.env != "grid":
         raise UserError("--talks needs env=grid.")
     info = Model(model, pair, prompt).info
     languages = parse_pair(info.pair)
-    validation = Sentences.read(valid_source, valid_reference, languages) if valid_source else None
+    validation = None
+    if valid_source:
+        validation = Sentences.read(valid_source, valid_reference, languages, encoding)
     if source:
-        train = Sentences.read(source, reference, languages)
+        train = Sentences.read(source, reference, languages, encoding)
         train.check_languages(languages)
     elif corpus:
         train = Corpus(corpus).sentences(languages, "train", settings.train_sentences)
         validation = validation or Corpus(corpus).sentences(languages, "valid")
-    job = PolicyJob.plan(name or settings.learner, settings, model, info, train, validation)
-    jobs = (job.with_talks(talks, asr, out) if talks else job).over_seeds(seeds)
+    jobs = []
+    for own_name, seed in over_seeds(name, settings.seed, seeds).items():
+        own = settings_of(values | {"seed": seed}, name=own_name)
+        job = PolicyJob.plan(own_name, own, model, info, train, validation)
+        jobs.append(job.with_talks(talks, asr, out, encoding) if talks else job)
     _print(*train_jobs(jobs, out, address))
 
 
@@ -225,8 +243,9 @@ def train_dual(
         str, typer.Option(help="dual, or a rival: pseudo, joint, continued. A suffix may follow.")
     ] = "dual",
     preset: Annotated[
-        str | None, typer.Option(help="For dual: default, refine, sampled or paper.")
+        str | None, typer.Option(help="For dual: distil (the default), game or paper.")
     ] = None,
+    encoding: options.Encoding = "utf-8",
     config: options.Config = None,
     address: options.Address = None,
     overrides: options.Overrides = None,
@@ -239,10 +258,16 @@ def train_dual(
     from simultrans.trainers.dual.settings import system_settings
 
     values = options.settings_from(config, overrides, preset)
-    pretrained = not Path(model[0], "model.json").is_file()
-    settings = system_settings(system, values, pretrained=pretrained)
+    settings = system_settings(system, values, "", not is_native(model[0]), out, "distil")
     inputs = DualInputs.read(
-        model, corpus, monolingual, lm or (), pair=pair, prompts=prompt or (), valid=valid or ()
+        model,
+        corpus,
+        monolingual,
+        lm or (),
+        pair=pair,
+        prompts=prompt or (),
+        valid=valid or (),
+        encoding=encoding,
     )
     jobs = after_their_starts([DualJob.plan(system, settings, inputs)], {}, out)
     (folder,) = train_jobs(jobs, out, address)

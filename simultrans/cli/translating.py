@@ -69,7 +69,7 @@ def translate(
     verbatim: options.Verbatim = False,
     policy: Annotated[
         str | None,
-        typer.Option(help=f"{options.POLICY_HELP} Default: batch, or wait-k:3 for a stream."),
+        typer.Option(help=f"{options.POLICY_HELP} Default: batch, or auto for a stream."),
     ] = None,
     lag: Annotated[
         float | None,
@@ -112,7 +112,7 @@ def translate(
         typer.Option(min=0, help="Stream: seconds of silence that end a sentence; 0 for none."),
     ] = 2.0,
     precision: Annotated[str, typer.Option(help=options.PRECISION_HELP)] = "auto",
-    int8: Annotated[bool, typer.Option("--int8", help="The same as --precision int8.")] = False,
+    encoding: options.Encoding = "utf-8",
     beam: options.Beam = None,
     reverse: options.Reverse = None,
     reverse_prompt: options.ReversePrompt = None,
@@ -131,7 +131,7 @@ def translate(
     options.check_speech(asr, track=track, full_window=full_window)
     stream = stream or asr is not None
     live = stream or format in (OutputFormat.VTT, OutputFormat.SRT)
-    policy = options.local_name(policy or ("wait-k:3" if stream else "batch"))
+    policy = options.local_name(policy or ("auto" if stream else "batch"))
     if not how.is_greedy and (policy != "batch" or live):
         raise UserError(
             "Give --beam, --temperature or --reverse only with --policy batch, for lines of text "
@@ -148,10 +148,10 @@ def translate(
 
         policy = spec_for_lag(policy, lag) or str(_dialled(Path(policy), lag))
     path = None if file is None or str(file) == "-" else file
-    loading: dict[str, Any] = {"prompt": prompt, "precision": "int8" if int8 else precision}
+    loading: dict[str, Any] = {"prompt": prompt, "precision": precision}
     if not live:
         return _translate_lines(
-            model, pair, policy, path, format, loading, glossary, context, verbatim, how
+            model, pair, policy, path, format, loading, glossary, context, verbatim, how, encoding
         )
     settings: dict[str, Any] = {"max_lag": max_lag, "max_words": max_words, "sentences": sentences}
     settings |= {"segment": segment, "seed": seed, "silence": silence, **loading}
@@ -163,7 +163,7 @@ def translate(
         from simultrans.cli.recording import Recording
 
         recording = Recording(path, asr, track, full_window)
-    settings["verbatim"] = verbatim
+    settings |= {"verbatim": verbatim, "encoding": encoding}
     _translate_live(settings, path, input, recording, context, format, show_source, stream)
 
 
@@ -178,6 +178,7 @@ def _translate_live(
     stream: bool,
 ) -> None:
     from simultrans.cli import streaming, writers
+    from simultrans.data import units
     from simultrans.data.languages import language_code, parse_pair
     from simultrans.data.text import name_of
     from simultrans.live.session import LiveTranslator
@@ -185,12 +186,14 @@ def _translate_live(
     from simultrans.models.hardware import live_threads
     from simultrans.progress import say
 
-    typed, about = path is None and sys.stdin.isatty(), read_context(context)
+    typed = path is None and sys.stdin.isatty()
+    about = read_context(context, settings["encoding"])
     # First, so that no word's time is missed.
-    listener = recording or streaming.Listener(path, settings["silence"])
+    listener = recording or streaming.Listener(path, settings["silence"], settings["encoding"])
     live = LiveTranslator(**settings, context=about)
     options.check_context(context, recording or live.takes_context)
-    source_gap, gap = (" " * (unit == "word") for unit in (live.source_unit, live.target_unit))
+    source_gap = units.gap(live.source_unit)
+    gap = units.gap(live.target_unit)
     writer: writers.Writer
     if format == OutputFormat.JSONL:
         writer = writers.JSONWriter()
@@ -232,12 +235,13 @@ def _translate_lines(
     context: Path | None,
     verbatim: bool,
     how: Search,
+    encoding: str,
 ) -> None:
     from simultrans.data import units
     from simultrans.data.text import name_of, read_lines
 
     typed = path is None and sys.stdin.isatty() and how.is_greedy
-    lines = read_lines(path) if typed else list(read_lines(path))
+    lines = read_lines(path, encoding) if typed else list(read_lines(path, encoding))
 
     from simultrans.cli.writers import record
     from simultrans.data.languages import parse_pair
@@ -253,7 +257,8 @@ def _translate_lines(
     chosen = load_policy(policy, how.seed)
     translator = load_translator(model, pair, simultaneous=chosen.simultaneous, **loading)
     info = translator.info
-    chosen, about = for_translator(chosen, policy, info, live=True), read_context(context)
+    chosen = for_translator(chosen, policy, info, live=True)
+    about = read_context(context, encoding)
     options.check_context(context, info.takes_background)
     search = None if how.is_greedy else Searcher(how, translator, model)
     sources: Iterable[list[str]] = (
@@ -265,7 +270,11 @@ def _translate_lines(
     else:
         sources = list(sources)  # A bad line is refused before any work is done.
 
-    terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
+    terms = (
+        Glossary.of(glossary, parse_pair(info.pair), info.source_unit, encoding)
+        if glossary
+        else None
+    )
 
     if search:
         results = search_lines(translator, search, sources, terms, verbatim)

@@ -42,10 +42,14 @@ class Writer:
 
 class TextWriter(Writer):
     def __init__(self, gap: str) -> None:
-        self.gap, self._open = gap, False
+        self.gap = gap
+        self._open = False
 
     def word(self, word: Word) -> None:
-        _write(self.gap * (not word.joins) + word if self._open else word.lstrip())
+        if not self._open:
+            _write(word.lstrip())
+        else:
+            _write(word if word.joins else self.gap + word)
         self._open = True
 
     def end_line(self, source: Sequence[str]) -> None:
@@ -64,8 +68,10 @@ class CaptionWriter(Writer):
     ) -> None:
         """With a `source_gap`, each cue shows the source words settled since the last. A cue
         that is `live` starts when its first word was committed, and any other with its source."""
-        self._captions, self._source_gap = Captions(kind, gap, _write, language), source_gap
-        self._shown, self._live = 0, live
+        self._captions = Captions(kind, gap, _write, language)
+        self._source_gap = source_gap
+        self._shown = 0
+        self._live = live
 
     def word(self, word: Word) -> None:
         self._captions.add(word, word.time if self._live else word.spoken, word.joins)
@@ -93,7 +99,8 @@ class SideBySide(Writer):
     """For a terminal: the source on the left, and its translation growing on the right."""
 
     def __init__(self, source_gap: str, target_gap: str) -> None:
-        self._gaps, self._sides = (source_gap, target_gap), ["", ""]
+        self._gaps = (source_gap, target_gap)
+        self._sides = ["", ""]
         self._live = Live(auto_refresh=False, transient=True, redirect_stdout=False)
         self._live.start()
 
@@ -109,11 +116,12 @@ class SideBySide(Writer):
         self._live.update(self._row(), refresh=True)
 
     def word(self, word: Word) -> None:
-        self._sides[1] += self._gaps[1] * (not word.joins) + word
+        self._sides[1] += word if word.joins else self._gaps[1] + word
         self.heard(word.source)
 
     def end_line(self, source: Sequence[str]) -> None:
-        row, self._sides = self._row(), ["", ""]
+        row = self._row()
+        self._sides = ["", ""]
         self._live.update(self._row())
         self._live.console.print(row)
 

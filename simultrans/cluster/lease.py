@@ -19,8 +19,10 @@ _MISSED_BEATS = 10
 
 class Lease:
     def __init__(self, remote: Remote) -> None:
-        self._remote, self._name = remote, uuid.uuid4().hex.encode()
-        self._beats, self._stop = itertools.count(), threading.Event()
+        self._remote = remote
+        self._name = uuid.uuid4().hex.encode()
+        self._beats = itertools.count()
+        self._stop = threading.Event()
         if seen := remote.read(LEASE):
             say(f"Checking whether the last command on {remote.uri} is still running.")
             for _ in range(_MISSED_BEATS):

@@ -9,7 +9,9 @@ from simultrans.errors import UserError
 from simultrans.progress import say
 
 WAIT_VARIABLE = "SIMULTRANS_WAIT_SECONDS"
-_WAIT_SECONDS, _AUTOSCALER_WAIT_SECONDS, _QUIET_SECONDS = 120, 900, 3
+_WAIT_SECONDS = 120
+_AUTOSCALER_WAIT_SECONDS = 900
+_QUIET_SECONDS = 3
 _SLACK = 1e-6
 _MANY_NODES = 1000  # Stands for an autoscaler's "no limit".
 
@@ -53,10 +55,8 @@ def check_fits(needs: Sequence[Need], nodes: Sequence[Node]) -> None:
                 f"and the Ray cluster has {have:g}. {remedy}"
             )
     # The totals can suffice and still be split among nodes, or among GPUs, in the wrong way.
-    cpus, gpus = (
-        [node.cpus for node in nodes],
-        [[1.0] * int(node.gpus) + [node.gpus % 1] for node in nodes],
-    )
+    cpus = [node.cpus for node in nodes]
+    gpus = [[1.0] * int(node.gpus) + [node.gpus % 1] for node in nodes]
     for need in sorted(needs, key=lambda need: (need.gpus, need.cpus), reverse=True):
         for placed in range(need.number):
             if not _place(need, cpus, gpus):
@@ -117,7 +117,8 @@ def await_free(needs: Sequence[Need]) -> None:
     # An autoscaler adds nodes only for what has been asked for.
     bundles = [{"CPU": n.cpus, "GPU": n.gpus} for n in needs for _ in range(n.number)]
     asked = ray.util.placement_group([b for b in bundles if any(b.values())]) if grows else None
-    started, told = time.monotonic(), False
+    started = time.monotonic()
+    told = False
     try:
         while shortage := _shortage(needs):
             if (waited := time.monotonic() - started) > limit:

@@ -29,7 +29,8 @@ def redacted(uri: str) -> str:
 
 class Remote:
     def __init__(self, uri: str) -> None:
-        self._given, self.uri = uri, redacted(uri)
+        self._given = uri
+        self.uri = redacted(uri)
         with self.errors("open"):
             self.fs, root = pyarrow.fs.FileSystem.from_uri(uri)
         self.root = root.rstrip("/")

@@ -46,7 +46,8 @@ def local_model(name: str) -> str:
 
 @cache
 def _fetch(uri: str) -> Path:
-    remote, scratch = Remote(uri), tempfile.mkdtemp(prefix="simultrans-")
+    remote = Remote(uri)
+    scratch = tempfile.mkdtemp(prefix="simultrans-")
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     path = Path(scratch, Path(remote.root).name)
     with remote.errors("read"):
@@ -60,7 +61,9 @@ def _fetch(uri: str) -> Path:
 
 class _Mirror:
     def __init__(self, remote: Remote, lease: Lease, folder: Path) -> None:
-        self.remote, self.lease, self.folder = remote, lease, folder
+        self.remote = remote
+        self.lease = lease
+        self.folder = folder
         with self.remote.errors("read"):
             self.sent = {name: self._stamp(name) for name in self.remote.download(folder)}
         with self.remote.errors("write to"):
@@ -135,7 +138,8 @@ class _Mirror:
 @contextmanager
 def mirrored(uri: str) -> Iterator[Path]:
     """Yield a local folder that starts as a copy of `uri`, and whose changes are copied there."""
-    remote, stop = Remote(uri), threading.Event()
+    remote = Remote(uri)
+    stop = threading.Event()
     with remote.errors("write to"):
         lease = Lease(remote)
     with ExitStack() as stack:

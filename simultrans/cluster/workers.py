@@ -24,7 +24,9 @@ def train_on_workers(
 ) -> None:
     """Each worker gets `files` through Ray, makes its `trainer` from their folder, and takes a
     share of every batch."""
-    sent, name, result = ray.put((files, trainer)), paths.name, paths.folder
+    sent = ray.put((files, trainer))
+    name = paths.name
+    result = paths.folder
     with open_checkpoint_store(paths.run) as store, tempfile.TemporaryDirectory() as storage:
 
         def work() -> None:

@@ -7,7 +7,8 @@ from simultrans.data.languages import is_language_label, language_code
 
 _SOURCE_NAMES = ("source", "src", "original", "input")
 _TARGET_NAMES = ("target", "tgt", "trg", "translation", "reference", "ref", "output")
-_LONGEST_HEADER, _HEADER_WORDS = 60, 4
+_LONGEST_HEADER = 60
+_HEADER_WORDS = 4
 _FILLERS = frozenset({"text", "sentence", "sentences"})
 
 
@@ -57,7 +58,8 @@ def find_columns(
 
 def may_be_header(row: Sequence[str], languages: Sequence[str]) -> bool:
     """Whether a row that `find_columns` cannot read may still be saying which column is which."""
-    own, cells = set(map(language_code, languages)), list(filter(None, row))
+    own = set(map(language_code, languages))
+    cells = list(filter(None, row))
     named = [_language(cell) for cell in cells]
     if all(named) or own & set(named):
         return True

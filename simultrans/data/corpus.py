@@ -27,7 +27,8 @@ class Ragged:
 
     @classmethod
     def of(cls, sequences: Iterable[Sequence[int]]) -> Self:
-        values, offsets = array("i"), array("q", [0])
+        values = array("i")
+        offsets = array("q", [0])
         for sequence in sequences:
             values.extend(sequence)
             offsets.append(len(values))

@@ -21,7 +21,8 @@ def delimited_rows(path: Path, tsv: bool, encoding: str) -> Iterator[tuple[int, 
     # Spreadsheets save commas or semicolons under any name.
     tsv = tsv and (path.suffix.lower() != ".tsv" or any("\t" in line for line in sample))
     if sample and (declared := re.fullmatch(r"sep=(.)", sample[0])):
-        delimiter, sample[0] = declared[1], ""
+        delimiter = declared[1]
+        sample[0] = ""
     else:
         delimiter = "\t" if tsv else max("\t;,|", key=lambda d: _regularity(sample, d))
     if tsv and not _written_with_quoting(sample):
@@ -66,7 +67,8 @@ def _split_tsv(line: str) -> list[str]:
     plain = line.split("\t")
     if '"' not in line:
         return plain
-    cells, start = [], 0
+    cells = []
+    start = 0
     while start <= len(line):
         quoted = _QUOTED.match(line, start)
         whole_line = quoted is not None and quoted[0] == line and len(plain) > 1

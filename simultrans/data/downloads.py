@@ -7,7 +7,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
-import requests
+import httpx
 from filelock import FileLock
 
 from simultrans.data.text import raw_lines
@@ -34,8 +34,10 @@ def download(url: str, path: Path, checksum: str | None) -> Path:
             try:
                 _fetch(url, part)
                 break
-            except requests.RequestException as error:
-                status = getattr(error.response, "status_code", None)
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                status = (
+                    error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
+                )
                 if attempt == _ATTEMPTS or (status and status < 500):
                     reason = f"HTTP {status}" if status else type(error).__name__
                     raise UserError(
@@ -53,16 +55,18 @@ def _fetch(url: str, part: Path) -> None:
     have = part.stat().st_size if part.exists() else 0
     # Offsets count the file's own bytes, so it must not be compressed in transit.
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
-    with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
-        if response.status_code == requests.codes.range_not_satisfiable and have:
+    with httpx.stream(
+        "GET", url, headers=headers, timeout=_TIMEOUT_SECONDS, follow_redirects=True
+    ) as response:
+        if response.status_code == httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE and have:
             part.unlink()
             return _fetch(url, part)
         response.raise_for_status()
-        if response.status_code != requests.codes.partial_content:
+        if response.status_code != httpx.codes.PARTIAL_CONTENT:
             have = 0
         total = have + int(response.headers.get("Content-Length", 0))
         with part.open("ab" if have else "wb") as file, progress_bar(part.stem, total) as show:
-            for block in response.iter_content(1 << 14):
+            for block in response.iter_raw():
                 have += file.write(block)
                 show(have, "bytes")
 

@@ -6,7 +6,9 @@ from itertools import islice
 
 from simultrans.data.languages import language_code, language_name
 
-_SENTENCES, _LEAST_CHARACTERS, _MOST_CHARACTERS = 200, 100, 20_000
+_SENTENCES = 200
+_LEAST_CHARACTERS = 100
+_MOST_CHARACTERS = 20_000
 _PLAUSIBLE = 3  # Close relatives are easily confused, so any of the likeliest few will do.
 
 log = logging.getLogger(__name__)

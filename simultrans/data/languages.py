@@ -86,7 +86,8 @@ def is_language_label(label: str) -> bool:
 
 def short_tag(label: str) -> str:
     """Without its region, and with its script only if that is not the usual one: `zh-Hant`."""
-    code, tag = language_code(label), language_tag(label)
+    code = language_code(label)
+    tag = language_tag(label)
     if not langcodes.tag_is_valid(tag):
         return label
     script = langcodes.get(tag).maximize().script
@@ -130,7 +131,9 @@ def nearest_languages(label: str, offered: Iterable[str]) -> list[str]:
     if not langcodes.tag_is_valid(wanted := language_tag(label)):
         return []
     distances = {
-        other: langcodes.tag_distance(wanted, tag) * (language_code(other) != language_code(label))
+        other: 0
+        if language_code(other) == language_code(label)
+        else langcodes.tag_distance(wanted, tag)
         for other, tag in tags.items()
         if langcodes.tag_is_valid(tag)
     }
@@ -157,5 +160,6 @@ def _distance(wanted: str, offered: str) -> int:
 
 def _written(tag: str) -> tuple[str, str]:
     """Its language and its script."""
-    code, script = tag.partition("-")[0], langcodes.get(tag).maximize().script or ""
+    code = tag.partition("-")[0]
+    script = langcodes.get(tag).maximize().script or ""
     return _SAME_CODE.get(code, code), _SAME_SCRIPT.get(script, script)

@@ -51,10 +51,11 @@ def read_monolingual(
     languages: Sequence[str],
     held: Corpus | Mapping[str, Sequence[str]],
     limit: int,
+    encoding: str = "utf-8",
 ) -> dict[str, tuple[str, ...]]:
     """From a text file or a prepared corpus for each language, less the sentences that are `held`
     out: by language, or as a corpus's validation and test sets."""
-    texts = _read(paths, languages, limit)
+    texts = _read(paths, languages, limit, encoding)
     if isinstance(held, Corpus):
         _check_order(texts, held)
         held = {x: held.texts("valid", x) + held.texts("test", x) for x in languages}
@@ -65,7 +66,7 @@ def read_monolingual(
 
 
 def _read(
-    paths: Sequence[Path], languages: Sequence[str], limit: int
+    paths: Sequence[Path], languages: Sequence[str], limit: int, encoding: str
 ) -> dict[str, tuple[Path, list[str]]]:
     if len(paths) != 2:
         raise UserError(f"Give --monolingual twice: for {languages[0]}, then for {languages[1]}.")
@@ -78,7 +79,7 @@ def _read(
             (language,) = corpus.languages
             texts[language] = path, corpus.texts("train", language, limit)
         else:
-            texts[language] = path, list(islice(read_lines(path), limit))
+            texts[language] = path, list(islice(read_lines(path, encoding), limit))
         if not any(texts[language][1]):
             raise UserError(f"{path} holds no sentences. Put one on each line.")
     if set(texts) != set(languages):

@@ -15,7 +15,7 @@ from simultrans.data import units
 from simultrans.data.corpus import Corpus
 from simultrans.data.identify import warn_of_wrong_language
 from simultrans.data.readers import ReadOptions, Row, read_rows
-from simultrans.data.text import Undecodable, open_bytes
+from simultrans.data.text import open_bytes
 from simultrans.data.tokenizers import Tokenizer, TokenizerKind, train_tokenizer
 from simultrans.data.units import MAX_SENTENCE_UNITS, Unit
 from simultrans.errors import UserError
@@ -76,11 +76,8 @@ def prepare(
     }
     # Beside the folder, which appears only when it is whole.
     lock = out.resolve().with_name(f".{out.resolve().name}.lock")
-    try:
-        with sole_writer(lock, f"preparing {out}"):
-            return _reuse_or_write(files, languages, settings, request, out)
-    except Undecodable as error:
-        raise UserError(f"{error} Or add encoding=cp1252, or whichever it is.") from None
+    with sole_writer(lock, f"preparing {out}"):
+        return _reuse_or_write(files, languages, settings, request, out)
 
 
 def _reuse_or_write(
@@ -116,7 +113,9 @@ class _Preparation:
         languages: Sequence[str],
         settings: PrepareSettings,
     ) -> None:
-        self.files, self.languages, self.settings = files, languages, settings
+        self.files = files
+        self.languages = languages
+        self.settings = settings
         self.dropped: dict[str, dict[str, Any]] = {}
         complete = (row.texts for row in self._rows("train") if row.texts and all(row.texts))
         sample = list(islice(complete, 1000))

@@ -32,7 +32,8 @@ class ReadOptions(Settings):
     )
 
 
-_FIXED = ReadOptions()  # For a command that has no such keys, and so must not suggest them.
+class _EncodingOnly(ReadOptions):
+    """For a command that lacks the other keys, and so must not suggest them."""
 
 
 class UnknownColumns(UserError):
@@ -45,10 +46,12 @@ class Row(NamedTuple):
 
 
 def read_rows(
-    paths: Sequence[Path], languages: Sequence[str], options: ReadOptions | None = None
+    paths: Sequence[Path], languages: Sequence[str], options: ReadOptions | str = "utf-8"
 ) -> Iterator[Row]:
-    """Stream one table, or one plain file per language. Blank rows are yielded in their place."""
-    options = options or _FIXED
+    """Stream one table, or one plain file per language. Blank rows are yielded in their place.
+    `options` may be an encoding alone."""
+    if isinstance(options, str):
+        options = _EncodingOnly(encoding=options)
     if options.columns and len(options.columns) != len(languages):
         raise UserError(f"'columns' needs one entry for each of {', '.join(languages)}.")
     if len(paths) == 1:
@@ -136,7 +139,7 @@ def _layout(
             f"{path} has one column. Give a table of {' and '.join(languages)}, or one file per "
             "language."
         )
-    by_key = ", or set 'columns' to their names or numbers (from 1)" * (options is not _FIXED)
+    by_key = _remedy(options, ", or set 'columns' to their names or numbers (from 1)")
     raise UnknownColumns(
         f"{path}: cannot tell which columns hold {' and '.join(languages)}; the first row is "
         f"{[cell[:30] for cell in head[0][:12]]}. Start it with a header row that names the "
@@ -147,7 +150,7 @@ def _layout(
 def _bad_row(path: Path, number: int, problem: str, options: ReadOptions) -> Row:
     if options.skip_bad_rows:
         return Row(number, ())
-    by_key = ", or set skip_bad_rows=true" * (options is not _FIXED)
+    by_key = _remedy(options, ", or set skip_bad_rows=true")
     raise UserError(f"{path}, line {number}: {problem}. Mend it{by_key}.")
 
 
@@ -176,7 +179,7 @@ def _records(
             chosen[keys] = find_columns(keys, languages, names)
         if (found := chosen[keys]) is None:
             problem = f"the fields {list(keys)} do not name {' and '.join(names or languages)}"
-            problem += " ('columns' takes other names)" * (options is not _FIXED)
+            problem += _remedy(options, " ('columns' takes other names)")
             yield _bad_row(path, number, problem, options)
             continue
         values = ["" if record[keys[i]] is None else record[keys[i]] for i in found]
@@ -185,3 +188,7 @@ def _records(
             yield Row(number, tuple(text))
         else:
             yield _bad_row(path, number, "a field is not text", options)
+
+
+def _remedy(options: ReadOptions, text: str) -> str:
+    return "" if isinstance(options, _EncodingOnly) else text

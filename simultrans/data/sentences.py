@@ -47,18 +47,22 @@ class Sentences:
         source: str | os.PathLike[str],
         reference: str | os.PathLike[str] | None,
         languages: Sequence[str] = ("source", "reference"),
+        encoding: str = "utf-8",
     ) -> Self:
         """Read line-aligned files. Blank lines keep their place."""
         origin = os.fspath(source)
         if reference is None:
-            return cls(tuple(read_lines(Path(source))), None, origin)
-        rows = [row.texts for row in read_rows([Path(source), Path(reference)], languages)]
+            return cls(tuple(read_lines(Path(source), encoding)), None, origin)
+        files = [Path(source), Path(reference)]
+        rows = [row.texts for row in read_rows(files, languages, encoding)]
         return cls(tuple(row[0] for row in rows), tuple(row[1] for row in rows), origin)
 
     @classmethod
-    def parallel(cls, paths: Sequence[Path], languages: Sequence[str]) -> Self:
+    def parallel(
+        cls, paths: Sequence[Path], languages: Sequence[str], encoding: str = "utf-8"
+    ) -> Self:
         """The complete pairs of one table, or of a file for each language."""
-        rows = [row.texts for row in read_rows(paths, languages) if all(row.texts)]
+        rows = [row.texts for row in read_rows(paths, languages, encoding) if all(row.texts)]
         if not rows:
             raise UserError(f"{paths[0]} holds no pairs of sentences. Put one on each line.")
         read = cls(tuple(row[0] for row in rows), tuple(row[1] for row in rows), str(paths[0]))

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,15 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
 _BLOCK = 1 << 16
-_PIECE = 1 << 14
+_PIECE = 1 << 12
 
 # Under "surrogateescape", a byte that is not text becomes a surrogate. No text holds a NUL either,
 # and UTF-16 with no byte-order mark is full of them.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+class NotText(UserError):
+    """The bytes are not text in the encoding that was given."""
 
 
 def name_of(path: Path | None) -> str:
@@ -82,27 +87,14 @@ def open_bytes(path: Path | None) -> Iterator[io.BufferedReader]:
             ) from None
 
 
-def _marked(head: bytes, otherwise: str) -> str:
-    return next((name for mark, name in _MARKS if head.startswith(mark)), otherwise)
-
-
-class Undecodable(UserError):
-    """The bytes are not text in the encoding that was assumed."""
-
-
-def _undecodable(path: Path | None, line: int, encoding: str) -> UserError:
-    return Undecodable(
-        f"{name_of(path)}, line {line}: bytes that are not {encoding.upper()} text, so the "
-        "encoding cannot be told. Save the file as UTF-8. If it is Western European text from "
-        "Windows, 'iconv -f cp1252 -t utf-8' converts it."
-    )
-
-
-def read_pieces(path: Path | None) -> Iterator[str]:
-    """Yield text as soon as its bytes arrive, and a character only once it is whole."""
+def read_pieces(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
+    """Yield text as soon as its bytes arrive, and a character only once it is whole. A byte-order
+    mark overrules `encoding`."""
     with open_bytes(path) as raw:
-        encoding, line = _marked(raw.peek(4), "utf-8"), 1
-        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+        head = raw.peek(4)
+        encoding = next((name for mark, name in _MARKS if head.startswith(mark)), encoding)
+        decoder = codecs.getincrementaldecoder(checked_encoding(encoding))("surrogateescape")
+        line = 1
         while True:
             block = raw.read1(_PIECE)
             text, *bad = _NOT_TEXT.split(decoder.decode(block, final=not block), maxsplit=1)
@@ -110,43 +102,54 @@ def read_pieces(path: Path | None) -> Iterator[str]:
                 yield text
             line += text.count("\n")
             if bad:
-                raise _undecodable(path, line, encoding)
+                raise NotText(
+                    f"{name_of(path)}, line {line}: bytes that are not {encoding.upper()} text. "
+                    "Save the file as UTF-8, or name its encoding, as in --encoding cp1252."
+                )
             if not block:
                 return
+
+
+def checked_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise UserError(f"Unknown encoding '{name}'. Try utf-8 or cp1252.") from None
+    return name
 
 
 def raw_lines(
     path: Path | None, encoding: str = "utf-8", limit: int = MAX_LINE_CHARACTERS
 ) -> Iterator[str]:
-    """Yield lines without their ends. A byte-order mark overrules `encoding`.
+    """Yield lines without their ends.
 
-    Only a line feed ends a line (a carriage return too, if the file opens without any line feed):
-    real corpora hold U+2028 and stray carriage returns inside sentences.
+    Only a line feed ends a line, as real corpora hold U+2028 and stray carriage returns inside
+    sentences. In a file that opens with no line feed at all, a carriage return does.
     """
-    with open_bytes(path) as raw:
-        head = raw.peek(_BLOCK)
-        encoding = _marked(head, encoding)
-        try:
-            sample = head.decode(encoding, "ignore")
-        except LookupError:
-            raise UserError(f"Unknown encoding '{encoding}'. Try utf-8 or cp1252.") from None
-        end = "\r" if "\r" in sample[:-1] and "\n" not in sample else "\n"
-        text = io.TextIOWrapper(raw, encoding, "surrogateescape", newline=end)
-        try:
-            for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
-                if _NOT_TEXT.search(line):
-                    raise _undecodable(path, number, encoding)
-                stripped = line.rstrip("\r\n")
-                cut_short = len(line) > limit + 1 and not line.endswith(end)
-                if cut_short or len(stripped) > limit:
-                    raise UserError(
-                        f"{name_of(path)}, line {number}: longer than the limit of "
-                        f"{limit:,} characters. Put one sentence on each line."
-                    )
-                yield stripped
-        finally:
-            if not raw.closed:
-                text.detach()  # Or collecting the wrapper would close standard input.
+    end = ""
+    held = ""
+    number = 0
+
+    def checked(line: str) -> str:
+        if len(line := line.rstrip("\r")) > limit:
+            raise UserError(
+                f"{name_of(path)}, line {number + 1}: longer than the limit of "
+                f"{limit:,} characters. Put one sentence on each line."
+            )
+        return line
+
+    for piece in chain(read_pieces(path, encoding), [""]):
+        held += piece
+        if not end and ("\n" in held or len(held) > limit + 2 or not piece):
+            end = "\n" if "\n" in held else "\r"
+        if end:
+            *lines, held = held.split(end)
+            for line in lines:
+                yield checked(line)
+                number += 1
+            checked(held)
+    if held:
+        yield checked(held)
 
 
 def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:

@@ -30,7 +30,9 @@ class Tokenizer(ABC):
     pieces: list[str]
 
     def __init__(self, language: str, unit: Unit, lowercase: bool) -> None:
-        self.language, self.unit, self.lowercase = language, unit, lowercase
+        self.language = language
+        self.unit = unit
+        self.lowercase = lowercase
         self.encode_word = lru_cache(1 << 16)(self._encode_word)
 
     @abstractmethod

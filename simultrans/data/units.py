@@ -35,6 +35,11 @@ def clean(text: str) -> str:
     )
 
 
+def gap(unit: Unit) -> str:
+    """What stands between two units."""
+    return " " if unit == "word" else ""
+
+
 def split(text: str, unit: Unit) -> list[str]:
     words = clean(text).split()
     if unit == "word":

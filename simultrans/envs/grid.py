@@ -56,7 +56,8 @@ class GridVectorEnv(VectorEnv):
         grid = grids if isinstance(grids, Grid) else read_grids(Path(grids))
         if not len(grid.sentences):
             raise UserError("No sentence has two words or more, so there is nothing to decide.")
-        self.num_envs, self._autoreset = num_envs, autoreset
+        self.num_envs = num_envs
+        self._autoreset = autoreset
         if not autoreset:
             self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
         size = len(SEEN) + len(PACE)
@@ -68,7 +69,8 @@ class GridVectorEnv(VectorEnv):
         sizes, *self._sentences = grid.sentences.T.astype(np.float64)
         self._starts = (np.cumsum(sizes) - sizes).astype(np.int64)
         self._read, self._written, self._clock = grid.cells.T.astype(np.float64)
-        self._moves, self._loss = grid.moves, 1 - grid.support.astype(np.float64)
+        self._moves = grid.moves
+        self._loss = 1 - grid.support.astype(np.float64)
         self._features = np.pad(grid.features.astype(np.float32), ((0, 0), (0, len(PACE))))
         rng = np.random.default_rng(0)
         for flag in WITHOUT:
@@ -82,7 +84,8 @@ class GridVectorEnv(VectorEnv):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """`options` are as for `SimulTrans-v0`: "index", "repeats" and "lag"."""
         super().reset(seed=seed)
-        options, count = options or {}, self.num_envs
+        options = options or {}
+        count = self.num_envs
         self._row, self._index = np.zeros((2, count), np.int64)
         self._wanted, self._paid, self._lost, self._worst, self._peak = np.zeros((5, count))
         # Over the words written: their lags in time, the worst of those so far, and in words.
@@ -97,13 +100,17 @@ class GridVectorEnv(VectorEnv):
         return self._observe(), {}
 
     def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        rng, lags = self.np_random, self.task.lags
+        rng = self.np_random
+        lags = self.task.lags
         return rng.integers(len(self._starts), size=count), rng.uniform(min(lags), max(lags), count)
 
     def _start(self, slots: np.ndarray, index: np.ndarray, wanted: np.ndarray | float) -> None:
         assert self._done is not None
-        self._index[slots], self._row[slots] = index, self._starts[index]
-        self._wanted[slots], self._worst[slots], self._peak[slots] = wanted, -np.inf, -np.inf
+        self._index[slots] = index
+        self._row[slots] = self._starts[index]
+        self._wanted[slots] = wanted
+        self._worst[slots] = -np.inf
+        self._peak[slots] = -np.inf
         for sums in (self._lost, self._lag_sum, self._worst_sum, self._word_lag_sum):
             sums[slots] = 0
         self._done[slots] = self._committed[slots] = False
@@ -122,10 +129,15 @@ class GridVectorEnv(VectorEnv):
             or actions.max() >= len(LIVE_CHOICES)
         ):
             raise InvalidAction(f"The actions are not in {self.action_space}.")
-        idle, slots = np.flatnonzero(self._done), np.flatnonzero(~self._done)
-        rows, chosen, index = self._row[slots], actions[slots], self._index[slots]
-        move, commits = self._moves[rows, chosen], chosen == _COMMIT
-        ended, after = move == 0, rows + move
+        idle = np.flatnonzero(self._done)
+        slots = np.flatnonzero(~self._done)
+        rows = self._row[slots]
+        chosen = actions[slots]
+        index = self._index[slots]
+        move = self._moves[rows, chosen]
+        commits = chosen == _COMMIT
+        ended = move == 0
+        after = rows + move
         self._write(slots, rows, self._written[rows], commits)
         written = self._written[rows] + commits
         # A WAIT at the edge of the grid has words written for it, with no support.
@@ -133,10 +145,14 @@ class GridVectorEnv(VectorEnv):
         if forced.any():
             self._write(slots, after, written, forced)
         self._lost[slots] += commits * self._loss[rows] + forced
-        self._row[slots], self._done[slots], self._committed[slots] = after, ended, commits
+        self._row[slots] = after
+        self._done[slots] = ended
+        self._committed[slots] = commits
         clock = np.where(ended, self._sentences[1][index], self._clock[after])
-        score, rewards = self._score(slots, written + forced, clock), np.zeros(self.num_envs)
-        rewards[slots], self._paid[slots] = score - self._paid[slots], score
+        score = self._score(slots, written + forced, clock)
+        rewards = np.zeros(self.num_envs)
+        rewards[slots] = score - self._paid[slots]
+        self._paid[slots] = score
 
         finished = np.zeros(self.num_envs, bool)
         finished[slots] = ended
@@ -150,9 +166,13 @@ class GridVectorEnv(VectorEnv):
     ) -> None:
         """So many words, at these states."""
         some = np.flatnonzero(count)
-        slots, rows, written, count = slots[some], rows[some], written[some], count[some]
+        slots = slots[some]
+        rows = rows[some]
+        written = written[some]
+        count = count[some]
         length, _, duration, _ = (column[self._index[slots]] for column in self._sentences)
-        pace, word_lag = duration / length, self._read[rows] - written
+        pace = duration / length
+        word_lag = self._read[rows] - written
         lag = self._clock[rows] - written * pace
         self._worst[slots] = worst = np.maximum(self._worst[slots], lag)
         self._peak[slots] = np.maximum(self._peak[slots], word_lag)
@@ -164,7 +184,10 @@ class GridVectorEnv(VectorEnv):
         """The final score, if the writer caught up at once and kept an even pace from there."""
         assert self._done is not None
         length, _, duration, spoken = (column[self._index[slots]] for column in self._sentences)
-        pace, left, done, task = duration / length, length - written, self._done[slots], self.task
+        pace = duration / length
+        left = length - written
+        done = self._done[slots]
+        task = self.task
         lag = clock - written * pace
         overdue = np.where(done, left, np.clip(np.ceil(lag / pace), 0, left))
         total = self._lag_sum[slots] + overdue * (lag - pace * (overdue - 1) / 2)
@@ -181,10 +204,13 @@ class GridVectorEnv(VectorEnv):
         return 1 - self._lost[slots] / length - price * latency
 
     def _observe(self) -> np.ndarray:
-        rows, wanted = self._row, self._wanted
-        observations, written = self._features[rows], self._written[rows]
+        rows = self._row
+        wanted = self._wanted
+        observations = self._features[rows]
+        written = self._written[rows]
         observations[self._committed, len(STATE) - AFTER_WAIT : len(STATE)] = 0
-        lag, begun = self._read[rows] - written, self._peak > -np.inf
+        lag = self._read[rows] - written
+        begun = self._peak > -np.inf
         mean = np.where(begun, self._word_lag_sum / np.maximum(written, 1), wanted)
         peak = np.where(begun, self._peak, wanted)
         pace = [np.minimum(wanted, LONGEST_LAG) / 4 - 1]

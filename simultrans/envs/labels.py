@@ -14,12 +14,14 @@ from typing import NamedTuple, Self
 import numpy as np
 import safetensors.numpy
 
-from simultrans.files import FORMATS, atomic, check_version
+from simultrans.files import atomic, check_version
 from simultrans.nmt.interface import END, Answer, Detail, Request, Translator
 from simultrans.policies.features.live import LIVE_CHOICES, SEEN, seen_features
 from simultrans.policies.machine import Action, Guess, Machine, stretch_of
+from simultrans.upgrades.formats import FORMATS
 
-_LEAST_LAG, _MOST_LAG = -1, 9
+_LEAST_LAG = -1
+_MOST_LAG = 9
 _SUPPORTED = 0.9
 
 
@@ -70,13 +72,8 @@ class Grid:
     def load(cls, path: Path) -> Self:
         arrays = safetensors.numpy.load_file(path)
         version = int(arrays.pop("format_version", 1))
-        check_version({"format": "simultrans-grid", "format_version": version}, path, "grid")
-        if version == 1:  # It has targets to learn support from, and cannot be played.
-            count, features = len(arrays["support"]), arrays["features"]
-            features = np.pad(features, ((0, 0), (0, len(SEEN) - features.shape[1])))
-            moves = np.zeros((count, len(LIVE_CHOICES)), np.int32)
-            return cls(features, arrays["support"], arrays["cells"][:, :3], moves, np.zeros((0, 5)))
-        return cls(**arrays)
+        fields = {"format": "simultrans-grid", "format_version": version, **arrays}
+        return cls(**check_version(fields, path, "grid"))
 
 
 class _Cell(NamedTuple):
@@ -91,7 +88,8 @@ def _columns(source: Arrival, length: int) -> Iterator[tuple[int, Guess | None, 
     before = 0
     for number, (words, _, guess) in enumerate(source.snapshots):
         low = max(min(len(words), before + 1) - _MOST_LAG, 0)
-        band, before = range(low, min(len(words) - _LEAST_LAG + 1, length)), len(words)
+        band = range(low, min(len(words) - _LEAST_LAG + 1, length))
+        before = len(words)
         if band:
             yield number, guess, band
             for reading in guess.readings if guess else ():
@@ -100,10 +98,12 @@ def _columns(source: Arrival, length: int) -> Iterator[tuple[int, Guess | None, 
 
 def label(translator: Translator, sources: Sequence[Arrival]) -> Grid:
     """The translation is teacher-forced under each snapshot, in one pass of the decoder."""
-    stretch, english = stretch_of(translator.info), translator.info.languages[0] == "en"
+    stretch = stretch_of(translator.info)
+    english = translator.info.languages[0] == "en"
     wholes = translator.answer([Machine(s.final, stretch=stretch).hindsight() for s in sources])
     requests: dict[_Cell, Request] = {}
-    guesses, passes = {}, []
+    guesses = {}
+    passes = []
     for i, (source, whole) in enumerate(zip(sources, wholes, strict=True)):
         tokens = tuple(chain.from_iterable(word.tokens for word in whole.words))
         ends = list(accumulate((len(word.tokens) for word in whole.words), initial=0))
@@ -112,7 +112,8 @@ def label(translator: Translator, sources: Sequence[Arrival]) -> Grid:
             reading = guess.reading if guess else None
             asked = Request(words, detail=Detail.ALIGNMENT, unsure_end=reading == Action.END)
             for written in band:
-                cell, target = _Cell(i, number, reading, written), tokens[: ends[written]]
+                cell = _Cell(i, number, reading, written)
+                target = tokens[: ends[written]]
                 requests[cell] = asked._replace(target=target, reads=(len(words),) * len(target))
                 guesses[cell] = guess
             first = requests[_Cell(i, number, reading, band[0])]
@@ -132,13 +133,16 @@ def label(translator: Translator, sources: Sequence[Arrival]) -> Grid:
     for cell, value in _support(translator, [s.truth for s in sources], wholes, doubtful).items():
         support[cell] = max(support[cell], value)
 
-    features, cells = [], []
+    features = []
+    cells = []
     for cell, answer in answers.items():
-        words, said = requests[cell].source, wholes[cell.sentence].words[: cell.written]
+        words = requests[cell].source
+        said = wholes[cell.sentence].words[: cell.written]
         before = answers.get(
             cell._replace(snapshot=cell.snapshot - (not cell.reading), reading=None)
         )
-        texts, passed_over = [word.text for word in said], before.words[0] if before else None
+        texts = [word.text for word in said]
+        passed_over = before.words[0] if before else None
         features.append(seen_features(words, texts, answer, passed_over, guesses[cell], english))
         clock = sources[cell.sentence].snapshots[cell.snapshot].clock
         cells.append((len(words), cell.written, clock))
@@ -183,7 +187,8 @@ def _support(
 
 def _moves(cells: Sequence[_Cell], sources: Sequence[Arrival]) -> Iterator[list[int]]:
     """Below the grid's band a policy is made to wait. Above it, words are written for it."""
-    rows, lowest = {cell: row for row, cell in enumerate(cells)}, dict[tuple[int, int], int]()
+    rows = {cell: row for row, cell in enumerate(cells)}
+    lowest = dict[tuple[int, int], int]()
     for cell in cells:
         lowest.setdefault((cell.sentence, cell.snapshot), cell.written)
 
@@ -195,7 +200,8 @@ def _moves(cells: Sequence[_Cell], sources: Sequence[Arrival]) -> Iterator[list[
         return None
 
     for row, cell in enumerate(cells):
-        wait, after = later(cell), cell._replace(written=cell.written + 1)
+        wait = later(cell)
+        after = cell._replace(written=cell.written + 1)
         targets = [wait, rows.get(after) or later(after)]
         for reading in LIVE_CHOICES[2:]:
             targets.append(wait if cell.reading else rows.get(cell._replace(reading=reading), wait))

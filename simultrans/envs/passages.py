@@ -17,7 +17,7 @@ from simultrans.live.text.words import bare
 from simultrans.nmt.interface import PlacedTranslator
 from simultrans.nmt.model import ModelInfo
 from simultrans.offline.replay import Replay
-from simultrans.offline.talks import Segment, read_inputs, read_talks
+from simultrans.offline.talks import Segment, Talk, read_inputs
 from simultrans.policies.base import Policy
 from simultrans.policies.machine import Action
 from simultrans.upgrades.digests import stable_digest
@@ -32,15 +32,14 @@ class Passage(NamedTuple):
     sentences: Sequence[Sequence[str]]  # What was really said in each segment.
 
 
-def read_passages(folder: Path, info: ModelInfo, guesses: Path | None = None) -> list[Passage]:
-    """`folder` has talks.yaml, the transcript as in talks.en, and guesses/."""
-    guesses, transcript = guesses or folder / "guesses", folder / f"talks.{info.languages[0]}"
+def read_passages(talks: list[Talk], guesses: Path, info: ModelInfo) -> list[Passage]:
+    """The talks' references are their true transcripts."""
     if not guesses.is_dir():
         raise UserError(
-            f"{folder} has no guesses/. Copy that folder from an evaluation with --asr, or give "
-            "train-policy --asr and the recordings in audio/."
+            f"{guesses.parent} has no guesses/. Copy that folder from an evaluation with --asr, or "
+            "give train-policy --asr and the recordings in audio/."
         )
-    talks, passages = read_talks(folder / "talks.yaml", transcript), []
+    passages = []
     for talk, inputs in zip(talks, read_inputs(talks, guesses, info)[0], strict=True):
         sentences = [units.split(text, info.source_unit) for text in talk.references]
         for heard, said in _cuts(inputs, talk.segments):
@@ -56,7 +55,8 @@ def _cuts(inputs: Sequence[Input], segments: Sequence[Segment]) -> Iterator[tupl
         over = sum(each.offset + each.duration <= time + _SLACK for each in segments)
         if given.end and said < over < len(segments) and time <= segments[over].offset + _SLACK:
             yield slice(first, last), slice(said, over)
-            first, said = last, over
+            first = last
+            said = over
     yield slice(first, None), slice(said, None)
 
 
@@ -67,7 +67,8 @@ def digest(passages: Sequence[Passage]) -> str:
 
 
 class _Listener(Policy):
-    family, listens = "env", True
+    family = "env"
+    listens = True
 
 
 def listening_session(translator: PlacedTranslator) -> LiveTranslator:
@@ -77,12 +78,14 @@ def listening_session(translator: PlacedTranslator) -> LiveTranslator:
 
 def sources(live: LiveTranslator, passage: Passage) -> list[Arrival]:
     """How each sentence reaches a policy that only waits, and what was really said in it."""
-    replay, arrived = Replay(live, passage.inputs), []
+    replay = Replay(live, passage.inputs)
+    arrived = []
     snapshots: list[Snapshot] = []
     while machine := replay.next_machine():
         if machine.ended:
             arrived.append((snapshots, machine.source, replay.now))
-            snapshots, machine.done = [], True
+            snapshots = []
+            machine.done = True
         else:
             snapshots.append(Snapshot(machine.source, replay.now, machine.guess))
             machine.act(Action.WAIT)

@@ -32,8 +32,11 @@ class Episode:
         reference: Sequence[str] | None,
         wanted_lag: float = DEFAULT_LAG,
     ) -> None:
-        self.task, self.machine, self.wanted_lag = task, machine, wanted_lag
-        self.source, self.source_length = source, len(source)
+        self.task = task
+        self.machine = machine
+        self.wanted_lag = wanted_lag
+        self.source = source
+        self.source_length = len(source)
         self.reference = reference
         self._bleu = None if reference is None else SentenceBLEU(reference)
         # The words written, and after them what would follow if the whole source were read now.
@@ -54,7 +57,8 @@ class Episode:
     def foresee(self, answer: Answer) -> None:
         self._outlook = answer.units
         if self.reference is None:
-            self.reference, self._bleu = self._outlook, SentenceBLEU(self._outlook)
+            self.reference = self._outlook
+            self._bleu = SentenceBLEU(self._outlook)
 
     def requests(self, observer: Observer) -> dict[str, Request]:
         """What the translator must answer before this step can be observed and rewarded."""
@@ -75,7 +79,8 @@ class Episode:
             self._paid = self._opening_score()
             return 0.0
         score = self._score()
-        reward, self._paid = score - self._paid, score
+        reward = score - self._paid
+        self._paid = score
         return reward
 
     def _opening_score(self) -> float:
@@ -87,7 +92,8 @@ class Episode:
     def _bleu_of(self, words: list[str]) -> float:
         assert self._bleu is not None
         if words != self._scored:
-            self._scored, self._scored_bleu = list(words), self._bleu(words)
+            self._scored = list(words)
+            self._scored_bleu = self._bleu(words)
         return self._scored_bleu
 
     def _cost(self, expected_length: int = 0) -> float:
@@ -95,14 +101,16 @@ class Episode:
 
         So a WAIT costs about β × lag / length when it happens, not in a lump at the end.
         """
-        machine, length = self.machine, self.source_length
+        machine = self.machine
+        length = self.source_length
         assert self.reference is not None
         if self.task.latency == "waits" and not machine.done:
             return self.task.wait_penalty * idle_steps(machine.delays, machine.read)
         delays: list[float] = list(machine.delays)
         if not machine.done:
             total = max(expected_length or len(self.reference), len(delays) + 1)
-            steps, read = max(total - 1, 1), machine.read
+            steps = max(total - 1, 1)
+            read = machine.read
             even = [1 + t * (length - 1) / steps for t in range(len(delays), total)]
             delays += [delay if delay > read else read for delay in even]
         return self.task.latency_cost(delays, length, len(self.reference), self.wanted_lag)
@@ -131,7 +139,8 @@ class RegretEpisode(Episode):
         return self.machine.hindsight() if self._outlook is None else None
 
     def requests(self, observer: Observer) -> dict[str, Request]:
-        machine, wanted = self.machine, super().requests(observer)
+        machine = self.machine
+        wanted = super().requests(observer)
         # While the words written follow the outlook, it still holds and costs nothing.
         follows = (self._outlook or [])[: len(machine.words)] == machine.words
         if not follows and not machine.ended:
@@ -167,7 +176,8 @@ class SupportEpisode(Episode):
         super().act(action)
 
     def requests(self, observer: Observer) -> dict[str, Request]:
-        wanted, self._verdict = {"verdict": self._verdict} if self._verdict else {}, None
+        wanted = {"verdict": self._verdict} if self._verdict else {}
+        self._verdict = None
         return super().requests(observer) | wanted
 
     def receive(self, answers: dict[str, Answer]) -> float:
@@ -189,7 +199,8 @@ class PluggedEpisode(Episode):
         return load_plugin(self.task.reward, "score")
 
     def _score(self) -> float:
-        machine, reward = self.machine, self._reward
+        machine = self.machine
+        reward = self._reward
         texts = tuple(self.source), tuple(self.reference or ()), tuple(machine.words)
         with blaming(self.task.reward):
             score = float(
@@ -214,7 +225,8 @@ def _rest_after(start: list[str], earlier: list[str]) -> list[str]:
     """What an `earlier` translation had after the point that `start` has reached."""
 
     def fit(end: int) -> tuple[bool, bool, int]:
-        pair, word = earlier[end - 2 : end] == start[-2:], earlier[end - 1 : end] == start[-1:]
+        pair = earlier[end - 2 : end] == start[-2:]
+        word = earlier[end - 1 : end] == start[-1:]
         return pair, word, -abs(end - len(start))
 
     ends = range(max(len(start) - _SPLICE_REACH, 1), len(start) + _SPLICE_REACH + 1)

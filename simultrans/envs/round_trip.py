@@ -60,7 +60,10 @@ class RoundTripGame:
         self, forward: TranslationModel, backward: TranslationModel, lm: Scorer, rules: Rules
     ) -> None:
         """`lm` is of the language in the middle."""
-        self.forward, self.backward, self.lm, self.rules = forward, backward, lm, rules
+        self.forward = forward
+        self.backward = backward
+        self.lm = lm
+        self.rules = rules
 
     def play(
         self, sentences: Sequence[str], seed: int, weights: Weights | None = None
@@ -70,7 +73,8 @@ class RoundTripGame:
 
     def middles(self, sentences: Sequence[str], seed: int) -> list[list[Hypothesis]]:
         """Up to K for each sentence, after the greedy one if the rules play that."""
-        rules, count = self.rules, self.rules.samples
+        rules = self.rules
+        count = self.rules.samples
         sources = [self.forward.encode(text) for text in sentences]
         generator = torch.Generator(self.forward.network.device).manual_seed(seed)
         if rules.search == "beam":
@@ -101,7 +105,8 @@ class RoundTripGame:
         surprise = -fluency / lengths
         recovered, lengths = recovery(self.backward, [sentence for sentence, _ in flat], texts)
         if self.rules.per_token:
-            fluency, recovered = -surprise, recovered / lengths
+            fluency = -surprise
+            recovered = recovered / lengths
         rewards = self.rules.alpha * fluency + (1 - self.rules.alpha) * recovered
         if weights:
             forward, tokens = np.array([(h.log_probability, len(h.tokens)) for _, h in flat]).T

@@ -49,10 +49,8 @@ class _Game:
         )
         info = self.translator.info
         self.observer = Observer(info, self.task.features, self.task.phrases)
-        self.sources, self.references = (
-            sentences.split_sources(info.source_unit),
-            sentences.references,
-        )
+        self.sources = sentences.split_sources(info.source_unit)
+        self.references = sentences.references
         self.playable = sentences.complete()
         if not self.playable:
             raise UserError("Every reference is blank. Leave them out to train from source text.")
@@ -72,7 +70,8 @@ class _Game:
         reference = None
         if self.references is not None:
             reference = units.split(self.references[index], self.translator.info.target_unit)
-        source, stretch = self.sources[index], stretch_of(self.translator.info)
+        source = self.sources[index]
+        stretch = stretch_of(self.translator.info)
         machine = Machine(source, self.task.pacing, index, stretch=stretch)
         if lag is None:
             lags = self.task.lags
@@ -125,7 +124,8 @@ class _Game:
         return {"index": episode.machine.index, "translation": translation, **episode.summary()}
 
     def render(self, episode: Episode) -> str:
-        machine, info = episode.machine, self.translator.info
+        machine = episode.machine
+        info = self.translator.info
         source = units.join(machine.source, info.source_unit) + (" <end>" if machine.ended else "")
         candidate = f" [{machine.candidate.text}?]" if machine.answer else ""
         translation = units.join(machine.words, info.target_unit) + candidate
@@ -211,7 +211,9 @@ class SimulTransVectorEnv(VectorEnv):
         self._game = _Game(**arguments)
         if not 1 <= num_envs <= MAX_ENVS:
             raise UserError(f"num_envs is {num_envs:,}. Give from 1 to {MAX_ENVS:,}.")
-        self.num_envs, self.render_mode, self._autoreset = num_envs, render_mode, autoreset
+        self.num_envs = num_envs
+        self.render_mode = render_mode
+        self._autoreset = autoreset
         if not autoreset:
             self.metadata = _METADATA | {"autoreset_mode": AutoresetMode.DISABLED}
         self.single_observation_space = self._game.observation_space
@@ -229,7 +231,8 @@ class SimulTransVectorEnv(VectorEnv):
         options = options or {}
         indices = options.get("index")
         if indices is None:
-            playable, repeats = self._game.playable, options.get("repeats", 1)
+            playable = self._game.playable
+            repeats = options.get("repeats", 1)
             drawn = self.np_random.integers(len(playable), size=self.num_envs)
             indices = [playable[drawn[slot // repeats]] for slot in range(self.num_envs)]
         if len(indices) != self.num_envs:
@@ -250,7 +253,8 @@ class SimulTransVectorEnv(VectorEnv):
         if not self._episodes:
             raise ResetNeeded("Call reset() to start the sentences.")
         chosen = [self._game.action(action) for action in np.asarray(actions).tolist()]
-        moving, drawn = [], []
+        moving = []
+        drawn = []
         for slot, (episode, action) in enumerate(zip(self._episodes, chosen, strict=True)):
             if not episode.machine.done:
                 episode.act(action)

@@ -22,6 +22,7 @@ from simultrans.metrics.quality import SentenceBLEU
 from simultrans.nmt.interface import SERVER_TIMEOUT, PlacedTranslator, Translator
 from simultrans.offline.lines import joined, translate_lines
 from simultrans.offline.replay import Commit, Replay, replay_together
+from simultrans.offline.talks import read_talks
 from simultrans.policies.base import Policy
 from simultrans.policies.features.observer import BOUND, DEFAULT_LAG, Observer
 from simultrans.policies.machine import Action, Machine
@@ -43,7 +44,8 @@ def _outcome(
 ) -> dict[str, Any]:
     """`price` is that of a word of latency, in support."""
     words, reads = joined([Written(c.word, i, c.word.joins) for i, c in enumerate(commits)])
-    owners, lags = np.array(resegment(words, references)), []
+    owners = np.array(resegment(words, references))
+    lags = []
     times = np.array([commits[i].heard for i in reads])
     for index, (segment, reference) in enumerate(zip(passage.segments, references, strict=True)):
         own = (times[owners == index] - segment.offset).tolist()
@@ -86,13 +88,13 @@ class TalkEnv(gymnasium.Env):
             model, pair, server, SERVER_TIMEOUT, prompt=prompt, precision=precision
         )
         self._translator = cast(PlacedTranslator, opened)
-        self.passages = read_passages(Path(talks), opened.info)
+        transcript = Path(talks, f"talks.{opened.info.languages[0]}")
+        said = read_talks(Path(talks, "talks.yaml"), transcript)
+        self.passages = read_passages(said, Path(talks, "guesses"), opened.info)
         if not self.passages:
             raise UserError(f"No words were recognised in the talks of {talks}.")
-        self._live, self._observer = (
-            listening_session(self._translator),
-            Observer(opened.info, "live"),
-        )
+        self._live = listening_session(self._translator)
+        self._observer = Observer(opened.info, "live")
         self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (self._observer.size,))
         self.action_space: gymnasium.Space = gymnasium.spaces.Discrete(self._observer.actions)
         self._replay: Replay | None = None
@@ -102,7 +104,8 @@ class TalkEnv(gymnasium.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """`options` may give the passage as "index", and the "lag" wanted."""
         super().reset(seed=seed)
-        options, rng = options or {}, self.np_random
+        options = options or {}
+        rng = self.np_random
         index = options.get("index", rng.integers(len(self.passages)))
         if not 0 <= index < len(self.passages):
             raise UserError(f"There is no passage {index}: the talks have {len(self.passages)}.")
@@ -121,7 +124,8 @@ class TalkEnv(gymnasium.Env):
         observation = self._advance(replay)
         if self._machine:
             return observation, 0.0, False, False, {}
-        self._replay, (references,) = None, _references(self._translator, [self._passage])
+        self._replay = None
+        (references,) = _references(self._translator, [self._passage])
         price = self._task.wait_penalty * (DEFAULT_LAG / self._wanted) ** 2
         outcome = _outcome(self._passage, references, replay.commits, price)
         return observation, outcome["score"], True, False, outcome

@@ -32,7 +32,7 @@ class Task(Settings):
         None, description="A lower LAAL counts as this, so that guessing far ahead does not pay"
     )
     features: str = Field(
-        "both", description="`scalars`, `named`, `live`, `thesis`, `both` or a plug-in"
+        "scalars", description="`scalars`, `named`, `live`, `thesis`, `both` or a plug-in"
     )
     reward: str = Field("bleu", description="`bleu`, `regret`, `support` or a plug-in")
     lags: tuple[PositiveFloat, PositiveFloat] = Field(

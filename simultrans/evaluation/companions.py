@@ -31,13 +31,15 @@ class Companion(NamedTuple):
 
     def run_around(self, laal: float, run: Callable[["Companion"], float]) -> None:
         """At whole lags, until two lie either side of this LAAL. `run` gives each one's."""
-        lag, tried = min(max(round(laal), 1), MAX_WANTED_LAG), set[int]()
+        lag = min(max(round(laal), 1), MAX_WANTED_LAG)
+        tried = set[int]()
         if not self.has_curve:
             run(self)
         while self.has_curve and 1 <= lag <= MAX_WANTED_LAG and lag not in tried:
             tried.add(lag)
             step = 1 if run(self.at_lag(lag)) < laal else -1
-            lag += step * (len(tried) < _MOST_POINTS)
+            if len(tried) < _MOST_POINTS:
+                lag += step
 
 
 def companions(name: str, policy: Policy, start: Path | None = None) -> Iterator[Companion]:

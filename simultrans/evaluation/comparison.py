@@ -21,7 +21,7 @@ def read_systems(described: dict[str, Any], scores: list[Any]) -> tuple[list[Sys
         )
         for policy, row in zip(described["policies"], scores, strict=True)
     ]
-    return systems, [System(**companion) for companion in described.get("companions", [])]
+    return systems, [System(**companion) for companion in described["companions"]]
 
 
 def resample_traces(traces: list[Trace], lowercase: bool) -> dict[str, significance.Resampled]:
@@ -44,7 +44,8 @@ class Comparison(Standings):
             system.traces = read_log(folder / system.scores["log"])
         self.agreement = self.described["against"] == "agreement"
         self.quality = "Agreement" if self.agreement else "BLEU"
-        self.axes = ("LAAL", "DAL", *["waits"] * any(s.pacing == "thesis" for s in self.contenders))
+        if any(system.pacing == "thesis" for system in self.contenders):
+            self.axes = ("LAAL", "DAL", "waits")
 
     def resample(self, system: System) -> dict[str, significance.Resampled]:
         return resample_traces(system.traces, self.described["settings"]["lowercase"])

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -19,11 +20,11 @@ from simultrans.evaluation.logs import Trace, read_log, write_log
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.standings import PLAIN_BEAM
 from simultrans.evaluation.traces import EvaluationSet, trace_policy, trace_search
-from simultrans.evaluation.translators import Translators
-from simultrans.files import write_json, write_versioned
+from simultrans.files import read_json, stored, write_json, write_versioned
 from simultrans.live.text.glossary import Glossary
 from simultrans.metrics.fidelity import Translated, fidelity
-from simultrans.nmt.interface import RunPrecision, with_int8
+from simultrans.nmt.interface import RunPrecision
+from simultrans.nmt.loading import Model
 from simultrans.nmt.model import ModelInfo
 from simultrans.nmt.search.searcher import Searcher
 from simultrans.nmt.search.settings import Search
@@ -50,8 +51,7 @@ class EvaluationSettings(Settings):
     )
     latency: Latency | None = Field(None, description="What that β is charged on")
     seed: int = Field(0, ge=0, le=MAX_SEED, description="For `random`")
-    precision: RunPrecision = Field("auto", description="The translator's")
-    int8: bool = Field(False, description="The same as `precision=int8`")
+    precision: RunPrecision = Field("auto", description="The translator's, for all policies alike")
     companions: bool = Field(
         True, description="Also score `auto`, and what each policy of yours started from"
     )
@@ -70,16 +70,42 @@ class EvaluationSettings(Settings):
     def load_metrics(self) -> dict[str, Metric]:
         return {spec: load_plugin(spec, "scores") for spec in self.metrics}
 
-    def precision_for(self, out: Path) -> str:
-        """Release 1 had no `auto`, so an evaluation that it began in `out` goes on without."""
-        began = earlier_release_config(out, "evaluate")
-        chosen = "int8" in self.model_fields_set or (began and "precision" not in began)
-        return with_int8(self.precision, self.int8 if chosen else None)
-
     @property
     def task(self) -> Task:
         keys = {"pacing", "wait_penalty", "latency"}
         return build(Task, self.model_dump(include=keys, exclude_none=True))
+
+
+def resumed(settings: EvaluationSettings, out: Path) -> EvaluationSettings:
+    """An evaluation that another release began keeps its precision, unless one is given."""
+    began = earlier_release_config(out, "evaluate")
+    if began is None or "precision" in settings.model_fields_set:
+        return settings
+    return settings.model_copy(update={"precision": began["precision"]})
+
+
+class Placement:
+    """The one precision and device in which all of an evaluation's policies run. What differs
+    between their scores is then the policies' doing, and not rounding."""
+
+    def __init__(
+        self, model: Model, precision: str, policies: list[tuple[str, Policy]], out: Path
+    ) -> None:
+        live = any(policy.simultaneous for _, policy in policies)
+        self.fresh = partial(model.translator, precision, live)  # With empty caches.
+        self.shared = cache(self.fresh)
+        self._now = model.runs_as(precision, live)
+        scored = read_json(out / "scores.json") if (out / "scores.json").exists() else []
+        with stored(out / "scores.json"):
+            self._before = {
+                row["log"]: {key: row[key] for key in self._now}
+                for row in scored
+                if "precision" in row and (out / row["log"]).exists()
+            }
+
+    def of(self, log: str) -> dict[str, str]:
+        """A log that is reused keeps the precision and the device that made it."""
+        return self._before.get(log, self._now)
 
 
 def digests(
@@ -108,7 +134,7 @@ def companion_folder(out: Path, name: str) -> Path:
 
 
 def evaluate(
-    translators: Translators,
+    model: Model,
     policies: list[tuple[str, Policy]],
     sentences: Sentences,
     settings: EvaluationSettings,
@@ -122,55 +148,55 @@ def evaluate(
     `how` is for `batch`. If it has a judge, the plain beam is scored too."""
     if how.reverse:
         policies = [*policies, (PLAIN_BEAM, Batch())]
-    info, terms = translators.info, glossary.pairs if glossary else []
+    info = model.info
+    terms = glossary.pairs if glossary else []
     data = digests(info, policies, glossary) | {"text": sentences.digest()}
     data |= {"context": hashlib.sha256(about.encode()).hexdigest()} if about else {}
     data |= {} if how.is_greedy else {"search": hashlib.sha256(repr(how).encode()).hexdigest()}
     sentences.split_sources(info.source_unit)
-    config, metrics = (
-        settings.fixed | {"policies": [n for n, _ in policies]},
-        settings.load_metrics(),
-    )
+    config = settings.fixed | {"policies": [n for n, _ in policies]}
+    metrics = settings.load_metrics()
     against = "agreement" if sentences.references is None else "references"
 
     with (
         open_step(out, "evaluate", config, data),
         progress_bar("Evaluating", len(policies)) as show,
     ):
+        placement = Placement(model, settings.precision, policies, out)
         evaluation_set = EvaluationSet.prepare(
-            info, sentences, lambda: translators.get(False), glossary, settings.verbatim, about
+            info, sentences, placement.shared, glossary, settings.verbatim, about
         )
 
         def score(name: str, policy: Policy, folder: Path) -> dict[str, Any]:
             if not folder.exists():
-                translator = translators.get(policy.simultaneous)
+                translator = placement.shared()
                 if name in ("batch", PLAIN_BEAM) and not how.is_greedy:
                     own = how if name == "batch" else Search(how.beam)
-                    search = Searcher(own, translator, translators.name)
+                    search = Searcher(own, translator, model.name)
                     traces = trace_search(translator, search, evaluation_set)
                 else:
                     policy = for_translator(policy, name, info)
                     traces = trace_policy(translator, policy, evaluation_set, settings.pacing)
                 write_log(folder, traces)
-            log, traces = (folder / "instances.log").relative_to(out).as_posix(), read_log(folder)
+            log = (folder / "instances.log").relative_to(out).as_posix()
+            traces = read_log(folder)
             summary = summarise(traces, settings.lowercase, settings.task)
             texts = [_as_text(trace, info) for trace in traces]
             summary |= {"fidelity": fidelity(texts, terms)} | own_scores(metrics, texts)
             row = {"policy": name, "log": log, "against": against, **summary}
-            return row | translators.runs_as(policy.simultaneous)
+            return row | placement.of(log)
 
-        rows: dict[int, dict[str, Any]] = {}
-        # Those of one precision run together.
-        for i, (name, policy) in sorted(enumerate(policies), key=lambda p: p[1][1].simultaneous):
-            show(len(rows), name)
-            rows[i] = score(name, policy, log_folder(out, i, name))
-        scores = [rows[i] for i in range(len(policies))]
-        shown, beside = {row["policy"]: row for row in scores}, []
+        scores: list[dict[str, Any]] = []
+        for number, (name, policy) in enumerate(policies):
+            show(number, name)
+            scores.append(score(name, policy, log_folder(out, number, name)))
+        shown = {row["policy"]: row for row in scores}
+        beside = []
 
         def accompany(companion: Companion) -> float:
             name, policy = companion[:2]
             if name not in shown:
-                show(len(rows), name)
+                show(len(scores), name)
                 shown[name] = score(name, policy, companion_folder(out, name))
                 beside.append(companion.described(shown[name]))
             return shown[name]["LAAL"] or 0.0

@@ -98,10 +98,8 @@ def _parse(fields: Any, position: int, unit: str) -> Trace:
         for key in ("source", "prediction", "reference")
     )
     if unit == "char":  # As SimulEval counts them: the reference's spaces too.
-        words, reference = (
-            list(fields["prediction"].replace(" ", "")),
-            list(fields["reference"].strip()),
-        )
+        words = list(fields["prediction"].replace(" ", ""))
+        reference = list(fields["reference"].strip())
     if len(words) != len(fields["delays"]):
         raise ValueError(f"{len(words)} predicted {unit}s but {len(fields['delays'])} delays")
     index = fields.get("index", position)

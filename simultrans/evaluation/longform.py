@@ -16,21 +16,23 @@ from simultrans.errors import UserError
 from simultrans.evaluation.companions import Companion, companions, describe
 from simultrans.evaluation.evaluate import (
     EvaluationSettings,
+    Placement,
     companion_folder,
     digests,
     log_folder,
     own_scores,
 )
 from simultrans.evaluation.standings import RULES
-from simultrans.evaluation.translators import Translators
 from simultrans.files import parse_json, sha256, write_json, write_text, write_versioned
 from simultrans.live.inputs import Input
 from simultrans.live.session import LiveTranslator
+from simultrans.live.text.context import recogniser_prompt
 from simultrans.live.text.glossary import Glossary
 from simultrans.metrics import significance
 from simultrans.metrics.fidelity import Translated
 from simultrans.metrics.longform import resegment, word_lags
 from simultrans.metrics.quality import bleu_statistics, corpus_bleu, corpus_chrf
+from simultrans.nmt.loading import Model
 from simultrans.offline.replay import Commit, replay_together, with_silences
 from simultrans.offline.talks import (
     MAX_TALK_UNITS,
@@ -44,7 +46,7 @@ from simultrans.offline.talks import (
 from simultrans.policies.base import Policy
 from simultrans.policies.features.observer import DEFAULT_LAG
 from simultrans.progress import progress_bar
-from simultrans.runs import open_step, read_manifest
+from simultrans.runs import open_step
 from simultrans.upgrades.digests import TALK_FORMS, stable_digest
 
 LATENCIES = {"LongYAAL": "delays", "LongYAAL-CA": "elapsed"}
@@ -52,7 +54,8 @@ LATENCIES = {"LongYAAL": "delays", "LongYAAL-CA": "elapsed"}
 
 def interpret(live: LiveTranslator, inputs: Iterable[Input], about: str = "") -> Iterator[Commit]:
     """One worker recognises and translates, so input that comes while it is busy has to wait."""
-    stream, free = live.stream(about), 0.0
+    stream = live.stream(about)
+    free = 0.0
     for given, now in with_silences(inputs, live.silence):
         started = time.perf_counter()
         words = stream.take(given)
@@ -70,7 +73,7 @@ def _log_line(talk: Talk, commits: Iterable[Commit], unit: Unit) -> str:
         timed = [(char, commit) for text, commit in timed for char in text]
     fields = {
         "source": talk.name,
-        "prediction": (" " * (unit == "word")).join(text for text, _ in timed),
+        "prediction": units.gap(unit).join(text for text, _ in timed),
         "delays": [round(1000 * commit.heard) for _, commit in timed],
         "elapsed": [round(1000 * commit.elapsed) for _, commit in timed],
         "source_length": round(1000 * talk.end),
@@ -94,7 +97,8 @@ def _segment_rows(talk: Talk, logged: dict[str, Any], unit: Unit) -> Iterator[di
         for name, key in LATENCIES.items():
             times = [logged[key][i] / 1000 - segment.offset for i in own]
             lags = word_lags(times, segment.duration, length, talk.end - segment.offset)
-            row[name], row[f"{key}_lags"] = fmean(lags) if lags else None, lags
+            row[name] = fmean(lags) if lags else None
+            row[f"{key}_lags"] = lags
         yield row
 
 
@@ -124,7 +128,7 @@ def resample_segments(rows: list[dict[str, Any]], lowercase: bool) -> significan
 
 
 def _play(
-    translators: Translators,
+    placement: Placement,
     policies: dict[Path, tuple[str, Policy]],
     heard: list[list[Input]],
     settings: EvaluationSettings,
@@ -133,31 +137,29 @@ def _play(
 ) -> Iterator[tuple[Path, Sequence[Iterable[Commit]]]]:
     """Each log's words, by talk."""
     session = partial(LiveTranslator, glossary=terms, verbatim=settings.verbatim)
-    alike: dict[object, dict[Path, Policy]] = {}
-    for log, (_, policy) in policies.items():
-        alike.setdefault(log if settings.timed else policy.simultaneous, {})[log] = policy
-    for group in alike.values():
-        (log, policy), *others = group.items()
+    ends = [max((given.time or 0 for given in inputs), default=0) for inputs in heard]
+    if policies and not settings.timed:
+        sessions = [session(placement.shared(), policy) for _, policy in policies.values()]
+        with progress_bar("Interpreting", round(sum(ends))) as show:
+            played = replay_together(
+                sessions, heard, lambda done: show(int(done), "seconds"), contexts
+            )
+        yield from zip(policies, played, strict=True)
+        return
+    for log, (name, policy) in policies.items():
         # With empty caches, or each policy would be timed on the work of those before it.
-        fresh = translators.get(policy.simultaneous, fresh=True)
-        sessions = [session(fresh, policy) for policy in group.values()]
-        title = "Interpreting under " + (f"{len(group)} policies" if others else policies[log][0])
-        ends = [max((given.time or 0 for given in inputs), default=0) for inputs in heard]
-        with progress_bar(title, round(sum(ends))) as show:
-            played: list[list[list[Commit]]] = [[]]
-            if not settings.timed:
-                played = replay_together(
-                    sessions, heard, lambda done: show(int(done), "seconds"), contexts
-                )
-            for number, inputs in enumerate(heard if settings.timed else ()):
+        live = session(placement.fresh(), policy)
+        commits = []
+        with progress_bar(f"Interpreting under {name}", round(sum(ends))) as show:
+            for number, inputs in enumerate(heard):
                 show(int(sum(ends[:number])), "seconds")
-                played[0].append(list(interpret(sessions[0], inputs, contexts[number])))
-        yield from zip(group, played, strict=True)
-        del fresh, sessions
+                commits.append(list(interpret(live, inputs, contexts[number])))
+        del live
+        yield log, commits
 
 
 def evaluate(
-    translators: Translators,
+    model: Model,
     policies: list[tuple[str, Policy]],
     talks: list[Talk],
     source: Path,
@@ -166,41 +168,39 @@ def evaluate(
     out: Path,
     glossary: Glossary | None = None,
     context: Path | None = None,
+    encoding: str = "utf-8",
 ) -> list[dict[str, Any]]:
     """Write `scores.json`, and each named policy's logs. A rerun reuses the finished logs."""
-    info, unit = translators.info, translators.info.target_unit
+    info = model.info
+    unit = model.info.target_unit
     for talk in talks:
         if len(units.split(" ".join(talk.references), unit)) > MAX_TALK_UNITS:
             raise UserError(f"{talk.name} has over {MAX_TALK_UNITS:,} {unit}s. Cut it in two.")
-    data, terms = digests(info, policies, glossary), dict(glossary.pairs) if glossary else None
-    contexts = [context_of(talk, context) for talk in talks]
+    data = digests(info, policies, glossary)
+    terms = dict(glossary.pairs) if glossary else None
+    contexts = [context_of(talk, context, encoding) for talk in talks]
     if info.takes_background and any(contexts):
         data["context"] = hashlib.sha256(repr(contexts).encode()).hexdigest()
     heard: list[list[Input]] = []
     if speech:
-        files, timing = (
-            recordings(talks, source, speech, glossary),
-            f"the audio, as {speech.asr} hears it",
-        )
+        prompts = [recogniser_prompt(about, [glossary] if glossary else []) for about in contexts]
+        files = list(zip(recordings(talks, source), prompts, strict=True))
+        timing = f"the audio, as {speech.asr} hears it"
         given = [
             talks,
             speech.asr,
             speech.full_window,
             [(sha256(f), prompt) for f, prompt in files],
         ]
-        # Release 0.2 digested its own recogniser's words instead, which cannot be made again.
-        if "text" not in read_manifest(out)["steps"].get("evaluate", {}).get("data", {}):
-            data["speech"] = hashlib.sha256(repr(given).encode()).hexdigest()
+        data["speech"] = hashlib.sha256(repr(given).encode()).hexdigest()
     else:
-        heard, timing = read_inputs(talks, source, info)
+        heard, timing = read_inputs(talks, source, info, encoding)
         data["text"] = stable_digest([talks, heard], TALK_FORMS)
-    config, metrics = (
-        settings.fixed | {"policies": [n for n, _ in policies]},
-        settings.load_metrics(),
-    )
+    config = settings.fixed | {"policies": [n for n, _ in policies]}
+    metrics = settings.load_metrics()
     beside = {
         point.name: point
-        for name, policy in policies * settings.companions
+        for name, policy in (policies if settings.companions else ())
         for companion in companions(name, policy)
         for point in companion.near(policy.lag or DEFAULT_LAG)
         if point.name not in dict(policies)
@@ -209,14 +209,16 @@ def evaluate(
     folders += (companion_folder(out, name) for name in beside)
     every = [*policies, *((point.name, point.policy) for point in beside.values())]
     logs = {folder / "talks.jsonl": each for folder, each in zip(folders, every, strict=True)}
-    scores, resampled = [], []
+    scores = []
+    resampled = []
     with open_step(out, "evaluate", config, data):
+        placement = Placement(model, settings.precision, policies, out)
         missing = {log: each for log, each in logs.items() if not log.exists()}
         if speech and missing:
             heard = recognise(talks, files, speech, info, out / "guesses")
-        for log, played in _play(translators, missing, heard, settings, terms, contexts):
+        for log, played in _play(placement, missing, heard, settings, terms, contexts):
             write_text(log, "".join(map(partial(_log_line, unit=unit), talks, played)))
-        for log, (name, policy) in logs.items():
+        for log, (name, _) in logs.items():
             logged = zip(talks, map(parse_json, log.read_text().splitlines()), strict=True)
             rows = [row for talk, line in logged for row in _segment_rows(talk, line, unit)]
             dealt = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
@@ -226,9 +228,7 @@ def evaluate(
             own = own_scores(
                 metrics, [Translated("", *pair) for pair in zip(*_texts(rows), strict=True)]
             )
-            scores.append(
-                named | _score(rows, settings) | own | translators.runs_as(policy.simultaneous)
-            )
+            scores.append(named | _score(rows, settings) | own | placement.of(named["log"]))
             resampled.append(resample_segments(rows, settings.lowercase))
         scores, others = scores[: len(policies)], scores[len(policies) :]
         _add_gains(scores, resampled[: len(policies)])

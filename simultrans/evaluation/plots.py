@@ -110,7 +110,8 @@ def quality_latency(comparison: Standings, metric: str) -> Figure:
 def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
     if not points:
         return
-    (colour, marker), is_rule = _STYLES.get(family, _PLUG_IN_STYLE), family in RULES
+    (colour, marker) = _STYLES.get(family, _PLUG_IN_STYLE)
+    is_rule = family in RULES
     x, y = (np.array([point.mean(key) for point in points]) for key in (metric, "BLEU"))
     lines = np.array([family if is_rule else point.line for point in points])
     for line in dict.fromkeys(lines):
@@ -122,7 +123,8 @@ def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
     axes.scatter(x, y, size, colour, marker=marker, zorder=order, label=label)
     for point, *place in zip(points, x, y, strict=True):
         if len(point.seeds) > 1:
-            height, width = point.deviation("BLEU"), point.deviation(metric)
+            height = point.deviation("BLEU")
+            width = point.deviation(metric)
             axes.errorbar(
                 place[0], place[1], yerr=height, xerr=width, color=colour, linewidth=1, capsize=2
             )
@@ -159,7 +161,8 @@ def training_figures(systems: Sequence[System]) -> dict[str, Figure]:
 
 def _against_steps(panels: dict[str, dict[str, list]]) -> Figure:
     figure = Figure((11, 3.4), layout="constrained")
-    names, handles = list({name: 0 for panel in panels.values() for name in panel}), {}
+    names = list({name: 0 for panel in panels.values() for name in panel})
+    handles = {}
     for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for name, points in curves.items():
             style = {"marker": ".", "color": f"C{names.index(name)}", "label": literal(name)}

@@ -54,7 +54,7 @@ def _write_policies_report(source: Path, page: Path) -> Path:
     fidelity = [
         {"policy": s.label, **s.scores["fidelity"]}
         for s in comparison.systems
-        if "fidelity" in s.scores  # Release 1 did not measure it.
+        if "fidelity" in s.scores
     ]
     return write_page(
         "policies.html.j2",
@@ -124,9 +124,7 @@ def _example(system: System, trace: Trace, model: dict[str, Any]) -> dict[str, A
     rows = []
     for read in range(1, len(trace.source) + 1):
         before, after = (sum(delay <= n for delay in trace.delays) for n in (read - 1, read))
-        action = (
-            "WAIT" if after == before else "COMMIT" + f" ×{after - before}" * (after > before + 1)
-        )
+        action = {0: "WAIT", 1: "COMMIT"}.get(after - before, f"COMMIT ×{after - before}")
         rows.append(
             {
                 "read": units.join(trace.source[:read], model["source_unit"]),

@@ -11,12 +11,13 @@ from typing import Any
 from simultrans.evaluation.logs import Trace
 from simultrans.metrics import significance
 from simultrans.policies.features.observer import LAG_SETS
-from simultrans.policies.learned import RULE, START, trained_by
+from simultrans.policies.learned import RULE, START
 from simultrans.policies.specs import without_lag
 from simultrans.runs import PLACEMENT_KEYS
 
 RULES = ("wait-k", "alignatt", "hold", "confidence", "local-agreement", "random", "support-rule")
-BEST_RULE, ITS_START = "the best rule", "its start"
+BEST_RULE = "the best rule"
+ITS_START = "its start"
 PLAIN_BEAM = "batch (plain beam)"  # Scored beside dual inference.
 _REFERENCE_POINTS = ("batch", "monotone", "oracle")
 _PRICES = {"wait_penalty", "laal_floor"}
@@ -33,7 +34,6 @@ class System:
     start_of: str | None = None
 
     def __post_init__(self) -> None:
-        self.family = trained_by(self.family, self.training or {})
         if self.is_untrained and not self.start_of:
             self.label += " (no RL)"
 
@@ -105,10 +105,11 @@ def points_of(systems: Sequence[System]) -> list[Point]:
 
 class Standings:
     quality = "BLEU"
-    axes: Sequence[str]  # The latencies at which gains are given.
+    axes: Sequence[str] = ("LAAL", "DAL")  # The latencies at which gains are given.
 
     def __init__(self, systems: list[System], companions: list[System]) -> None:
-        self.systems, self.companions = systems, companions
+        self.systems = systems
+        self.companions = companions
         self.learned = [system for system in systems if system.is_users]
         # Those, `auto` and users' plug-ins.
         self.contenders = [s for s in systems if s.family not in RULES + _REFERENCE_POINTS]
@@ -179,7 +180,8 @@ class Standings:
         }
 
     def tables(self, columns: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
-        rows, tables = self.rows(columns), {"scores": self.systems, "companions": self.companions}
+        rows = self.rows(columns)
+        tables = {"scores": self.systems, "companions": self.companions}
         scores = {
             name: [{"policy": s.label} | rows[s] for s in each] for name, each in tables.items()
         }

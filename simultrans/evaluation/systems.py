@@ -24,7 +24,8 @@ from simultrans.nmt.search.judge import Judge
 from simultrans.nmt.search.searcher import stored_weights
 from simultrans.progress import progress_bar
 
-SCORES, MEAN = "systems.json", "mean"
+SCORES = "systems.json"
+MEAN = "mean"
 _LENGTH_BINS = 5
 _EXAMPLES = 4
 
@@ -46,14 +47,17 @@ def evaluate_systems(
     texts = dict(zip(languages, (sentences.sources, sentences.references or ()), strict=True))
     directions = {f"{a}-{b}": (a, b) for a, b in (languages, languages[::-1])}
     weights = significance.resample_weights(len(sentences))
-    rows, resampled, signature = [], {}, ""
+    rows = []
+    resampled = {}
+    signature = ""
     with progress_bar("Evaluating", len(systems)) as show:
         for number, (name, folder) in enumerate(systems.items()):
             show(number, name)
             models = {direction: place(open_model(folder / direction)) for direction in directions}
             row: dict[str, Any] = {"system": name, "directions": {}}
             for direction, (a, b) in directions.items():
-                model, info = models[direction], models[direction].info
+                model = models[direction]
+                info = models[direction].info
                 there = translate_whole(model, texts[a], beam)
                 back = translate_whole(models[f"{b}-{a}"], there, beam)
                 write_text(out / name / f"{direction}.txt", "\n".join(there) + "\n")
@@ -87,7 +91,8 @@ def evaluate_systems(
             rows.append(row | {"BLEU": fmean(row["BLEU by pair"].values())})
     for name in {name for name, _ in resampled}:
         resampled[name, MEAN] = np.mean([resampled[name, d] for d in directions], axis=0)
-    groups, ways = _by_seed(rows), [*directions, MEAN]
+    groups = _by_seed(rows)
+    ways = [*directions, MEAN]
 
     def gains_of(names: Sequence[str], rivals: Sequence[str]) -> Iterator[dict[str, Any]]:
         for way in ways:
@@ -131,7 +136,8 @@ def _by_seed(rows: Sequence[dict[str, Any]]) -> dict[str, list[str]]:
     seen = set()
     for row in rows:
         settings = dict(next(iter(row["directions"].values()))["training"].get("settings", {}))
-        seed, stem = settings.pop("seed", None), re.sub(r"-\d+$", "", row["system"])
+        seed = settings.pop("seed", None)
+        stem = re.sub(r"-\d+$", "", row["system"])
         settings["start"] = re.sub(r"-\d+$", "", settings.get("start") or "")
         key = json.dumps([stem, settings], sort_keys=True)
         groups.setdefault(row["system"] if (key, seed) in seen else key, []).append(row["system"])

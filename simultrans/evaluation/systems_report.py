@@ -27,7 +27,8 @@ _CURVES = {
 
 def write_systems_report(source: Path, page: Path) -> Path:
     scored = read_versioned(source / "systems.json", "dual-evaluation")
-    systems, sweep = scored["systems"], read_sweep(source)
+    systems = scored["systems"]
+    sweep = read_sweep(source)
     directions = list(systems[0]["directions"])
     drawn = {
         "compute": _by_compute(systems, directions),

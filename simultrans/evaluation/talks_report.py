@@ -7,7 +7,7 @@ from simultrans.evaluation.comparison import read_systems
 from simultrans.evaluation.longform import LATENCIES, resample_segments
 from simultrans.evaluation.pages import write_page
 from simultrans.evaluation.standings import Standings, System
-from simultrans.files import parse_json, read_json, read_versioned
+from simultrans.files import check_version, parse_json, read_json
 from simultrans.metrics.significance import Resampled
 
 _COLUMNS = ("BLEU", "chrF", *LATENCIES, "median-CA")
@@ -17,13 +17,12 @@ class TalkComparison(Standings):
     axes = ("LongYAAL",)
 
     def __init__(self, folder: Path) -> None:
-        self._folder, scores = folder, read_json(folder / "scores.json")
-        self.described = read_versioned(folder / "talks.json", "talk-evaluation")
-        # Release 0.2 stored only the policies' names.
-        names = [row["policy"] for row in scores]
-        rules = [{"label": name, "family": name.partition(":")[0]} for name in names]
-        named = {"policies": [rule | {"pacing": "", "training": None} for rule in rules]}
-        super().__init__(*read_systems(named | self.described, scores))
+        self._folder = folder
+        scores = read_json(folder / "scores.json")
+        path = folder / "talks.json"
+        fields = read_json(path) | {"scores": scores}
+        self.described = check_version(fields, path, "talk-evaluation")
+        super().__init__(*read_systems(self.described, scores))
 
     def resample(self, system: System) -> dict[str, Resampled]:
         dealt = (self._folder / system.scores["log"]).with_name("segments.jsonl")

@@ -14,16 +14,20 @@ def trained_policies(folder: Path) -> list[Path]:
 
 
 def write_training_report(folder: Path, page: Path) -> Path:
-    systems, gains = [], []
+    systems = []
+    gains = []
     for file in trained_policies(folder):
-        fields, name = read_versioned(file, "policy"), file.parent.resolve().name
-        training, history = fields["training"], fields["training"].get("history", [])
+        fields = read_versioned(file, "policy")
+        name = file.parent.resolve().name
+        training = fields["training"]
+        history = fields["training"].get("history", [])
         blank = dict.fromkeys(("steps", "return", "BLEU", "LAAL", "DAL"))
         best = {"policy": name} | max(reversed(history), key=lambda e: e["return"], default=blank)
         systems.append(System(name, fields["learner"], fields["pacing"], training, best))
         gains += [{"policy": systems[-1].label} | row for row in training.get("gains", [])]
     comparison = Standings(systems, [])
-    comparison.axes, comparison.gains = ("LAAL", "DAL"), gains
+    comparison.axes = ("LAAL", "DAL")
+    comparison.gains = gains
     if any(system.training and system.training.get("against") == "agreement" for system in systems):
         comparison.quality = "Agreement"
     keys = ("steps", "BLEU", "LAAL", "DAL", "return")

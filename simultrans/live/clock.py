@@ -13,7 +13,8 @@ class Clock:
         """When a silence ended the sentence, if one has by `time`. Each is told once."""
         if self.spoken is None or not 0 < silence <= time - self.spoken:
             return None
-        ended, self.spoken = self.spoken + silence, None
+        ended = self.spoken + silence
+        self.spoken = None
         return ended
 
     def advance(self, time: float) -> None:
@@ -21,5 +22,6 @@ class Clock:
         that the slip was the late one before them."""
         back = time < self.now
         if not back or self.went_back:
-            self.now, back = time, False
+            self.now = time
+            back = False
         self.went_back = back

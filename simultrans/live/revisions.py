@@ -21,7 +21,8 @@ def _negates(word: str) -> bool:
 @lru_cache(1 << 12)
 def _difference(old: str, new: str) -> float:
     """Less than dropping the old word costs only if the new one is a respelling of it."""
-    old, new = bare(old), bare(new)
+    old = bare(old)
+    new = bare(new)
     if old == new:
         return 0.0
     if _negates(old) != _negates(new):
@@ -44,7 +45,8 @@ def covered(old: Sequence[str], guess: Sequence[str]) -> tuple[int, float]:
     rest = guess[first : len(old) + _DRIFT]
     costs = [abs(first + i - skipped) / (2 if skipped > same else 1) for i in range(len(rest) + 1)]
     for word in old[skipped:]:
-        above, costs = costs, [costs[0] + 1]
+        above = costs
+        costs = [costs[0] + 1]
         for i, new in enumerate(rest):
             costs.append(min(above[i] + _difference(word, new), above[i + 1] + 1, costs[i] + 1))
     # Of equal readings the longest, so that a word inserted before the last one does not double it.
@@ -98,8 +100,11 @@ class Utterance:
         settled = covered(self.guess[: self.settled], guess)[0]
         count = max(settled, covered(self.guess[: self.passed], guess)[0])
         count += shared_start(self.guess[self.passed :], guess[count:])
-        self.paused, self.shrank = self.paused and settled == len(guess), False
-        self.guess, self.settled, self.passed = guess, settled, len(guess) if final else count
+        self.paused = self.paused and settled == len(guess)
+        self.shrank = False
+        self.guess = guess
+        self.settled = settled
+        self.passed = len(guess) if final else count
         self.times = self.times[: len(guess)] + [time] * (len(guess) - len(self.times))
 
 

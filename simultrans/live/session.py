@@ -22,7 +22,7 @@ from simultrans.live.text.glossary import Glossary, Terms
 from simultrans.live.text.lexicon import accented_letters
 from simultrans.live.text.prepare import Preparation
 from simultrans.live.translation import Translation, Word
-from simultrans.nmt.interface import PlacedTranslator, with_int8
+from simultrans.nmt.interface import PlacedTranslator
 from simultrans.nmt.loading import load_translator
 from simultrans.policies import driver
 from simultrans.policies.base import Policy
@@ -42,7 +42,7 @@ class LiveTranslator:
     def __init__(
         self,
         model: str | os.PathLike[str] | PlacedTranslator,
-        policy: str | os.PathLike[str] | Policy = "wait-k:3",
+        policy: str | os.PathLike[str] | Policy = "auto",
         pair: str | None = None,
         *,
         lag: float | None = None,
@@ -56,7 +56,7 @@ class LiveTranslator:
         context: str = "",
         prompt: str | None = None,
         precision: str = "auto",
-        int8: bool | None = None,
+        encoding: str = "utf-8",
         cache_mb: float = 192,
         seed: int = 0,
     ) -> None:
@@ -70,7 +70,6 @@ class LiveTranslator:
         if isinstance(chosen, Oracle):
             raise UserError("The oracle looks ahead, so it cannot translate a live stream.")
         if isinstance(model, str | os.PathLike):
-            precision = with_int8(precision, int8)
             model = load_translator(
                 model,
                 pair,
@@ -79,9 +78,14 @@ class LiveTranslator:
                 precision=precision,
                 simultaneous=chosen.simultaneous,
             )
-        self.translator, info = model, model.info
-        self.pair, self.precision, self.silence = info.pair, model.precision, silence
-        self.source_unit, self.target_unit, self.dim = info.source_unit, info.target_unit, info.dim
+        self.translator = model
+        info = model.info
+        self.pair = info.pair
+        self.precision = model.precision
+        self.silence = silence
+        self.source_unit = info.source_unit
+        self.target_unit = info.target_unit
+        self.dim = info.dim
         chosen = for_translator(chosen, spec, info, live=True)
         self.takes_context = info.takes_background
         scale = CHARACTERS_PER_WORD if info.source_unit == "char" else 1
@@ -89,14 +93,18 @@ class LiveTranslator:
         guard = MAX_LAG * scale if chosen.simultaneous else units.MAX_SENTENCE_UNITS
         self._policy = Guarded(chosen, max_lag or guard)
         self.lag = chosen.lag
-        terms = Glossary.of(glossary, parse_pair(info.pair), info.source_unit) if glossary else None
-        segmenter = self._segmenter(chosen, sentences) if segment else None
+        terms = (
+            Glossary.of(glossary, parse_pair(info.pair), info.source_unit, encoding)
+            if glossary
+            else None
+        )
+        segmenter = self._segmenter(chosen, sentences, encoding) if segment else None
         self.glossaries = (terms,) if terms else ()
         self.segmentation = Segmentation(
             info.languages[0], info.source_unit, segment, segmenter, max_words, self.glossaries
         )
         self._preparation = Preparation(
-            info, model.alphabet, chosen.simultaneous, terms, verbatim, segmenter, context
+            info, model.alphabet, self._policy.head_start, terms, verbatim, segmenter, context
         )
         self.fingerprint = info.fingerprint
         self._lock = threading.Lock()
@@ -105,18 +113,17 @@ class LiveTranslator:
         accented_letters(info.languages[1])
 
     def _segmenter(
-        self, policy: Policy, sentences: str | os.PathLike[str] | None
+        self, policy: Policy, sentences: str | os.PathLike[str] | None, encoding: str
     ) -> Segmenter | None:
         info = self.translator.info
         if sentences is not None:
-            if learnt := learn_segmenter(tuple(read_lines(Path(sentences))), info.source_unit):
+            lines = tuple(read_lines(Path(sentences), encoding))
+            if learnt := learn_segmenter(lines, info.source_unit):
                 return learnt
             raise UserError(f"{sentences} holds too few sentences. Put one on each line.")
         folder = policy.folder if isinstance(policy, LearnedPolicy) else None
-        own, shipped = (
-            LinearSegmenter.load(folder) if folder else None,
-            RecurrentSegmenter.shipped(info.languages[0]),
-        )
+        own = LinearSegmenter.load(folder) if folder else None
+        shipped = RecurrentSegmenter.shipped(info.languages[0])
         # A policy over a pretrained model has seen a few hundred sentences, too few to learn from.
         return (shipped or own) if self.translator.pretrained else (own or shipped)
 
@@ -128,7 +135,8 @@ class LiveTranslator:
         return Source(self.segmentation, self.silence)
 
     def new_translation(self, context: str = "") -> Translation:
-        policy, about = self._policy, context or self._preparation.about
+        policy = self._policy
+        about = context or self._preparation.about
         return Translation(
             replace(self._preparation, about=about), policy.pacing or "read-write", policy.listens
         )

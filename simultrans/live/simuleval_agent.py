@@ -15,11 +15,12 @@ class SimulTransAgent(TextToTextAgent):
             args.model,
             args.policy,
             args.pair,
-            prompt=getattr(args, "prompt", None),
+            prompt=args.prompt,
             segment=False,
             max_lag=MAX_SENTENCE_UNITS,
         )
-        self._stream, self._taken = self._live.stream(), 0
+        self._stream = self._live.stream()
+        self._taken = 0
         super().__init__(args)
 
     @staticmethod
@@ -27,7 +28,7 @@ class SimulTransAgent(TextToTextAgent):
         parser.add_argument("--model", required=True, help="A model folder or a Hugging Face name.")
         parser.add_argument("--pair", help="Source and target, as in en-de.")
         parser.add_argument("--prompt", help="For a model that must be told to translate {text}.")
-        parser.add_argument("--policy", default="wait-k:3", help="A rule, or a policy folder.")
+        parser.add_argument("--policy", default="auto", help="As for simultrans evaluate.")
 
     def reset(self) -> None:
         super().reset()
@@ -35,8 +36,10 @@ class SimulTransAgent(TextToTextAgent):
 
     def policy(self) -> ReadAction | WriteAction:
         """SimulEval sends a new word with every call, so all that is ready goes out at once."""
-        source, finished = self.states.source, self.states.source_finished
-        new, self._taken = source[self._taken :], len(source)
+        source = self.states.source
+        finished = self.states.source_finished
+        new = source[self._taken :]
+        self._taken = len(source)
         words = self._stream.push(" ".join(new), end=finished)
         if not words and not finished:
             return ReadAction()

@@ -21,8 +21,10 @@ class Source:
     """It holds the current line and utterance, and nothing older."""
 
     def __init__(self, segmentation: Segmentation, silence: float) -> None:
-        self.segmentation, self._silence = segmentation, silence
-        self.clock, self._utterance = Clock(), Utterance()
+        self.segmentation = segmentation
+        self._silence = silence
+        self.clock = Clock()
+        self._utterance = Utterance()
         self.line = 0  # The lines finished so far.
         self.count = 0  # The words of the sentences finished so far.
         self._earlier: tuple[str, ...] = ()  # Those on this line.
@@ -44,7 +46,9 @@ class Source:
     def take(self, given: Input, together: bool = False) -> list[Sentence]:
         """Each sentence that the input ends, and then the open one if it has changed. Plain words
         go in singly unless `together`, so that how a text was cut into inputs changes nothing."""
-        self._out, self._stability, utterance = [], given.stability, self._utterance
+        self._out = []
+        self._stability = given.stability
+        utterance = self._utterance
         words = self._split(given.text)
         guessed = given.final is not None or self._is_final(words, given)
         known = shared_start(utterance.guess, words) if guessed else 0
@@ -78,7 +82,7 @@ class Source:
     def _pass_time(self, given: Input, new: int, guessed: bool) -> None:
         ended = given.time if given.time is not None else given.start
         if ended is not None:
-            began = ended - guessed * new * _SECONDS_PER_WORD
+            began = ended - new * _SECONDS_PER_WORD if guessed else ended
             if given.start is not None and (new or not guessed):
                 began = given.start
             if (silent_from := self.clock.silence_before(began, self._silence)) is not None:
@@ -96,8 +100,9 @@ class Source:
     def _text(self, given: Input, together: bool) -> None:
         lines = given.text.split("\n")
         for number, line in enumerate(lines, 1):
-            newline, timed = number < len(lines), self._timed(self._split(line), given.start)
-            parts = [timed] * bool(timed) if together else [[word] for word in timed]
+            newline = number < len(lines)
+            timed = self._timed(self._split(line), given.start)
+            parts = [timed] if together and timed else [[word] for word in timed]
             for position, part in enumerate(parts, 1):
                 last = (newline or given.end) and position == len(parts)
                 self._update(part, (), last, together)
@@ -152,7 +157,9 @@ class Source:
     ) -> None:
         """Put these words after the settled ones. Only if it `may_end` does a sentence end among
         the unsettled ones, which settles them."""
-        old, kept, find = self._words, self.settled, self.segmentation.boundary
+        old = self._words
+        kept = self.settled
+        find = self.segmentation.boundary
         self._words = old[:kept] + [word for word, _ in (*settled, *unsettled)]
         self._times = self._times[:kept] + [time for _, time in (*settled, *unsettled)]
         self.settled += len(settled)
@@ -192,18 +199,24 @@ class Source:
         )
 
     def _close(self, boundary: Boundary, together: bool = True) -> None:
-        count, self.settled = boundary.size, max(self.settled, boundary.size)
+        count = boundary.size
+        self.settled = max(self.settled, boundary.size)
         sentence = self._sentence(count, count, together)
         self._out.append(sentence._replace(ended=True, marked=boundary.marked))
-        self._words, self._times = self._words[count:], self._times[count:]
-        self.settled, self._checked, self._open = self.settled - count, 0, False
-        self.count, self._earlier = self.count + count, self._earlier + sentence.words
+        self._words = self._words[count:]
+        self._times = self._times[count:]
+        self.settled = self.settled - count
+        self._checked = 0
+        self._open = False
+        self.count = self.count + count
+        self._earlier = self._earlier + sentence.words
         self._after_bare = not boundary.marked
         if count and (self.segmentation.segment or len(self._earlier) >= units.MAX_SENTENCE_UNITS):
             self._next_line()
 
     def _next_line(self) -> None:
-        self.line, self._earlier = self.line + 1, ()
+        self.line = self.line + 1
+        self._earlier = ()
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs besides the settled words, as JSON."""
@@ -214,11 +227,15 @@ class Source:
 
     def restore(self, line: int, count: int, settled: Timed, state: dict[str, Any]) -> Sentence:
         """Go on from a line's settled words, after `count` others. Returns its sentence."""
-        self.line, self.count, self._after_bare = line, count, state.get("after_bare", True)
+        self.line = line
+        self.count = count
+        self._after_bare = state.get("after_bare", True)
         self.clock = Clock(**state.get("clock", {}))
         self._utterance = utterance = Utterance(**state.get("utterance", {}))
         guessed = list(zip(utterance.guess, utterance.times, strict=True))
         timed = [*settled, *guessed[utterance.settled : utterance.passed]]
-        self._words, self._times = [word for word, _ in timed], [time for _, time in timed]
-        self.settled, self._open = len(settled), bool(timed)
+        self._words = [word for word, _ in timed]
+        self._times = [time for _, time in timed]
+        self.settled = len(settled)
+        self._open = bool(timed)
         return self._sentence(len(timed), len(timed), True)

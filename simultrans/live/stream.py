@@ -14,7 +14,8 @@ class Stream:
         new_stages: Callable[[], tuple[Source, Translation]],
         deliver: Callable[[Mapping["Stream", Input]], dict["Stream", list[Word]]],
     ) -> None:
-        self._new_stages, self.deliver = new_stages, deliver
+        self._new_stages = new_stages
+        self.deliver = deliver
         self.reset()
 
     def push(

@@ -12,7 +12,9 @@ from simultrans.live.text.restore import Restorer
 from simultrans.nmt.interface import END, Request
 from simultrans.policies.machine import Action, Machine, Pacing, stretch_of
 
-_LEAST_HISTORY, _MOST_HISTORY = 2, 5  # Sentences.
+# The sentences that a chat model is reminded of.
+_LEAST_HISTORY = 2
+_MOST_HISTORY = 5
 _DRAFT_WORDS = 10
 
 
@@ -43,7 +45,9 @@ class Translation:
 
     def __init__(self, preparation: Preparation, pacing: Pacing, listens: bool = False) -> None:
         """A policy that `listens` is asked again at each guess, though its words be the same."""
-        self.preparer, self._pacing, self._listens = Preparer(preparation), pacing, listens
+        self.preparer = Preparer(preparation)
+        self._pacing = pacing
+        self._listens = listens
         self.queue: deque[Sentence] = deque()
         self._out: list[Word] = []
         self.wanted_lag: float | None = None
@@ -60,11 +64,13 @@ class Translation:
 
     def _drop_machine(self) -> None:
         self._machine: Machine | None = None
-        self._restorer, self._restored = Restorer(self.preparer.preparation), 0
+        self._restorer = Restorer(self.preparer.preparation)
+        self._restored = 0
 
     def _remember(self) -> None:
         """The oldest sentences go several at a time, as that spoils a cache of the prompt."""
-        info, machine = self.preparer.preparation.info, self._machine
+        info = self.preparer.preparation.info
+        machine = self._machine
         if info.takes_background and machine and machine.words:
             source = units.join(machine.source, info.source_unit)
             self._history.append((source, units.join(machine.words, info.target_unit)))
@@ -82,7 +88,7 @@ class Translation:
     def lag(self, source: Source) -> int:
         """Words heard less words committed, on the source's current line."""
         current = self.sentence is not None and self.sentence.line == source.line
-        return len(source.words) - self._given * current
+        return len(source.words) - (self._given if current else 0)
 
     def resume(self, progress: Position) -> None:
         """The queue must then get the sentences from that line on."""
@@ -111,7 +117,8 @@ class Translation:
 
     def take_words(self) -> list[Word]:
         """Those committed since it was last asked."""
-        words, self._out = self._out, []
+        words = self._out
+        self._out = []
         return words
 
     def draft_request(self) -> Request | None:
@@ -122,9 +129,10 @@ class Translation:
 
     def draft(self, words: Sequence[str]) -> str:
         """As text to put after the words committed. It changes nothing."""
-        preparation, reads = self.preparer.preparation, [self.preparer.heard] * len(words)
+        preparation = self.preparer.preparation
+        reads = [self.preparer.heard] * len(words)
         found = Restorer(preparation, warns=False).take(self.preparer.chunk, words, reads, False)
-        gap = " " * (preparation.info.target_unit == "word")
+        gap = units.gap(preparation.info.target_unit)
         return "".join(gap + units.spell(word.text) for word in found).rstrip(".。")
 
     def give_up(self) -> None:
@@ -132,15 +140,18 @@ class Translation:
         self._chunks.clear()
         self._drop_machine()
         self.preparer.start_at(0)
-        self._failed, self._resumed = True, None
+        self._failed = True
+        self._resumed = None
         if self.sentence and self.sentence.ended:
             self.queue.appendleft(self.sentence)
 
     def _take(self) -> None:
-        sentence, before = self.queue.popleft(), self.sentence
+        sentence = self.queue.popleft()
+        before = self.sentence
         while self.queue and not sentence.ended and self.queue[0].together:
             sentence = self.queue.popleft()._replace(received=sentence.received)
-        self._given *= before is not None and before.line == sentence.line
+        if before is None or before.line != sentence.line:
+            self._given = 0
         self.sentence = joined = sentence
         if carried := self._carried:
             joined = sentence._replace(
@@ -151,11 +162,13 @@ class Translation:
         if sentence.ended and self._ran_past(joined):
             self._carried = joined
             return
-        self._joined, self._carried = joined, None if sentence.ended else carried
+        self._joined = joined
+        self._carried = None if sentence.ended else carried
         if self._failed:
             if sentence.ended:
                 self._write([(word, False) for word in joined.words if word], 0)
-                self._failed, self._first_line = False, sentence.line + 1
+                self._failed = False
+                self._first_line = sentence.line + 1
             return
         if self._resumed and not self.preparer.chunk.start:
             self.preparer.start_at(min(self._resumed.start, len(joined.words)), joined.words)
@@ -166,7 +179,8 @@ class Translation:
     def _ran_past(self, sentence: Sentence) -> bool:
         """Whether a revision has ended the sentence at words that are already translated. The
         next one is then translated as its continuation, or its first words would come twice."""
-        earlier, machine = self._joined, self._machine
+        earlier = self._joined
+        machine = self._machine
         if not (machine and earlier and self.sentence and earlier.ready > len(sentence.words)):
             return False
         goes_on = self.sentence.heard > len(self.sentence.earlier) + len(self.sentence.words)
@@ -195,7 +209,8 @@ class Translation:
             machine.revise(known)
         if resumed := self._resumed:
             machine.recall(resumed.written)
-            self._restored, self._resumed = len(machine.words), None
+            self._restored = len(machine.words)
+            self._resumed = None
             self._restorer.take(chunk, machine.words, [self.preparer.heard] * self._restored, False)
         machine.wanted_lag = self.wanted_lag
         machine.background = self.preparer.preparation.background(chunk, self._history)
@@ -208,7 +223,8 @@ class Translation:
         words = machine.words[self._restored :] if machine else []
         done = chunk.closed_at is not None and not (machine and machine.has_work)
         if words or done:
-            place, self._restored = self._restored, self._restored + len(words)
+            place = self._restored
+            self._restored = self._restored + len(words)
             reads = [chunk.closed_at or self.preparer.heard] * len(words)
             found = self._restorer.take(chunk, words, reads, done)
             stretch = stretch_of(self.preparer.preparation.info)
@@ -216,17 +232,20 @@ class Translation:
 
     def _write(self, found: Sequence[tuple[str, bool]], place: int) -> None:
         """`place` counts the words of the sentence's translation before these."""
-        sentence, joined = self.sentence, self._joined
+        sentence = self.sentence
+        joined = self._joined
         assert sentence is not None and joined is not None
         source = tuple(map(units.spell, (*sentence.earlier, *sentence.words)))
-        times, stretch = (
-            joined.times or (sentence.time,),
-            stretch_of(self.preparer.preparation.info),
-        )
+        times = joined.times or (sentence.time,)
+        stretch = stretch_of(self.preparer.preparation.info)
         for number, (text, joins) in enumerate(found, place):
             word = Word(units.spell(text))
-            word.line, word.read, word.time = sentence.line, sentence.heard, sentence.time
-            word.joins, word.source, word.received = joins, source, sentence.received
+            word.line = sentence.line
+            word.read = sentence.heard
+            word.time = sentence.time
+            word.joins = joins
+            word.source = source
+            word.received = sentence.received
             word.settled = len(sentence.earlier) + sentence.settled
             word.spoken = times[min(number // stretch, len(times) - 1)]
             self._out.append(word)

@@ -28,7 +28,8 @@ def laal(delays: Sequence[float], source_length: float, reference_length: int) -
 def dal(delays: Sequence[float], source_length: float) -> float:
     """Differentiable average lagging: writing takes time, so lag is never won back."""
     pace = source_length / len(delays)
-    total, worst = 0.0, delays[0]
+    total = 0.0
+    worst = delays[0]
     for t, delay in enumerate(delays):
         worst = max(worst, delay - t * pace)
         total += worst
@@ -42,7 +43,8 @@ def atd(delays: Sequence[float]) -> float:
     for t, delay in enumerate(delays):
         if delay != previous_delay:
             # Target words beyond the source read so far push the later ones' partners back.
-            surplus, previous_delay = max(0, t - previous_delay), delay
+            surplus = max(0, t - previous_delay)
+            previous_delay = delay
         clock = max(clock, delay) + 1
         total += clock - min(t + 1 - surplus, delay)
     return total / len(delays)

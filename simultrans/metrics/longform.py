@@ -41,9 +41,11 @@ def resegment(words: Sequence[str], references: Sequence[Sequence[str]]) -> list
         return [0] * len(words)
     similarity = _Similarity(_folded(words), _folded([w for r in references for w in r]))
     # The best monotone matching, a row for each reference word. Gaps are free.
-    moves, totals = np.empty((len(owners), len(words)), np.int8), np.zeros(len(words) + 1)
+    moves = np.empty((len(owners), len(words)), np.int8)
+    totals = np.zeros(len(words) + 1)
     for row in range(len(owners)):
-        matched, above = totals[:-1] + similarity(row), totals[1:]
+        matched = totals[:-1] + similarity(row)
+        above = totals[1:]
         best = np.maximum.accumulate(np.maximum(matched, above))
         moves[row] = np.select(
             [matched >= best, above >= best], [_MATCH, _SKIP_REFERENCE], _SKIP_WORD

@@ -35,7 +35,8 @@ def bleu_statistics(
 
 
 def bleu_from_statistics(sums: Sequence[int]) -> float:
-    counts, totals = list(sums[2 : 2 + _ORDER]), list(sums[2 + _ORDER :])
+    counts = list(sums[2 : 2 + _ORDER])
+    totals = list(sums[2 + _ORDER :])
     return BLEU.compute_bleu(counts, totals, sums[0], sums[1], "exp").score
 
 

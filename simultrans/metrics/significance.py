@@ -55,7 +55,8 @@ def frontier(latency: np.ndarray, bleu: np.ndarray) -> np.ndarray:
 
 def level_at(latency: float, latencies: ArrayLike, bleus: ArrayLike) -> float:
     """The BLEU of a curve's frontier at this latency."""
-    x, y = np.asarray(latencies), np.asarray(bleus)
+    x = np.asarray(latencies)
+    y = np.asarray(bleus)
     best = frontier(x, y)
     return float(np.interp(latency, x[best], y[best]))
 

@@ -23,7 +23,8 @@ class Packing:
     """B rows of unequal `sizes`, held either as their N real positions or padded on the right."""
 
     def __init__(self, sizes: np.ndarray, width: int, device: torch.device) -> None:
-        self.sizes, self.shape = sizes, (len(sizes), width)
+        self.sizes = sizes
+        self.shape = (len(sizes), width)
         self._index = None
         if sizes.min() < width:
             self._index = on_device(np.flatnonzero(np.arange(width) < sizes[:, None]), device)
@@ -52,7 +53,9 @@ class Tokens(Packing):
         self, ids: Tensor, lengths: Tensor, past: Sequence[Tensor] = (), start: Tensor | None = None
     ) -> None:
         super().__init__(lengths.cpu().numpy(), ids.shape[1], ids.device)
-        self.ids, self.lengths, self.past = ids, lengths.to(ids.device, non_blocking=True), past
+        self.ids = ids
+        self.lengths = lengths.to(ids.device, non_blocking=True)
+        self.past = past
         self.start = torch.zeros_like(self.lengths) if start is None else start
 
     @classmethod
@@ -76,7 +79,8 @@ class Tail(Packing):
     """The last `counts` of each sequence's new tokens: those whose outputs are wanted."""
 
     def __init__(self, tokens: Tokens, counts: Sequence[int]) -> None:
-        sizes, device = np.array(counts), tokens.ids.device
+        sizes = np.array(counts)
+        device = tokens.ids.device
         super().__init__(sizes, sizes.max(), device)
         self.whole = bool((sizes == tokens.sizes).all())
         if not self.whole:
@@ -104,7 +108,8 @@ def padded_array(
     values = np.fromiter(chain.from_iterable(sequences), np.int64, lengths.sum())
     if lengths.min() == width:
         return values.reshape(len(lengths), width)
-    array, columns = np.full((len(lengths), width), fill, np.int64), np.arange(width)
+    array = np.full((len(lengths), width), fill, np.int64)
+    columns = np.arange(width)
     array[(columns[::-1] if left else columns) < lengths[:, None]] = values
     return array
 

@@ -43,9 +43,12 @@ class GRUTranslator(Seq2Seq):
 
     def __init__(self, shape: GRUShape) -> None:
         super().__init__()
-        self.shape, self.dim, self.causal = shape, shape.dim, shape.causal
+        self.shape = shape
+        self.dim = shape.dim
+        self.causal = shape.causal
         self.decoder_state_reads_source = shape.decoder_layers > 1
-        dim, embedding = shape.dim, shape.embedding_dim
+        dim = shape.dim
+        embedding = shape.embedding_dim
         self.source_embedding = nn.Embedding(shape.source_vocabulary, embedding)
         self.target_embedding = nn.Embedding(shape.target_vocabulary, embedding)
         self.encoder = GRU(embedding, dim, batch_first=True, bidirectional=not shape.causal)
@@ -89,7 +92,8 @@ class GRUTranslator(Seq2Seq):
         unread = hide_unread(visible, values)
         x = self._embed(self.target_embedding, tokens)
         outputs: list[Tensor] = []
-        state, attended = [], []
+        state = []
+        attended = []
         for i, layer in enumerate(self.decoder):
             hidden = _continue_from(layer.gru, tokens.pad(outputs[-1]) if i else x, tokens, i)
             scores = hidden @ keys[i].mT

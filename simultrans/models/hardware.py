@@ -17,7 +17,8 @@ Precision = Literal["auto", "float32", "bfloat16"]  # Of training.
 _CPU_BATCH_BYTES = 96 << 20  # A larger batch only falls out of the processor's caches.
 _GPU_BATCH_SHARE = 8  # A batch's state is copied a few times on its way through the layers.
 _WIDEST_ON_ONE_THREAD = 512
-_LOAD_SECONDS, _FREE_SHARE = 0.5, 0.65  # A core counts as free if it was for this share of them.
+_LOAD_SECONDS = 0.5
+_FREE_SHARE = 0.65  # A core counts as free if it was for this share of those seconds.
 _ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
@@ -77,7 +78,8 @@ class FreeCores:
     @staticmethod
     def _clocks() -> tuple[float, float]:
         """The time, and the CPU time that other programs did not take."""
-        now, machine = time.monotonic(), psutil.cpu_times()
+        now = time.monotonic()
+        machine = psutil.cpu_times()
         others = machine.user + machine.system - time.process_time()
         return now, now * (os.cpu_count() or 1) - others
 

@@ -52,15 +52,16 @@ class Int8Weight:
 
     def unscaled(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """[N, inputs] to [N, outputs], and the [N, 1] that it has yet to be multiplied by."""
-        largest = x.abs().amax(1, True).clamp_min_(1e-12)
-        return self._kernel(x / largest, 1 / _LEVELS, _LEVELS + 1), largest
+        spare = x.abs()
+        largest = spare.amax(1, True).clamp_min_(1e-12)
+        return self._kernel(torch.div(x, largest, out=spare), 1 / _LEVELS, _LEVELS + 1), largest
 
     def after_relu(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """As `unscaled(relu(x))`, and spoils `x`. No level is needed below zero,
         so the values that pass have twice the levels."""
         largest = x.amax(1, True).clamp_min_(1e-12)
-        x = x.div_(largest).clamp_min_(0)
-        return self._kernel(x, 1 / (2 * _LEVELS + 1), 0), largest
+        # Rounding to levels that start at zero is itself the ReLU.
+        return self._kernel(x.div_(largest), 1 / (2 * _LEVELS + 1), 0), largest
 
     def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
         output, scale = self.unscaled(x)

@@ -60,21 +60,53 @@ class Linear(nn.Linear):
         return super().forward(input) if self.kernel is None else self.kernel(input)
 
 
+class Head(Linear):
+    """The output layer, which plain rounding to eight bits spoils more than all others together.
+
+    A few inputs are huge, and meet weights that hardly differ between tokens. So the mean row is
+    applied apart, in floats, and each input is scaled by how much its weights do differ.
+    """
+
+    _int8: tuple[Int8Weight, Tensor, Tensor] | None = None
+
+    def freeze(self, int8: bool) -> None:
+        self._int8 = None
+        if not int8:
+            return super().freeze(int8)
+        mean = self.weight.detach().mean(dim=0)
+        rest = self.weight.detach() - mean
+        spread = torch.linalg.vector_norm(rest, dim=0).clamp_min_(1e-12)
+        self._int8 = Int8Weight(rest.div_(spread)), spread, mean
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self._int8 is None:
+            return super().forward(input)
+        weight, spread, mean = self._int8
+        logits, scale = weight.unscaled(input * spread)
+        shared = (input * mean).sum(dim=1, keepdim=True)
+        torch.addcmul(shared, logits, scale, out=logits)
+        return logits if self.bias is None else logits.add_(self.bias)
+
+
 class RMSNorm(nn.RMSNorm):
     """Frozen on a CPU, it passes over its input three times where torch's does six."""
 
     _frozen: tuple[Tensor, Tensor] | None = None
+    _int8 = False
 
     def freeze(self, int8: bool) -> None:
         size = len(self.weight)
         if self.weight.is_cpu and self.weight.dtype == torch.float32 and self.eps:
             self._frozen = self.weight.detach() * size**0.5, torch.tensor(self.eps * size).sqrt()
+            self._int8 = int8
 
     def forward(self, x: Tensor) -> Tensor:
         if self._frozen is None:
             return super().forward(x)
         weight, floor = self._frozen
-        return (x * weight).div_(torch.linalg.vector_norm(x, 2, -1, True).hypot_(floor))
+        norm = torch.linalg.vector_norm(x, 2, -1, True)
+        # The last bit of a `hypot` depends on the row's place in its batch.
+        return (x * weight).div_(norm.clamp_min_(floor) if self._int8 else norm.hypot_(floor))
 
 
 def outside_autocast(device: torch.device) -> AbstractContextManager[Any]:
@@ -114,7 +146,8 @@ class GRU(nn.GRU):
             return _cell(from_input(x[:, 0]), from_hidden(hidden), hidden)[:, None]
         # One more word and the rest of a sentence share a batch, which is then mostly padding.
         real = pack_padded_sequence(x, lengths.tolist(), batch_first=True, enforce_sorted=False)
-        hidden, states = hidden[real.sorted_indices], []
+        hidden = hidden[real.sorted_indices]
+        states = []
         for fed in from_input(real.data).split(real.batch_sizes.tolist()):
             hidden = hidden[: len(fed)]
             hidden = _cell(fed, from_hidden(hidden), hidden)

@@ -15,7 +15,8 @@ class _CrossEntropy(torch.autograd.Function):
     def forward(ctx: Any, logits: Tensor, labels: Tensor, smoothing: float, weights: Tensor) -> Any:
         count, vocabulary = logits.shape
         rows = max(1, _VALUES_PER_CHUNK // vocabulary) if logits.is_cpu else count
-        gradient, total = torch.empty_like(logits), torch.zeros((), device=logits.device)
+        gradient = torch.empty_like(logits)
+        total = torch.zeros((), device=logits.device)
         chunks = (x.split(rows) for x in (logits, labels[:, None], weights, gradient))
         for chunk, label, weight, out in zip(*chunks, strict=True):
             chances = chunk.softmax(dim=1)

@@ -14,7 +14,8 @@ from simultrans.models.policy import BARRED, PolicyNetwork, PolicyShape
 ESTIMATES = 5  # The support now, and after each of the four actions.
 _PACE_SIZE = 6
 # The features just before the pace: the pause, the readings taken, and the two that are allowed.
-_CUES, _OPTIONAL = 6, 2
+_CUES = 6
+_OPTIONAL = 2
 
 
 class Estimator(nn.Sequential):
@@ -35,8 +36,10 @@ class PacingNetwork(PolicyNetwork):
         return self
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        state, pace = observations[:, :-_PACE_SIZE], observations[:, -_PACE_SIZE:]
-        logits, allowed = self.support(state), state[:, -_OPTIONAL:]
+        state = observations[:, :-_PACE_SIZE]
+        pace = observations[:, -_PACE_SIZE:]
+        logits = self.support(state)
+        allowed = state[:, -_OPTIONAL:]
         estimates = 4 * logits.sigmoid() - 2
         estimates[:, -_OPTIONAL:] = (estimates[:, -_OPTIONAL:] - estimates[:, :1]) * allowed
         spoken = state[:, self.shape.spoken_column, None]

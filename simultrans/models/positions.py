@@ -17,9 +17,11 @@ def relative_buckets(offset: Tensor, buckets: int, reach: int, two_sided: bool) 
     """T5's bucket for each key-minus-query offset: exact when near, logarithmic up to `reach`."""
     if two_sided:
         buckets //= 2
-        side, distance = (offset > 0) * buckets, offset.abs()
+        side = torch.where(offset > 0, buckets, 0)
+        distance = offset.abs()
     else:
-        side, distance = torch.zeros_like(offset), (-offset).clamp(min=0)
+        side = torch.zeros_like(offset)
+        distance = (-offset).clamp(min=0)
     near = buckets // 2
     share = (distance.clamp(min=near) / near).log() / math.log(reach / near)
     far = (near + (share * (buckets - near)).long()).clamp(max=buckets - 1)

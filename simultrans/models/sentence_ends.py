@@ -13,7 +13,8 @@ class SentenceEndNetwork(nn.Module):
         self.embedding = nn.Embedding(features, _EMBEDDING)
         nn.init.normal_(self.embedding.weight, std=0.2)
         self.lstm = nn.LSTM(_EMBEDDING, WIDTH, batch_first=True)
-        self.dropout, self.marks = nn.Dropout(0.2), nn.Linear(WIDTH, 3)
+        self.dropout = nn.Dropout(0.2)
+        self.marks = nn.Linear(WIDTH, 3)
 
     def forward(self, words: Tensor) -> tuple[Tensor, Tensor]:
         """Features [B, T, F] to logits [B, T, 3] for the gap before each word, and the states."""

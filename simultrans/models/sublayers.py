@@ -81,19 +81,29 @@ class Attention(Sublayer):
         self, query: Tensor, key_value: Tensor, mask: Tensor, weighs: bool = False
     ) -> tuple[Tensor, Tensor | None]:
         """query: [B, T, inner].  key_value: [B, S, 2 * inner].  Returns [B, T, inner], and if it
-        `weighs`, the weights [B, T, S] averaged over heads."""
-        (rows, length, _), heads = query.shape, self.shape.heads
+        `weighs`, the weights [B, T, S] averaged over heads. A `mask` in float64 makes it
+        compute in that type."""
+        rows, length, _ = query.shape
+        heads = self.shape.heads
+        exact = mask.dtype == torch.float64
+        if exact:
+            query = query.double()
         query = query.view(rows, length, heads, -1).transpose(1, 2)
-        key, value = (
-            key_value.view(rows, -1, 2, heads, query.shape[3]).permute(2, 0, 3, 1, 4).unbind()
-        )
+        key_value = key_value.view(rows, -1, 2, heads, query.shape[3]).permute(2, 0, 3, 1, 4)
+        if exact:  # Matrix products would copy it into order, which the conversion can do instead.
+            order = torch.contiguous_format if weighs and rows > 1 else torch.preserve_format
+            key_value = key_value.to(torch.float64, memory_format=order)
+        key, value = key_value.unbind()
         weights = None
         if weighs:
             weights = torch.add(mask, query @ key.mT, alpha=self.scale).softmax(dim=-1)
-            mixed, weights = weights @ value, weights.mean(dim=1)
+            mixed = weights @ value
+            weights = weights.mean(dim=1)
         else:
             with attention_kernels(query.device):
                 mixed = scaled_dot_product_attention(query, key, value, mask, scale=self.scale)
+        if exact:
+            mixed = mixed.float()
         return mixed.transpose(1, 2).reshape(rows, length, -1), weights
 
 
@@ -113,12 +123,15 @@ class SelfAttention(Attention):
         """Returns `x` [N, dim] changed, or its `tail` alone, and all its keys and values."""
         inner = self.enter(x)
         if self._fused is None:
-            query, rows = self.query(inner), self.key_value(inner)
+            query = self.query(inner)
+            rows = self.key_value(inner)
         else:
             query, rows = self._fused(inner).split_with_sizes([self.inner, 2 * self.inner], 1)
         key_value = tokens.pad(rows) if past is None else torch.cat([past, tokens.pad(rows)], dim=1)
         if tail is not None:
-            x, query, mask = tail.of_packed(x), tail.of_packed(query), tail.of_padded(mask)
+            x = tail.of_packed(x)
+            query = tail.of_packed(query)
+            mask = tail.of_padded(mask)
         packing = tail or tokens
         mixed, _ = self.attend(packing.pad(query), key_value, mask)
         return self.leave(x, self.out, packing.pack(mixed)), rows

@@ -1,4 +1,4 @@
-"""The network of `features=named` after dense targets, and of the policy `support-rule`.
+"""The network of the baseline `support-rule`, and of stored policies that began as that rule.
 
 A network predicts the support, a greedy rule turns it into a choice, and a small second network
 learns by reinforcement where to depart from that rule.
@@ -16,7 +16,9 @@ from simultrans.models.policy import PolicyNetwork, PolicyShape
 # The lag wanted, and the threshold at which the rule keeps to it on news.
 _LAGS = (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 16.0)
 _THRESHOLDS = (0.39, 0.71, 0.86, 0.93, 0.95, 0.965, 1.0, 1.02)
-_PER_WORD, _AT_PEAK, _OVERDUE = 0.02, 0.15, 0.02
+_PER_WORD = 0.02
+_AT_PEAK = 0.15
+_OVERDUE = 0.02
 _PACE_SIZE = 6
 
 
@@ -30,7 +32,9 @@ class SupportNetwork(nn.Sequential):
 
 def greedy_margin(support: Tensor, pace: Tensor) -> Tensor:
     """Above 0, COMMIT.  support: [B].  pace: [B, 6], the PACE features."""
-    wanted, excess, peak = 4 * pace[:, 0] + 4, 4 * pace[:, 1], 4 * pace[:, 3]
+    wanted = 4 * pace[:, 0] + 4
+    excess = 4 * pace[:, 1]
+    peak = 4 * pace[:, 3]
     threshold = torch.full_like(wanted, _THRESHOLDS[0])
     for (a, low), (b, high) in pairwise(zip(_LAGS, _THRESHOLDS, strict=True)):
         threshold += (high - low) * ((wanted - a) / (b - a)).clamp(0, 1)
@@ -43,17 +47,15 @@ def greedy_margin(support: Tensor, pace: Tensor) -> Tensor:
 class SupportedPolicyNetwork(PolicyNetwork):
     def __init__(self, shape: PolicyShape) -> None:
         super().__init__(shape, _PACE_SIZE + 3)
-        self.support = SupportNetwork(shape.scalar_size - _PACE_SIZE).eval()
-        with torch.no_grad():  # Start as the rule.
-            for parameter in self.scores.parameters():
-                parameter.mul_(0.02)
+        self.support = SupportNetwork(shape.scalar_size - _PACE_SIZE).requires_grad_(False).eval()
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode).support.eval()  # Reinforcement leaves it as it was taught.
         return self
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        state, pace = observations[:, :-_PACE_SIZE], observations[:, -_PACE_SIZE:]
+        state = observations[:, :-_PACE_SIZE]
+        pace = observations[:, -_PACE_SIZE:]
         with torch.no_grad():
             logit = self.support(state)
             margin = greedy_margin(logit[:, 0].sigmoid(), pace)[:, None]

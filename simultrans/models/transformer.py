@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from simultrans.models.base import Decoded, Encoded, Seq2Seq, Tail, Tokens, hide_unread
-from simultrans.models.layers import Dropout, Layers, Linear
+from simultrans.models.layers import Dropout, Head, Layers, freeze_layers
 from simultrans.models.positions import relative_buckets, sinusoids
 from simultrans.models.sublayers import CrossAttention, FeedForward, SelfAttention, TransformerShape
 
@@ -15,9 +15,15 @@ from simultrans.models.sublayers import CrossAttention, FeedForward, SelfAttenti
 class Stack(nn.Module):
     """The encoder's or the decoder's layers."""
 
+    # Padding changes the order of attention's sums, and so their last bits. Rounding to eight bits
+    # would blow that up into other words, so between such layers attention is done in float64.
+    _attention_type: torch.dtype | None = None
+    _biases: Tensor | None = None  # Once frozen: [heads, offsets], from minus the reach to it.
+
     def __init__(self, shape: TransformerShape, layers: int, causal: bool, crosses: bool) -> None:
         super().__init__()
-        self.shape, self.causal = shape, causal
+        self.shape = shape
+        self.causal = causal
         self.attention: Layers = nn.ModuleList(SelfAttention(shape) for _ in range(layers))
         self.cross: Layers = nn.ModuleList(
             CrossAttention(shape) for _ in range(layers if crosses else 0)
@@ -29,6 +35,22 @@ class Stack(nn.Module):
         )
         self.dropout = Dropout(shape.dropout)
 
+    def freeze(self, int8: bool) -> None:
+        self._attention_type = torch.float64 if int8 else None
+        for part in self.children():
+            freeze_layers(part, int8)
+        if self.relative is not None:
+            weight = self.relative.weight
+            reach = self.shape.relative_reach
+            biases = self._bias(torch.arange(-reach, reach + 1, device=weight.device)[None])[:, 0]
+            self._biases = biases.to(self._attention_type or weight.dtype).contiguous()
+
+    def _bias(self, offset: Tensor) -> Tensor:
+        """[T, S] to [heads, T, S]."""
+        assert self.relative is not None
+        sizes = (self.shape.relative_buckets, self.shape.relative_reach)
+        return self.relative(relative_buckets(offset, *sizes, not self.causal)).permute(2, 0, 1)
+
     def _mask(self, tokens: Tokens, like: Tensor) -> Tensor:
         """Additive, [B, heads or 1, T, P + T]."""
         earlier = tokens.past[0].shape[1] if tokens.past else 0
@@ -36,11 +58,15 @@ class Stack(nn.Module):
         offset = columns - columns[earlier:, None]
         padding = (columns < -tokens.start[:, None]) | (columns >= tokens.lengths[:, None])
         hidden = padding[:, None, None, :] | (offset > 0) & self.causal
-        bias = like.new_zeros(())
-        if self.relative is not None:
-            sizes = (self.shape.relative_buckets, self.shape.relative_reach)
-            bias = self.relative(relative_buckets(offset, *sizes, not self.causal)).permute(2, 0, 1)
-        return torch.where(hidden, -torch.inf, bias.contiguous())
+        if self._biases is not None:
+            reach = self.shape.relative_reach
+            places = offset.clamp_(-reach, reach).add_(reach).flatten()
+            bias = self._biases.index_select(1, places).view(-1, *offset.shape)
+        elif self.relative is not None:
+            bias = self._bias(offset).contiguous()
+        else:
+            bias = like.new_zeros((), dtype=self._attention_type)
+        return torch.where(hidden, -torch.inf, bias)
 
     def forward(
         self,
@@ -56,9 +82,16 @@ class Stack(nn.Module):
             x = x * self.shape.dim**0.5
         if self.relative is None:
             x = x + sinusoids(tokens.pack(tokens.positions), self.shape.dim).to(x.dtype)
-        x, mask = self.dropout(x), self._mask(tokens, x)
-        unread = None if visible is None else hide_unread(visible, memory[0])[:, None]
-        state, attended, last = [], [], len(self.attention) - 1
+        mask = self._mask(tokens, x)
+        x = self.dropout(x)
+        unread = None
+        if visible is not None:
+            unread = hide_unread(visible, memory[0])[:, None].to(
+                self._attention_type or memory[0].dtype
+            )
+        state = []
+        attended = []
+        last = len(self.attention) - 1
         layers = zip_longest(self.attention, self.cross, self.feed_forward, tokens.past, memory)
         for i, (attention, cross, feed_forward, past, source) in enumerate(layers):
             # Of the last layer, earlier tokens need only their keys and values.
@@ -80,12 +113,14 @@ class Transformer(Seq2Seq):
 
     def __init__(self, shape: TransformerShape) -> None:
         super().__init__()
-        self.shape, self.dim, self.causal = shape, shape.dim, shape.causal
+        self.shape = shape
+        self.dim = shape.dim
+        self.causal = shape.causal
         self.source_embedding = nn.Embedding(shape.source_vocabulary, shape.dim)
         self.target_embedding = nn.Embedding(shape.target_vocabulary, shape.dim)
         self.encoder = Stack(shape, shape.encoder_layers, shape.causal, crosses=False)
         self.decoder = Stack(shape, shape.decoder_layers, causal=True, crosses=True)
-        self.head = Linear(shape.dim, shape.target_vocabulary, shape.bias)
+        self.head = Head(shape.dim, shape.target_vocabulary, shape.bias)
         if shape.tied_head:
             self.head.weight = self.target_embedding.weight
         for table in (self.source_embedding, self.target_embedding):

@@ -43,10 +43,12 @@ class _Layer:
     def __init__(self, layer: Any, int8: bool) -> None:
         own = layer.self_attn
         self._heads = own.num_heads
-        self._norm, self._last_norm = layer.self_attn_layer_norm, layer.final_layer_norm
+        self._norm = layer.self_attn_layer_norm
+        self._last_norm = layer.final_layer_norm
         self._project = _kernel(int8, own.q_proj, own.k_proj, own.v_proj)
         self._mix = _kernel(int8, own.out_proj)
-        self._widen, self._narrow = _kernel(int8, layer.fc1), _kernel(int8, layer.fc2)
+        self._widen = _kernel(int8, layer.fc1)
+        self._narrow = _kernel(int8, layer.fc2)
 
     def _split(self, x: Tensor, parts: int) -> tuple[Tensor, ...]:
         return x.view(len(x), parts, self._heads, -1).permute(1, 2, 0, 3).unbind()
@@ -68,8 +70,10 @@ class _Layer:
 class _DecoderLayer(_Layer):
     def __init__(self, layer: Any, int8: bool) -> None:
         super().__init__(layer, int8)
-        cross, self._cross_norm = layer.encoder_attn, layer.encoder_attn_layer_norm
-        self._ask, self._cross_mix = _kernel(int8, cross.q_proj), _kernel(int8, cross.out_proj)
+        cross = layer.encoder_attn
+        self._cross_norm = layer.encoder_attn_layer_norm
+        self._ask = _kernel(int8, cross.q_proj)
+        self._cross_mix = _kernel(int8, cross.out_proj)
         self._remember = _kernel(int8, cross.k_proj, cross.v_proj)
 
     def memory(self, encoded: Tensor, past: KeysValues | None) -> KeysValues:
@@ -85,22 +89,28 @@ class _DecoderLayer(_Layer):
 class WhisperNetwork:
     def __init__(self, model: Any, heads: Sequence[Sequence[int]] | None, int8: bool) -> None:
         """From transformers' model, which it empties. `heads` follow the speech: (layer, head)."""
-        encoder, decoder = model.model.encoder, model.model.decoder
+        encoder = model.model.encoder
+        decoder = model.model.decoder
         # One tensor left in the mapped file would keep all of its float32 weights in memory.
         for module in model.modules():
             if not isinstance(module, torch.nn.Linear):
                 for weight in module.parameters(recurse=False):
                     weight.data = weight.data.clone()
         self._convolutions = encoder.conv1, encoder.conv2
-        self._frames, self._encoder_norm = encoder.embed_positions.weight, encoder.layer_norm
-        self._tokens, self._positions = decoder.embed_tokens.weight, decoder.embed_positions.weight
-        self._decoder_norm, self._output = decoder.layer_norm, _kernel(int8, model.proj_out)
+        self._frames = encoder.embed_positions.weight
+        self._encoder_norm = encoder.layer_norm
+        self._tokens = decoder.embed_tokens.weight
+        self._positions = decoder.embed_positions.weight
+        self._decoder_norm = decoder.layer_norm
+        self._output = _kernel(int8, model.proj_out)
         self._encoder = [_Layer(encoder.layers.pop(0), int8) for _ in range(len(encoder.layers))]
-        depth, width = len(decoder.layers), model.config.decoder_attention_heads
+        depth = len(decoder.layers)
+        width = model.config.decoder_attention_heads
         self._decoder = [_DecoderLayer(decoder.layers.pop(0), int8) for _ in range(depth)]
         heads = heads or [(i, j) for i in range(depth // 2, depth) for j in range(width)]
         self._heads = [[head for layer, head in heads if layer == i] for i in range(depth)]
-        self.device, self.most_tokens = self._tokens.device, len(self._positions)
+        self.device = self._tokens.device
+        self.most_tokens = len(self._positions)
 
     def encode(
         self, mel: Tensor, earlier: EncodedAudio | None = None, kept: int = 0
@@ -130,12 +140,14 @@ class WhisperNetwork:
     ) -> tuple[Tensor, Tensor, list[KeysValues]]:
         """For each token: its state, and where in the audio the next token is, as [tokens, frames].
         Last, the `past` for the tokens that follow."""
-        start, count = past[0][0].shape[1] if past else 0, len(tokens)
+        start = past[0][0].shape[1] if past else 0
+        count = len(tokens)
         x = self._tokens[list(tokens)] + self._positions[start : start + count]
         mask = (
             None if count == 1 else x.new_ones(count, start + count, dtype=torch.bool).tril(start)
         )
-        present, attention = [], []
+        present = []
+        attention = []
         with attention_kernels(self.device):
             for i, layer in enumerate(self._decoder):
                 x, keys_values = layer.attend(x, past[i] if past else None, mask)

@@ -20,7 +20,8 @@ class RowStore:
 
     def __init__(self, like: Sequence[Tensor], budget_bytes: int) -> None:
         """`like` has a tensor [N, width] for each part of the state."""
-        self._like, self._device = [part[:0] for part in like], like[0].device
+        self._like = [part[:0] for part in like]
+        self._device = like[0].device
         self.bytes_per_row = sum(part.shape[1] * part.element_size() for part in like)
         self._allocate(max(1, budget_bytes // self.bytes_per_row))
 
@@ -51,7 +52,8 @@ class RowStore:
         self, earlier: Sequence[Rows], counts: Sequence[int], parts: Sequence[Tensor]
     ) -> list[Rows]:
         """Store packed rows, `counts[i]` of which extend `earlier[i]`. Returns the longer lists."""
-        first, total = self._next % self.capacity, sum(counts)
+        first = self._next % self.capacity
+        total = sum(counts)
         fit = min(total, self.capacity - first)
         for store, part in zip(self._parts, parts, strict=True):
             store[first : first + fit] = part[:fit]
@@ -71,7 +73,8 @@ class RowStore:
         """Parts of [B, longest, width], padded with zeros."""
         if len(prefixes) == 1:
             rows = prefixes[0]
-            first, count = rows[0] % self.capacity, len(rows)
+            first = rows[0] % self.capacity
+            count = len(rows)
             if rows[-1] - rows[0] == count - 1 and first + count <= self.capacity:
                 return [part[None, first : first + count] for part in self._parts[parts]]
         table = padded_array(prefixes, fill=-1, left=left)

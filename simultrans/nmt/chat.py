@@ -38,7 +38,8 @@ _TRANSLATE_GEMMA = (
 _ABOUT_TRANSLATING = (
     r"translat|übersetz|tradu[cçiz]|翻译|翻訳|译文|번역|перевод|here(?: is|'s| are)"
 )
-_OPENING_QUOTES, _CLOSING_QUOTES = '"“„«「', '"”“»」'
+_OPENING_QUOTES = '"“„«「'
+_CLOSING_QUOTES = '"”“»」'
 
 
 class Background(NamedTuple):
@@ -97,15 +98,17 @@ class ChatPrompt:
         elif self.style == "hy-mt":
             listed = "\n".join(f"{term} translates to {wanted}" for term, wanted in terms)
             known = "\n".join(filter(None, [about, *(line for pair in history for line in pair)]))
-            parts = [_HY_MT["terms"]] * bool(terms) + [_HY_MT["background" if known else "plain"]]
+            parts = [_HY_MT["terms"]] if terms else []
+            parts.append(_HY_MT["background" if known else "plain"])
             turns = [safe("".join(parts).format(**names, about=known, terms=listed) + text)]
         else:
             ask = f"Translate from {source} to {target}.\n"
             turns = [t for a, b in history for t in (f"{ask}{source}: {a}", f"{self.label} {b}")]
             listed = "; ".join(f"{term} = {wanted}" for term, wanted in terms)
-            wanted = f"Use these terms, inflected as needed: {listed}\n" * bool(terms)
+            wanted = f"Use these terms, inflected as needed: {listed}\n" if terms else ""
             turns.append(f"{ask}{wanted}{source}: {text}")
-            turns[0] = f"The talk: {about}\n\n" * bool(about) + turns[0]
+            if about:
+                turns[0] = f"The talk: {about}\n\n{turns[0]}"
             turns = [_INSTRUCTIONS + safe(turns[0]), *map(safe, turns[1:])]
         return [{"role": ("user", "assistant")[i % 2], "content": t} for i, t in enumerate(turns)]
 
@@ -113,7 +116,8 @@ class ChatPrompt:
         """How many characters of a reply come before the translation: reasoning, a remark such as
         "Here is the translation:", or a quotation mark. The speaker may have said those too."""
         start = 0 if "</think>" in source else len("".join(reply.partition("</think>")[:2]))
-        start *= "</think>" in reply
+        if "</think>" not in reply:
+            start = 0
         tag = language_tag(self.pair[1])
         names = (
             {full_name(tag), langcodes.get(tag).autonym()} if langcodes.tag_is_valid(tag) else ()
@@ -127,7 +131,7 @@ class ChatPrompt:
             start += remark.end()
         if reply[start:].lstrip()[:1] in set(_OPENING_QUOTES) and not has_quotes(source):
             start = len(reply) - len(reply[start:].lstrip()) + 1
-        return start + (len(reply[start:]) - len(reply[start:].lstrip())) * bool(start)
+        return len(reply) - len(reply[start:].lstrip()) if start else 0
 
 
 def has_quotes(text: str) -> bool:

@@ -48,7 +48,8 @@ class Codec(ABC):
 
     def __init__(self, pieces: Sequence[str], ends: Sequence[int], one_line: bool = False) -> None:
         """`pieces` are what each target token spells. With `one_line`, a newline is an end too."""
-        self.pieces, self.end = pieces, ends[0]
+        self.pieces = pieces
+        self.end = ends[0]
         self.opens = [self._opens(piece) for piece in pieces]
         self.blank = frozenset(token for token, piece in enumerate(pieces) if piece.isspace())
         breaks = [token for token, piece in enumerate(pieces) if one_line and "\n" in piece]

@@ -13,7 +13,15 @@ from torch import nn
 from simultrans.data.languages import parse_pair, same_pair
 from simultrans.data.tokenizers import Tokenizer, load_tokenizer
 from simultrans.errors import UserError
-from simultrans.files import Bundle, atomic, read_versioned, sha256, stored, write_versioned
+from simultrans.files import (
+    Bundle,
+    atomic,
+    is_native,
+    read_versioned,
+    sha256,
+    stored,
+    write_versioned,
+)
 from simultrans.models.gru import GRUShape, GRUTranslator
 from simultrans.models.sublayers import TransformerShape
 from simultrans.models.transformer import Transformer
@@ -37,7 +45,8 @@ def load_weights(network: nn.Module, path: Path) -> None:
     """By name, as safetensors' own loader refuses a GRU whose weights cuDNN has flattened."""
     damaged = UserError(f"{path} is missing or damaged. Copy the whole folder again.")
     try:
-        stored, own = safetensors.torch.load_file(path), _tensors(network)
+        stored = safetensors.torch.load_file(path)
+        own = _tensors(network)
     except (OSError, safetensors.SafetensorError):
         raise damaged from None
     if {k: t.shape for k, t in stored.items()} != {k: t.shape for k, t in own.items()}:
@@ -95,7 +104,7 @@ class NativeModel(NamedTuple):
 
 
 def describe_model(folder: Path) -> dict[str, Any]:
-    if not (folder / "model.json").is_file():
+    if not is_native(folder):
         raise UserError(f"{folder} is not a model folder. Give one that 'train-nmt' wrote.")
     return read_versioned(folder / "model.json", "model")
 

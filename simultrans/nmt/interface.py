@@ -25,7 +25,8 @@ class Unavailable(UserError):
 
     def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.status, self.retry_after = status, retry_after
+        self.status = status
+        self.retry_after = retry_after
 
 
 class Detail(IntEnum):
@@ -127,10 +128,3 @@ class PlacedTranslator(Translator, Protocol):
     def precision(self) -> str: ...
     @property
     def pretrained(self) -> bool: ...
-
-
-def with_int8(precision: str, int8: bool | None) -> str:
-    """The `int8` switch, where it is given, overrules the precision `auto`."""
-    if int8 is None or (not int8 and precision != "auto"):
-        return precision
-    return "int8" if int8 else "float32"

@@ -43,7 +43,8 @@ class LanguageModel(NamedTuple):
     @torch.no_grad()
     def score(self, sentences: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Each sentence's log-probability, and its length in tokens with the end token."""
-        ids, scores = [self.tokenizer.encode(text) for text in sentences], []
+        ids = [self.tokenizer.encode(text) for text in sentences]
+        scores = []
         for start in range(0, len(ids), _SENTENCES_PER_BATCH):
             tokens, labels = self.teacher_forcing(ids[start : start + _SENTENCES_PER_BATCH])
             scores.append(sentence_log_probabilities(self.network(tokens), labels, tokens))

@@ -1,5 +1,5 @@
-"""Loading a translator. `Model` is the way in, and `load_translator` its short form. Trainers,
-which need the weights themselves, take the two steps inside it: `open_model` and `place`."""
+"""Loading a translator, through `Model` or its short form, `load_translator`. Code that needs the
+weights themselves takes the two steps inside it: `open_model` and `place`."""
 
 import gc
 import logging
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from simultrans.errors import UserError, choices
-from simultrans.files import is_served
+from simultrans.files import is_native, is_served
 from simultrans.models.base import Seq2Seq
 from simultrans.models.hardware import best_device, has_bfloat16
 from simultrans.models.int8 import has_int8
@@ -21,6 +21,7 @@ from simultrans.models.layers import freeze
 from simultrans.nmt.folder import load_folder
 from simultrans.nmt.interface import PRECISIONS
 from simultrans.nmt.model import TranslationModel
+from simultrans.nmt.pretrained.tuned import was_trained_here
 from simultrans.nmt.translator import DEFAULT_CACHE_MB, LocalTranslator
 
 if TYPE_CHECKING:
@@ -34,14 +35,15 @@ def open_model(
 ) -> TranslationModel:
     """A model folder, a Hugging Face folder or a Hugging Face name, with its weights as stored.
     That is enough for its `info`. To run it, `place` it."""
-    name, folder = os.fspath(model), Path(model)
+    name = os.fspath(model)
+    folder = Path(model)
     if is_served(name):
         raise UserError("This needs a model's weights. Give its name or folder, and not a server.")
-    if (folder / "model.json").is_file():
+    if is_native(folder):
         if prompt:
             raise UserError(f"{name} was trained here, and takes no prompt. Drop --prompt.")
         return load_folder(folder, pair)
-    if any((folder / "model" / file).is_file() for file in ("model.json", "tuning.json")):
+    if was_trained_here(folder / "model"):
         raise UserError(f"{name} is a run folder. Its model is {folder / 'model'}.")
     if folder.exists() and not (folder / "config.json").is_file():
         raise UserError(f"{name} is not a model folder: it has no model.json or config.json.")
@@ -101,7 +103,6 @@ def load_translator(
     model: str | os.PathLike[str],
     pair: str | None = None,
     cache_mb: float = DEFAULT_CACHE_MB,
-    int8: bool = False,
     *,
     prompt: str | None = None,
     precision: str = "float32",
@@ -109,7 +110,7 @@ def load_translator(
     simultaneous: bool = True,
 ) -> "LocalTranslator | ServedTranslator":
     opened = Model(model, pair, prompt)
-    return opened.translator("int8" if int8 else precision, simultaneous, device, cache_mb)
+    return opened.translator(precision, simultaneous, device, cache_mb)
 
 
 class Model:
@@ -118,6 +119,7 @@ class Model:
     def __init__(
         self, name: str | os.PathLike[str], pair: str | None = None, prompt: str | None = None
     ) -> None:
+        self.name = name
         self._open = partial(open_model, name, pair, prompt)
         self._served: ServedTranslator | None = None
         self._stored: TranslationModel | None = None  # Until it is placed.
@@ -129,7 +131,8 @@ class Model:
             self.info = self._served.info
         else:
             self._stored = self._open()
-            self.info, self._traits = self._stored.info, replace(self._stored, network=None)
+            self.info = self._stored.info
+            self._traits = replace(self._stored, network=None)
 
     def runs_as(self, precision: str, simultaneous: bool = True) -> dict[str, str]:
         if self._served:
@@ -153,11 +156,13 @@ class Model:
             return self._served.fresh()
         precision = choose_precision(self._traits, device or best_device(), precision, simultaneous)
         if sharing and sharing._placed:
-            network, self._stored = sharing._placed.network, None
+            network = sharing._placed.network
+            self._stored = None
             self._placed = replace(self._traits, network=network, precision=precision)
         elif self._placed is None or self._placed.precision != precision:
             self._placed = None
             gc.collect()
-            stored, self._stored = self._stored or self._open(), None
+            stored = self._stored or self._open()
+            self._stored = None
             self._placed = place(stored, device, precision)
         return LocalTranslator(self._placed, cache_mb)

@@ -15,14 +15,17 @@ from simultrans.nmt.model import ModelInfo, TranslationModel
 
 class NativeCodec(Codec):
     def __init__(self, source: Tokenizer, target: Tokenizer) -> None:
-        self.source_unit, self.target_unit = source.unit, target.unit
-        self.start, self.unwritable = (BOS,), target.unwritable()
-        self._source, self.target = source, target
+        self.source_unit = source.unit
+        self.target_unit = target.unit
+        self.start = (BOS,)
+        self.unwritable = target.unwritable()
+        self._source = source
+        self.target = target
         super().__init__([piece.replace(WORD_START, " ") for piece in target.pieces], [EOS])
 
     def _encode_source(self, words: tuple[str, ...]) -> SourceTokens:
         tokens = [self._source.encode_word(word) for word in words if word != END]
-        ids = tuple(chain(*tokens, (EOS,) * (words[-1] == END)))
+        ids = tuple(chain(*tokens, (EOS,) if words[-1] == END else ()))
         return SourceTokens(ids, tuple(accumulate(map(len, tokens), initial=0)))
 
     def labels(self, translation: str) -> list[int]:
@@ -36,7 +39,8 @@ class NativeDecoder(Decoder):
     """Every row of a batch may stand at a different position."""
 
     def __init__(self, network: Seq2Seq, cache_bytes: int) -> None:
-        self.network, self.device = network, network.device
+        self.network = network
+        self.device = network.device
         self.embeddings = network.target_embedding.weight
         self._reads_source = network.decoder_state_reads_source
         self.follows_path = network.causal and self._reads_source
@@ -94,7 +98,8 @@ class NativeDecoder(Decoder):
 
     def _encode(self, sources: list[SourceTokens]) -> list[Rows]:
         """The memory rows of each source."""
-        store, reserved = self.sources, 0
+        store = self.sources
+        reserved = 0
         while True:  # Making room for the missing ones can push out others.
             found = [store.find(source.ids) for source in sources]
             missing = list(

@@ -46,7 +46,8 @@ def serve(
     """
     if not ray.is_initialized():
         raise UserError("Ray is not running. Enter simultrans.cluster.session.ray_session() first.")
-    name, folder = name or f"nmt-{uuid.uuid4().hex[:12]}", Path(model)
+    name = name or f"nmt-{uuid.uuid4().hex[:12]}"
+    folder = Path(model)
     if is_served(model):
         gpus = 0
     elif gpus is None:

@@ -17,6 +17,8 @@ from simultrans.nmt.interface import END, Readout
 
 _CPU_PADDING = 1000  # Tokens of padding that cost a CPU about as much as one more batch.
 _TOP_TOKENS = 8
+# By whether anything is written and whether the source has ended: a row of the barred tokens.
+_SITUATIONS = {(False, False): 0, (False, True): 1, (True, False): 2, (True, True): 3}
 _NUMBERS = 11  # The fields of a Step that come before `focus`.
 
 # Source words, target tokens, and their reads (empty where the state does not depend on them).
@@ -48,8 +50,12 @@ def unit_scale(vectors: Tensor) -> Tensor:
 
 class Stepper:
     def __init__(self, codec: Codec, decoder: Decoder, dim: int) -> None:
-        self.codec, self.decoder, self.device, self._dim = codec, decoder, decoder.device, dim
-        budget, size = batch_bytes(self.device), decoder.vocabulary_size
+        self.codec = codec
+        self.decoder = decoder
+        self.device = decoder.device
+        self._dim = dim
+        budget = batch_bytes(self.device)
+        size = decoder.vocabulary_size
         self._batch_tokens = budget // decoder.bytes_per_token
         self._batch_positions = max(1, budget // (3 * 4 * size))  # Scores are copied twice.
 
@@ -91,13 +97,16 @@ class Stepper:
                 p: Step(t[0], t[1], top_tokens=r)
                 for p, t, r in zip(prefixes, tokens, top_tokens, strict=True)
             }
-        cut = table.shape[1] - 2 * self._dim * (readout == Readout.STATES)
+        cut = table.shape[1]
+        if readout == Readout.STATES:
+            cut -= 2 * self._dim
         contexts = (
             [row.tobytes() for row in table[:, cut:].astype(np.float16)]
             if cut < table.shape[1]
             else repeat(None)
         )
-        numbers, focus = table[:, 2:_NUMBERS].tolist(), table[:, _NUMBERS:cut].tolist()
+        numbers = table[:, 2:_NUMBERS].tolist()
+        focus = table[:, _NUMBERS:cut].tolist()
         rows = zip(prefixes, tokens, numbers, focus, contexts, strict=False)
         return {p: tuple.__new__(Step, (*t, *n, f, c, None)) for p, t, n, f, c in rows}
 
@@ -136,9 +145,12 @@ class Stepper:
             full = area + widths[i] > self._batch_tokens or positions >= self._batch_positions
             if batch and (full or area - real > most_padding):
                 yield batch
-                batch, real, positions = [], 0, 0
+                batch = []
+                real = 0
+                positions = 0
             batch.append(pairs[i])
-            real, positions = real + widths[i], positions + pairs[i][1].positions
+            real = real + widths[i]
+            positions = positions + pairs[i][1].positions
         yield batch
 
     def _read_out(
@@ -146,7 +158,9 @@ class Stepper:
     ) -> Tensor:
         logits = processed(self.codec, self.decoder, (q for _, q in rows), prediction.logits)
         has_text = self.codec.has_text
-        situations = [2 * has_text(target) + (words[-1] == END) for (words, target, _), _ in rows]
+        situations = [
+            _SITUATIONS[has_text(target), words[-1] == END] for (words, target, _), _ in rows
+        ]
         if prediction.output is None or prediction.context is None:
             top, best = _largest(logits.index_fill_(1, self._unwritable, -torch.inf))
             top_tokens = []
@@ -168,7 +182,7 @@ class Stepper:
         ends = [query.source.ends for _, query in rows]
         bounds = np.array([(e[0], e[max(len(e) - 3, 0)], e[-2], e[-1]) for e in ends])
         attended, focus = _describe_attention(prediction.attention, on_device(bounds, self.device))
-        columns = (
+        columns = [
             best,
             word_start,
             likeliest[:, :2],
@@ -177,8 +191,9 @@ class Stepper:
             chances.index_select(1, self._stops).sum(dim=1, keepdim=True),
             attended,
             focus,
-            *map(unit_scale, (prediction.context, prediction.output) * (readout == Readout.STATES)),
-        )
+        ]
+        if readout == Readout.STATES:
+            columns += [unit_scale(prediction.context), unit_scale(prediction.output)]
         return torch.cat([column.float() for column in columns], dim=1)
 
     def _bar(self, logits: Tensor, situations: list[int]) -> Tensor:
@@ -223,6 +238,7 @@ def _describe_attention(layers: Tensor | None, bounds: Tensor) -> tuple[Tensor, 
     distance = (
         (attention * (bounds[:, 3:] - 1 - position) * in_words).sum(dim=1) / on_words
     ).log1p()
-    last, previous = before[:, 3] - before[:, 2], before[:, 2] - before[:, 1]
+    last = before[:, 3] - before[:, 2]
+    previous = before[:, 2] - before[:, 1]
     shares = torch.stack([last / on_words, previous / on_words, 1 - on_words, distance], dim=1)
     return shares, (layers * in_words[:, None]).argmax(dim=2)

@@ -24,12 +24,14 @@ def forced_logits(
 ) -> Tensor:
     """[N, vocabulary], for each label. `start` is what the decoder is given first. Only our own
     networks take `visible` [B, T], the source tokens that each label sees."""
-    tokens, counts = partial(Tokens.of, device=network.device), list(map(len, labels))
+    tokens = partial(Tokens.of, device=network.device)
+    counts = list(map(len, labels))
     if not (isinstance(network, Seq2Seq) or network.config.is_encoder_decoder):
         # Padding is on the right, where no label looks.
         given = tokens([[*a, *b[:-1]] for a, b in zip(sources, labels, strict=True)])
         return _of_tail(network, given, counts, input_ids=given.ids)
-    source, given = tokens(sources), tokens([[*start, *ids[:-1]] for ids in labels])
+    source = tokens(sources)
+    given = tokens([[*start, *ids[:-1]] for ids in labels])
     if isinstance(network, Seq2Seq):
         visible = source.lengths[:, None].expand_as(given.ids) if visible is None else visible
         return Tail(given, counts).of_packed(network(source, given, visible))
@@ -40,7 +42,8 @@ def forced_logits(
 
 def _of_tail(network: Any, given: Tokens, counts: Sequence[int], **inputs: Tensor) -> Tensor:
     """Only the positions that have a label reach the output layer."""
-    tail, head = Tail(given, counts), network.get_output_embeddings()
+    tail = Tail(given, counts)
+    head = network.get_output_embeddings()
     with head.register_forward_pre_hook(lambda _, x: tail.of_packed(given.pack(x[0]))[None]):
         return network(**inputs, use_cache=False).logits[0]
 
@@ -54,7 +57,8 @@ def log_probabilities(
     vocabulary: int,
 ) -> np.ndarray:
     """Of each sequence of labels, given its source."""
-    sizes, totals = np.array(list(map(len, labels))), np.zeros(len(labels), np.float32)
+    sizes = np.array(list(map(len, labels)))
+    totals = np.zeros(len(labels), np.float32)
     order = sizes.argsort(kind="stable")
     passes = sizes[order].cumsum() * vocabulary // _LOGITS_PER_PASS
     for rows in np.split(order, np.flatnonzero(np.diff(passes)) + 1):

@@ -14,7 +14,8 @@ from simultrans.nmt.words import WordAssembler
 DEFAULT_CACHE_MB = 512
 _STEP_OVERHEAD_BYTES = 1200  # A memoised step's key and Python objects.
 _DRAFT_TOKENS_PER_WORD = 3
-_ROOM_PER_WORD, _LEAST_PART = 4, 32  # In cached tokens, with room to spare; and in sources.
+_ROOM_PER_WORD = 4  # In cached tokens, with room to spare.
+_LEAST_PART = 32  # In sources.
 # A memoised step serves a readout if it has this field.
 _NEEDED_FIELD = dict(
     zip(Readout, map(Step._fields.index, ("best", "focus", "contexts", "top_tokens")), strict=True)
@@ -49,8 +50,11 @@ class StepMemo:
 
 class LocalTranslator:
     def __init__(self, model: TranslationModel, cache_mb: float = DEFAULT_CACHE_MB) -> None:
-        self.model, self.info, self.alphabet = model, model.info, model.codec.alphabet
-        self.precision, self.pretrained = model.precision, model.pretrained
+        self.model = model
+        self.info = model.info
+        self.alphabet = model.codec.alphabet
+        self.precision = model.precision
+        self.pretrained = model.pretrained
         budget = int(cache_mb * 2**20)
         with torch.inference_mode():
             self.decoder = model.new_decoder(model.network, budget * 2 // 3)
@@ -86,12 +90,15 @@ class LocalTranslator:
     def _cacheable(self, requests: dict[int, Request]) -> Iterator[dict[int, Request]]:
         """Parts that the cache can hold. Any more would evict one another at every token."""
         part: dict[int, Request] = {}
-        sources, tokens = set[tuple[str, ...]](), 0
+        sources = set[tuple[str, ...]]()
+        tokens = 0
         for i, request in requests.items():
             if request.source not in sources:
                 if tokens > self.decoder.cached_tokens and len(sources) >= _LEAST_PART:
                     yield part
-                    part, sources, tokens = {}, set(), 0
+                    part = {}
+                    sources = set()
+                    tokens = 0
                 sources.add(request.source)
                 tokens += _ROOM_PER_WORD * len(request.source)
             part[i] = request
@@ -99,10 +106,12 @@ class LocalTranslator:
 
     def _answer(self, requests: dict[int, Request], readout: Readout) -> dict[int, Answer]:
         """Each request runs until it needs a step that is not memoised; those form one batch."""
-        answers, recall = {}, self.steps.get
+        answers = {}
+        recall = self.steps.get
         tasks = [(i, self._assembler.answer(request)) for i, request in requests.items()]
         running = [(i, task, next(task)) for i, task in tasks]
-        drafts, needed = self.decoder.redecodes, _NEEDED_FIELD[readout]
+        drafts = self.decoder.redecodes
+        needed = _NEEDED_FIELD[readout]
         while True:
             waiting = []
             wanted: dict[Prefix, int] = {}
@@ -120,7 +129,8 @@ class LocalTranslator:
             if not waiting:
                 return answers
             fresh = self.stepper.step(wanted, readout)
-            self.computed, self.passes = self.computed + len(fresh), self.passes + 1
+            self.computed = self.computed + len(fresh)
+            self.passes = self.passes + 1
             self.steps.update(fresh)
             running = waiting
 

@@ -29,34 +29,45 @@ class WordAssembler:
         embed: Callable[[int], bytes],
         top_tokens: Callable[[Prefix], list[int]],
     ) -> None:
-        self.codec, self._follows_path, self._embed = codec, follows_path, embed
+        self.codec = codec
+        self._follows_path = follows_path
+        self._embed = embed
         self._top_tokens = top_tokens
 
     def answer(self, request: Request) -> Generator[Prefix, Step, Answer]:
-        codec, source = self.codec, request.source
-        ended, written = source[-1] == END, codec.has_text(request.target)
+        codec = self.codec
+        source = request.source
+        ended = source[-1] == END
+        written = codec.has_text(request.target)
         prefix: Prefix = (source, request.target, request.reads if self._follows_path else ())
         if request.proposal:
             return Answer([], support=(yield from self._support(prefix, request.proposal)))
         step = yield prefix
-        spoken, skipped = " ".join(word for word in source if PROMPT not in word), tuple[int, ...]()
+        spoken = " ".join(word for word in source if PROMPT not in word)
+        skipped = tuple[int, ...]()
         if codec.chat and not written:
             prefix, step = yield from self._past_preamble(prefix, step, spoken)
             skipped = prefix[1][len(request.target) :]
         words: list[Candidate] = []
-        described, said, looped = None, request.said, False
+        described = None
+        said = request.said
+        looped = False
         while len(words) < request.limit and not self._ends(step.word_start, written):
             if 0 < request.pause <= len(words) and not looped:
                 return Answer(words, more=True)
-            first, before = step, prefix
+            first = step
+            before = prefix
             word, prefix, step = yield from self._word(prefix, first, written, request.unsure_end)
             if codec.chat:
                 text = unquoted(word.text, " ".join(said or ()), spoken)
-                word = word._replace(text=text, tokens=skipped * (not words) + word.tokens)
+                word = word._replace(
+                    text=text, tokens=word.tokens if words else skipped + word.tokens
+                )
             if said is not None and (kept := before_inner_loop(word.text, source)):
                 word, prefix, step = yield from self._cut_short(before, word, kept)
             if said is not None and word.text and self._derails(word.text, said, source):
-                looped, other = True, (yield from self._escape(before, first, said))
+                looped = True
+                other = yield from self._escape(before, first, said)
                 if other is None and (ended or words):
                     break
                 word, prefix, step = other or (word._replace(loops=True), prefix, step)
@@ -65,7 +76,8 @@ class WordAssembler:
                 if (
                     looped
                     and ended
-                    and len(said) > _RUNAWAY * len(source) * (1 + (codec.target_unit == "char"))
+                    and len(said)
+                    > _RUNAWAY * len(source) * (2 if codec.target_unit == "char" else 1)
                 ):
                     break
             if not word.text:
@@ -75,7 +87,8 @@ class WordAssembler:
             if words and word.probability < request.floor:
                 break
             words.append(word)
-            written, described = True, described or (first, step)
+            written = True
+            described = described or (first, step)
             # The model would end here, or is stuck inside one endless word.
             if step.best in codec.stops and step.best not in codec.last_pieces:
                 break
@@ -91,9 +104,12 @@ class WordAssembler:
         self, prefix: Prefix, step: Step, spoken: str
     ) -> Generator[Prefix, Step, tuple[Prefix, Step]]:
         """Where a chat model's translation starts, which only the rest of its reply can tell."""
-        codec, (source, target, reads) = self.codec, prefix
+        codec = self.codec
+        (source, target, reads) = prefix
         assert codec.chat is not None
-        steps, tokens, reply = [step], list[int](), ""
+        steps = [step]
+        tokens = list[int]()
+        reply = ""
         # After a label there is no room for a remark, but still for a quotation mark.
         most = 2 if codec.chat.label else PREAMBLE_CHARACTERS
         while steps[-1].best not in codec.end_tokens and len(tokens) < _REASONING_TOKENS:
@@ -124,7 +140,7 @@ class WordAssembler:
         starts = (word.tokens[:count] for count in range(1, len(word.tokens) + 1))
         tokens = next(start for start in starts if len(self.codec.spell(start)) >= len(kept))
         source, target, reads = prefix
-        prefix = source, target + tokens, reads + (len(source),) * len(tokens) * self._follows_path
+        prefix = source, target + tokens, reads + self._read(source) * len(tokens)
         step = yield prefix
         shorter = word._replace(text=self.codec.spell(tokens), tokens=tokens)
         return shorter, prefix, step._replace(best=step.word_start)
@@ -133,7 +149,8 @@ class WordAssembler:
         self, prefix: Prefix, step: Step, said: tuple[str, ...]
     ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step] | None]:
         """The likeliest word that does not derail it. None if the model would rather end."""
-        codec, source = self.codec, prefix[0]
+        codec = self.codec
+        source = prefix[0]
         top_tokens = [token for token in self._top_tokens(prefix) if token != step.word_start]
         for token in top_tokens:
             if token in codec.stops and source[-1] == END:
@@ -146,17 +163,23 @@ class WordAssembler:
         return None
 
     def _support(self, prefix: Prefix, tokens: tuple[int, ...]) -> Generator[Prefix, Step, float]:
-        (source, target, reads), support = prefix, 1.0
+        (source, target, reads) = prefix
+        support = 1.0
         for token in tokens:
             step = yield (source, target, reads)
             support *= (step.top_tokens or {}).get(token, 0.0)
             if support < _NO_SUPPORT:
                 return support
-            target, reads = (*target, token), reads + (len(source),) * self._follows_path
+            target = (*target, token)
+            reads = reads + self._read(source)
         # The word must also be able to end there. A mark can still follow it.
         step = yield (source, target, reads)
         whole = self.codec.is_boundary(tokens, step.best)
         return support * (1.0 if whole else (step.top_tokens or {}).get(step.word_start, 0.0))
+
+    def _read(self, source: tuple[str, ...]) -> tuple[int, ...]:
+        """What one more token adds to a prefix's reads."""
+        return (len(source),) if self._follows_path else ()
 
     def _ends(self, token: int, written: bool) -> bool:
         """Whether the token closes the translation and adds nothing. Blank lines may precede it."""
@@ -169,13 +192,17 @@ class WordAssembler:
         self, prefix: Prefix, step: Step, written: bool, unsure_end: bool = False
     ) -> Generator[Prefix, Step, tuple[Candidate, Prefix, Step]]:
         """Decode up to the next word boundary. Also returns the prefix and the step there."""
-        codec, (source, target, reads) = self.codec, prefix
-        ended, read = source[-1] == END, (len(source),) * self._follows_path
+        codec = self.codec
+        (source, target, reads) = prefix
+        ended = source[-1] == END
+        read = self._read(source)
         tokens: tuple[int, ...] = ()
-        token, probability = step.word_start, step.probability
+        token = step.word_start
+        probability = step.probability
         while True:
             tokens += (token,)
-            target, reads = (*target, token), reads + read
+            target = (*target, token)
+            reads = reads + read
             step = yield (source, target, reads)
             if token in codec.last_pieces:
                 break
@@ -218,7 +245,8 @@ class WordAssembler:
             ends = self.codec.source(request.source).ends
             backs = (len(ends) - 1 - bisect(ends, token) for token in first.focus or ())
             return Answer(words, scalars, alignment=tuple(max(back, 0) for back in backs))
-        opens, start = self.codec.opens, self.codec.start
+        opens = self.codec.opens
+        start = self.codec.start
         word_starts = (token for token in reversed(request.target) if opens[token])
         last = next(word_starts, start[-1] if start else self.codec.end)
         vectors = (first.contexts or b"") + self._embed(last) + self._embed(words[0].tokens[0])

@@ -15,6 +15,7 @@ from simultrans.nmt.interface import Translator
 from simultrans.policies.base import Policy
 from simultrans.policies.driver import BATCH, drive
 from simultrans.policies.machine import Pacing
+from simultrans.policies.rules import Batch
 
 # Given sentences, each with the number of its line: their translations' words and delays.
 Engine = Callable[[list[tuple[int, Chunk]]], Iterable[tuple[list[str], list[int]]]]
@@ -33,13 +34,14 @@ def translate_lines(
     """Yield each line's translation, in order."""
 
     def engine(chunks: list[tuple[int, Chunk]]) -> Iterable[tuple[list[str], list[int]]]:
-        lines, words = [line for line, _ in chunks], [chunk.words for _, chunk in chunks]
+        lines = [line for line, _ in chunks]
+        words = [chunk.words for _, chunk in chunks]
         backgrounds = (preparation.background(chunk) for _, chunk in chunks)
         machines = drive(translator, policy, words, pacing, batch, lines, True, backgrounds)
         return ((machine.words, machine.delays) for machine in machines)
 
     preparation = Preparation(
-        translator.info, translator.alphabet, policy.simultaneous, glossary, verbatim, about=about
+        translator.info, translator.alphabet, policy.head_start, glossary, verbatim, about=about
     )
     return through(engine, preparation, sources, batch)
 
@@ -62,7 +64,9 @@ def search_lines(
             words = units.split(text, info.target_unit)
             yield words, [len(chunk.words)] * len(words)
 
-    preparation = Preparation(info, translator.alphabet, False, glossary, verbatim, style)
+    preparation = Preparation(
+        info, translator.alphabet, Batch.head_start, glossary, verbatim, style
+    )
     return through(engine, preparation, sources)
 
 
@@ -84,7 +88,8 @@ def through(
 
 def chunks_of(preparation: Preparation, words: Sequence[str]) -> list[Chunk]:
     """What the translator is given for a line."""
-    info, terms = preparation.info, (preparation.glossary,) if preparation.glossary else ()
+    info = preparation.info
+    terms = (preparation.glossary,) if preparation.glossary else ()
     source = Source(Segmentation(info.languages[0], info.source_unit, glossaries=terms), 0)
     sentences = source.take(Input(units.join(words, info.source_unit), end=True))
     preparer = Preparer(preparation)

@@ -32,8 +32,10 @@ class Replay:
     """One stream. Take the machine that `next_machine` returns a step on, until there is none."""
 
     def __init__(self, live: LiveTranslator, inputs: Iterable[Input], about: str = "") -> None:
-        self._stream, self._inputs = live.stream(about), with_silences(inputs, live.silence)
-        self.translation, self.now = self._stream.translation, 0.0
+        self._stream = live.stream(about)
+        self._inputs = with_silences(inputs, live.silence)
+        self.translation = self._stream.translation
+        self.now = 0.0
         self.commits: list[Commit] = []  # Computing takes no time here.
 
     def next_machine(self) -> Machine | None:

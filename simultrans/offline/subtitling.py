@@ -18,8 +18,11 @@ from simultrans.offline.lines import joined, search_lines
 from simultrans.policies.driver import advance
 from simultrans.policies.rules import Batch
 
-_SHORTEST_SECONDS, _LONGEST_SECONDS, _GAP_SECONDS = 1.0, 7.0, 0.04
-_LAST_WORD_SECONDS, _LINGERING_SECONDS = 0.6, 0.4
+_SHORTEST_SECONDS = 1.0
+_LONGEST_SECONDS = 7.0
+_GAP_SECONDS = 0.04
+_LAST_WORD_SECONDS = 0.6
+_LINGERING_SECONDS = 0.4
 _NEAR = 0.12  # The share of a sentence within which a cut moves to the speaker's own comma.
 _SPEAKER = re.compile(r"[-–—]\s*(?=\D)")
 
@@ -53,7 +56,7 @@ def whole_translator(
         while machine := translation.next_machine():
             advance(translator, Batch(), [machine])
         words = translation.take_words()
-        gap = " " * (info.target_unit == "word")
+        gap = units.gap(info.target_unit)
         return "".join(word if word.joins else gap + word for word in words).strip()
 
     if search is None:
@@ -70,13 +73,16 @@ def cues_over_speech(passages: Sequence[TimedTranslation]) -> list[Cue]:
     """Each starts with the word that stands at the same share of the spoken sentence."""
     timed: list[tuple[float, float, list[str]]] = []
     for passage in passages:
-        layout, end = Layout(passage.language), passage.times[-1] + _LAST_WORD_SECONDS
-        words, seconds = layout.words(passage.text), end - passage.times[0]
+        layout = Layout(passage.language)
+        end = passage.times[-1] + _LAST_WORD_SECONDS
+        words = layout.words(passage.text)
+        seconds = end - passage.times[0]
         parts = layout.cues(words, int(seconds / _LONGEST_SECONDS) + 1)
         sizes = list(accumulate((width(layout.join(part)) for part in parts), initial=0))
         starts = [_start_at(passage, size / sizes[-1]) for size in sizes[:-1]]
         timed += zip(starts, [*starts[1:], end], map(layout.wrap, parts), strict=True)
-    cues, free = list[Cue](), 0.0
+    cues = list[Cue]()
+    free = 0.0
     for (start, end, lines), (following, *_) in pairwise([*timed, (float("inf"), 0, [])]):
         start = max(start, free)
         wanted = max(start + sum(map(width, lines)) / COLUMNS_PER_SECOND, start + _SHORTEST_SECONDS)
@@ -97,7 +103,7 @@ def _start_at(passage: TimedTranslation, share: float) -> float:
 
     def cost(place: int) -> float:
         after_mark = place and share and passage.words[place - 1][-1:] in CLOSING_MARKS
-        return abs(sizes[place] / sizes[-1] - share) - _NEAR * bool(after_mark)
+        return abs(sizes[place] / sizes[-1] - share) - (_NEAR if after_mark else 0)
 
     return passage.times[min(range(len(passage.words)), key=cost)]
 
@@ -141,18 +147,21 @@ def cues_in_place(
     """A passage's `times` are the numbers of its words' turns, among which its text is shared."""
     parts: dict[int, list[str]] = {}
     for passage in passages:
-        layout, sizes = Layout(passage.language), dict[int, int]()
+        layout = Layout(passage.language)
+        sizes = dict[int, int]()
         for word, place in zip(passage.words, map(int, passage.times), strict=True):
             sizes[place] = sizes.get(place, 0) + len(word) + 1
         shared = layout.share_out(layout.words(passage.text), list(sizes.values()))
         for place, part in zip(sizes, shared, strict=True):
             parts.setdefault(place, []).extend(part)
-    layout, laid = Layout(passages[0].language if passages else ""), list[Cue]()
+    layout = Layout(passages[0].language if passages else "")
+    laid = list[Cue]()
     spoken = {int(turn) for passage in passages for turn in passage.times}
     texts: list[list[tuple[str, list[str]]]] = [[] for _ in cues]
     for number, turn in enumerate(turns):
         words = parts.get(number, []) if number in spoken else layout.words(turn.text)
-        texts[turn.cue] += [(turn.dash, words)] * bool(words)
+        if words:
+            texts[turn.cue].append((turn.dash, words))
     for cue, own in zip(cues, texts, strict=True):
         if not own and laid:  # Its sentence's translation has too few words to reach it.
             laid[-1] = laid[-1]._replace(end=max(laid[-1].end, cue.end))

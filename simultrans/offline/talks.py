@@ -18,8 +18,7 @@ from simultrans.files import write_text
 from simultrans.live.formats.parsers import PARSERS, input_format
 from simultrans.live.formats.recognisers import stored_guesses
 from simultrans.live.inputs import Input, spread
-from simultrans.live.text.context import read_context, recogniser_prompt
-from simultrans.live.text.glossary import Glossary
+from simultrans.live.text.context import read_context
 from simultrans.nmt.model import ModelInfo
 from simultrans.progress import progress_bar
 
@@ -52,13 +51,13 @@ class Speech(NamedTuple):
     """How recordings are recognised."""
 
     asr: str
-    context: Path | None = None  # A file, or a folder with one for each talk.
     full_window: bool = False
 
 
-def read_talks(segments: Path, reference: Path) -> list[Talk]:
-    entries, references = load_yaml(segments), list(read_lines(reference))
-    lengths = [len(re.findall(r"[^ \r\n]+", line)) for line in raw_lines(reference)]
+def read_talks(segments: Path, reference: Path, encoding: str = "utf-8") -> list[Talk]:
+    entries = load_yaml(segments)
+    references = list(read_lines(reference, encoding))
+    lengths = [len(re.findall(r"[^ \r\n]+", line)) for line in raw_lines(reference, encoding)]
     if not isinstance(entries, list) or not entries:
         raise UserError(f"{segments} must list segments: - {{wav: a.wav, offset: 0, duration: 2}}")
     references = _one_each(references, len(entries), reference)
@@ -92,45 +91,41 @@ def _one_each(lines: list[str], count: int, path: Path) -> list[str]:
     return lines[:count]
 
 
-def read_inputs(talks: list[Talk], source: Path, info: ModelInfo) -> tuple[list[list[Input]], str]:
+def read_inputs(
+    talks: list[Talk], source: Path, info: ModelInfo, encoding: str = "utf-8"
+) -> tuple[list[list[Input]], str]:
     """Each talk's input, and how it was timed. `source` has a line for each segment, or is a folder
     with a file for each talk, or is the one talk's file."""
-    if not source.is_dir() and _format(source) == "text":
-        texts = _one_each(list(read_lines(source)), sum(len(t.lines) for t in talks), source)
+    if not source.is_dir() and _format(source, encoding) == "text":
+        lines = list(read_lines(source, encoding))
+        texts = _one_each(lines, sum(len(talk.lines) for talk in talks), source)
         Sentences.of(texts, None, str(source)).split_sources(info.source_unit)
         spoken = [list(_spread(talk, texts, info)) for talk in talks]
         return spoken, "each segment's words are spread evenly over its time"
     files = [_file_of(talk, source, len(talks)) for talk in talks]
-    return [_timed(file, info) for file in files], "the input's own time stamps"
+    return [_timed(file, info, encoding) for file in files], "the input's own time stamps"
 
 
-def context_of(talk: Talk, context: Path | None) -> str:
-    return read_context(_file_of(talk, context, 1) if context else None)
+def context_of(talk: Talk, context: Path | None, encoding: str) -> str:
+    """`context` is a file, or a folder with one for each talk."""
+    return read_context(_file_of(talk, context, 1) if context else None, encoding)
 
 
-def recordings(
-    talks: list[Talk], source: Path, speech: Speech, glossary: Glossary | None
-) -> list[tuple[Path, str]]:
-    """Each talk's recording, and the recogniser's prompt for it."""
-    found = []
-    for talk in talks:
-        prompt = recogniser_prompt(context_of(talk, speech.context), [glossary] if glossary else [])
-        found.append((_file_of(talk, source, len(talks)), prompt))
-    return found
+def recordings(talks: list[Talk], source: Path) -> list[Path]:
+    return [_file_of(talk, source, len(talks)) for talk in talks]
 
 
 def recognise(
     talks: list[Talk], heard: list[tuple[Path, str]], speech: Speech, info: ModelInfo, folder: Path
 ) -> list[list[Input]]:
-    """The recogniser's guesses at each talk. They are stored in `folder`, and made only once."""
+    """The recogniser's guesses at each talk, of which `heard` has the recording and the prompt.
+    They are stored in `folder`, and made only once."""
     from simultrans.speech.audio import read_audio
     from simultrans.speech.transcriber import Transcriber
     from simultrans.speech.whisper import Whisper
 
-    whisper, language = (
-        cache(lambda: Whisper(speech.asr, None, speech.full_window)),
-        info.languages[0],
-    )
+    whisper = cache(lambda: Whisper(speech.asr, None, speech.full_window))
+    language = info.languages[0]
 
     def guesses(transcriber: Transcriber, file: Path) -> Iterator[Input]:
         for audio in read_audio(file, language):
@@ -176,13 +171,16 @@ def _file_of(talk: Talk, source: Path, talks: int) -> Path:
     return found[0] if len(found) == 1 else source / name.name
 
 
-def _format(file: Path) -> str:
-    return input_format(file.name, next(filter(str.strip, read_pieces(file)), ""))
+def _format(file: Path, encoding: str) -> str:
+    return input_format(file.name, next(filter(str.strip, read_pieces(file, encoding)), ""))
 
 
-def _timed(file: Path, info: ModelInfo) -> list[Input]:
-    parser = PARSERS[_format(file)](str(file), info.source_unit)
-    inputs = [given for text in read_pieces(file) for given in parser.feed(text, 0)]
+def _timed(file: Path, info: ModelInfo, encoding: str = "utf-8") -> list[Input]:
+    kind = _format(file, encoding)
+    if kind == "jsonl":
+        encoding = "utf-8"  # As JSON always is, whatever the references are in.
+    parser = PARSERS[kind](str(file), info.source_unit)
+    inputs = [given for text in read_pieces(file, encoding) for given in parser.feed(text, 0)]
     inputs += parser.finish(0)
     if not any(given.time for given in inputs):
         raise UserError(f"{file} has no time stamps. Give a recogniser's JSON, SRT or WebVTT.")

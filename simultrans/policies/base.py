@@ -12,6 +12,7 @@ class Policy:
     family: str
     pacing: Pacing | None = None  # A learned policy keeps the pacing that it was trained under.
     simultaneous = True
+    head_start = 0.0  # It writes nothing before it has read so many words.
     listens = False  # Whether it acts on what a recogniser says besides the words.
     lag: float | None = None  # The lag that it keeps to, if a machine may ask for another.
 

@@ -17,7 +17,7 @@ class Choice(NamedTuple):
 
 def spec_for_lag(run: str | os.PathLike[str], lag: float) -> str | None:
     """If `run` is `auto`, or holds just one policy and that takes a lag: what sets it to `lag`."""
-    if os.fspath(run) == "auto" and not Path(run).exists():
+    if os.fspath(run) == "auto":
         return f"auto:{lag:g}"
     match _policy_folders(Path(run)):
         case [folder] if read_versioned(folder / "policy.json", "policy")["features"] in LAG_SETS:
@@ -29,7 +29,8 @@ def policy_for_lag(
     run: str | os.PathLike[str], lag: float, metric: Literal["LAAL", "DAL"] = "LAAL"
 ) -> Choice:
     """`run` is a run folder, a folder of policies, or one of a run's `sweeps/NAME`."""
-    options, scored_on = [], set()
+    options = []
+    scored_on = set()
     for folder in _policy_folders(Path(run)):
         fields = read_versioned(folder / "policy.json", "policy")
         if history := fields["training"].get("history"):

@@ -22,7 +22,8 @@ def drive(
     backgrounds: Iterable[Background | None] = (),
 ) -> Iterator[Machine]:
     """Yield each source's finished machine, in order. `lines` are their numbers."""
-    pacing, stretch = policy.pacing or pacing, stretch_of(translator.info)
+    pacing = policy.pacing or pacing
+    stretch = stretch_of(translator.info)
     machines = (
         Machine(words, pacing, line, stretch=stretch, guarded=guarded)
         for line, words in zip(count() if lines is None else lines, sources, strict=False)

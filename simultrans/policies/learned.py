@@ -1,7 +1,7 @@
 """Learned policies and their folders: `policy.json` and `policy.safetensors`."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
@@ -22,13 +22,9 @@ from simultrans.policies.machine import Action, Machine, Pacing
 
 MAX_WANTED_LAG = 16
 # What a policy is called if no step of reinforcement went into it in its own run.
-RULE, START = "rule", "start"
+RULE = "rule"
+START = "start"
 START_FOLDER = "start"  # Inside a policy's own: what its run began with.
-
-
-def trained_by(learner: str, training: Mapping[str, Any]) -> str:
-    """Release 0.2 named a policy for its run's learner, though it was that run's starting rule."""
-    return RULE if training.get("steps") == 0 and learner in ("dqn", "pg", "ppo") else learner
 
 
 class LearnedPolicy(Policy):
@@ -46,9 +42,13 @@ class LearnedPolicy(Policy):
         learner: str,
         training: dict[str, Any] | None = None,
     ) -> None:
-        self.network, self.observer, self.pacing = network, observer, pacing
-        self.family, self.training = learner, training or {}
-        self.learner, self.listens = learner, observer.features == "live"
+        self.network = network
+        self.observer = observer
+        self.pacing = pacing
+        self.family = learner
+        self.training = training or {}
+        self.learner = learner
+        self.listens = observer.features == "live"
         self.calibration: list[tuple[float, float]] = []  # Measured LAALs, each with its dial.
 
     def at_lag(self, lag: float) -> Self:
@@ -60,7 +60,8 @@ class LearnedPolicy(Policy):
                 f"The lag {lag:g} is out of range. Give one above 0, up to {MAX_WANTED_LAG}."
             )
         policy = copy.copy(self)
-        policy.lag, policy.dial = lag, self._dial_for(lag)
+        policy.lag = lag
+        policy.dial = self._dial_for(lag)
         return policy
 
     def _dial_for(self, lag: float) -> float:
@@ -68,9 +69,8 @@ class LearnedPolicy(Policy):
             return lag
         measured, dials = np.transpose(self.calibration)
         dial = lag + float(np.interp(lag, measured, dials - measured))
-        return (
-            max(dial, lag / 2) if self.listens else dial
-        )  # Its price of latency needs one above 0.
+        # Its price of latency needs a dial above 0.
+        return max(dial, lag / 2) if self.listens else dial
 
     def _dial_of(self, machine: Machine) -> float:
         return self._dial_for(machine.wanted_lag) if machine.wanted_lag else self.dial
@@ -118,10 +118,9 @@ class LearnedPolicy(Policy):
             observer = Observer(
                 ModelInfo(**fields["translator"]), fields["features"], fields["phrases"]
             )
-            learner = trained_by(fields["learner"], fields["training"])
-            policy = cls(network, observer, fields["pacing"], learner, fields["training"])
+            policy = cls(network, observer, fields["pacing"], fields["learner"], fields["training"])
             policy.folder = folder
-            policy.calibration = [(float(a), float(b)) for a, b in fields.get("calibration", [])]
+            policy.calibration = [(float(a), float(b)) for a, b in fields["calibration"]]
             return policy.at_lag(DEFAULT_LAG) if observer.takes_lag else policy
 
     def over(self, info: ModelInfo) -> Self:

@@ -43,9 +43,14 @@ class Guess(NamedTuple):
     @property
     def readings(self) -> list[Action]:
         """Those that may still be chosen."""
-        doubt = self.stability.may_doubt and len(self.words) > 1
-        end = self.stability.may_end and self.words[-1][-1].isalnum()
-        return [] if self.reading else [Action.DOUBT] * doubt + [Action.END] * end
+        if self.reading:
+            return []
+        readings = []
+        if self.stability.may_doubt and len(self.words) > 1:
+            readings.append(Action.DOUBT)
+        if self.stability.may_end and self.words[-1][-1].isalnum():
+            readings.append(Action.END)
+        return readings
 
 
 def length_cap(words_read: int, stretch: int = 1) -> int:
@@ -75,7 +80,9 @@ class Machine:
         stretch: int = 1,
         guarded: bool = False,
     ) -> None:
-        self.pacing, self.index, self._stretch = pacing, index, stretch
+        self.pacing = pacing
+        self.index = index
+        self._stretch = stretch
         self._guarded = guarded
         self.background: Background | None = None
         self.wanted_lag: float | None = None  # Overrules the policy's own, if that takes a lag.
@@ -121,7 +128,9 @@ class Machine:
 
     def revise(self, words: Sequence[str]) -> None:
         """Take `words` as those read, in place of the earlier ones. What is written stays."""
-        self._whole, self.read, self.answer = tuple(words), max(len(words), 1), None
+        self._whole = tuple(words)
+        self.read = max(len(words), 1)
+        self.answer = None
         self._reads = tuple(min(read, self.read) for read in self._reads)
         self.guess = None
 
@@ -153,7 +162,8 @@ class Machine:
 
     def confirms(self, translation: list[str]) -> bool:
         """Whether a `translation` of the sentence has the candidate next."""
-        units, done = self.candidate.text.split(), len(self.words)
+        units = self.candidate.text.split()
+        done = len(self.words)
         return translation[done : done + len(units)] == units
 
     def request(self, detail: Detail = Detail.WORDS, limit: int = 1, floor: float = 0.0) -> Request:

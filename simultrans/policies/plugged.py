@@ -8,7 +8,8 @@ from simultrans.policies.machine import Machine
 
 
 def state_of(machine: Machine) -> State:
-    candidate, features = machine.candidate, map(float, machine_features(machine))
+    candidate = machine.candidate
+    features = map(float, machine_features(machine))
     named = dict(zip(STATE, features, strict=True))
     words = tuple(machine.words)
     return State(machine.source, words, candidate.text, candidate.probability, machine.lag, named)
@@ -16,7 +17,8 @@ def state_of(machine: Machine) -> State:
 
 class PluggedPolicy(Policy):
     def __init__(self, spec: str) -> None:
-        self.family, self._own = spec, load_plugin(spec, "commits")
+        self.family = spec
+        self._own = load_plugin(spec, "commits")
 
     def request(self, machine: Machine) -> Request:
         return machine.request(Detail.ALIGNMENT)

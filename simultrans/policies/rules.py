@@ -14,6 +14,7 @@ from simultrans.policies.machine import Action, Machine
 class Batch(Policy):
     family = "batch"
     simultaneous = False
+    head_start = math.inf
 
     def waits_unseen(self, machine: Machine) -> bool:
         return True
@@ -23,7 +24,7 @@ class WaitK(Policy):
     family = "wait-k"
 
     def __init__(self, k: int) -> None:
-        self.lag = self.k = k
+        self.lag = self.head_start = self.k = k
 
     def waits_unseen(self, machine: Machine) -> bool:
         return machine.lag < (machine.wanted_lag or self.k)
@@ -40,7 +41,8 @@ class Random(Policy):
     family = "random"
 
     def __init__(self, wait_chance: float, seed: int) -> None:
-        self.wait_chance, self.seed = wait_chance, seed
+        self.wait_chance = wait_chance
+        self.seed = seed
 
     def waits_unseen(self, machine: Machine) -> bool:
         # Seeded by line and step, so that batching cannot change a draw.
@@ -54,7 +56,9 @@ class Confidence(Policy):
     family = "confidence"
 
     def __init__(self, threshold: float, least_lag: int = 1, most_lag: int = 4) -> None:
-        self.threshold, self.least_lag, self.most_lag = threshold, least_lag, most_lag
+        self.threshold = threshold
+        self.least_lag = least_lag
+        self.most_lag = most_lag
 
     def waits_unseen(self, machine: Machine) -> bool:
         return machine.lag < self.least_lag
@@ -114,7 +118,8 @@ class AlignAtt(Policy):
     _DEPTH = 2 / 3  # Of t5-small's six layers, the fourth did best on validation text.
 
     def __init__(self, frames: int, layer: int | None = None) -> None:
-        self.frames, self.layer = frames, layer
+        self.frames = frames
+        self.layer = layer
 
     def waits_unseen(self, machine: Machine) -> bool:
         return machine.read <= self.frames
@@ -138,9 +143,14 @@ class Guarded(Policy):
     """Another policy, overruled whenever it would let the lag pass a limit."""
 
     def __init__(self, policy: Policy, max_lag: int) -> None:
-        self.policy, self.max_lag = policy, max_lag
-        self.family, self.pacing = policy.family, policy.pacing
-        self.simultaneous, self.lag, self.listens = policy.simultaneous, policy.lag, policy.listens
+        self.policy = policy
+        self.max_lag = max_lag
+        self.head_start = min(policy.head_start, max_lag)
+        self.family = policy.family
+        self.pacing = policy.pacing
+        self.simultaneous = policy.simultaneous
+        self.lag = policy.lag
+        self.listens = policy.listens
 
     def waits_unseen(self, machine: Machine) -> bool:
         return machine.lag < self.max_lag and self.policy.waits_unseen(machine)

@@ -36,10 +36,7 @@ def load_policy(spec: str, seed: int = 0) -> Policy:
     A policy that takes a lag may be followed by one, as in `auto:3`.
     """
     name, *arguments = spec.split(":")
-    # These names came after earlier releases, which took them for folders.
-    newer = name in ("auto", "support-rule", "hold", "alignatt")
-    shadowed = newer and Path(spec, "policy.json").is_file()
-    if name in _FORMS and not shadowed:
+    if name in _FORMS:
         try:
             return _rule(name, arguments, seed)
         except UserError:
@@ -74,8 +71,12 @@ def for_translator(policy: Policy, name: str, info: ModelInfo, live: bool = Fals
         policy = policy.over(info)
     blind = "probabilities" in info.lacks
     if live and policy.simultaneous and not isinstance(policy, rules.LocalAgreement):
-        lack = "cannot continue a reply" * ("continuation" in info.lacks)
-        if lack := lack or "gives no log-probabilities" * (blind and policy.family == "auto"):
+        lack = ""
+        if "continuation" in info.lacks:
+            lack = "cannot continue a reply"
+        elif blind and policy.family == "auto":
+            lack = "gives no log-probabilities"
+        if lack:
             log.warning(
                 f"The server of {info.name} {lack}, so words are committed once two translations "
                 f"agree on them: local-agreement:2, in place of {name}."
@@ -98,7 +99,8 @@ def without_lag(spec: str) -> tuple[str, float | None]:
 
 def shipped(name: str = "auto") -> LearnedPolicy:
     policy = LearnedPolicy.load(Path(__file__).with_name(name))
-    policy.family, policy.portable = name, True
+    policy.family = name
+    policy.portable = True
     return policy
 
 

@@ -24,13 +24,16 @@ from simultrans.policies import specs
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import Batch
 from simultrans.process import tune_memory
-from simultrans.recipes.jobs import PolicyJob
+from simultrans.recipes.jobs import PolicyJob, over_seeds
 from simultrans.recipes.training import train_jobs
 from simultrans.trainers.policy import dense
 from simultrans.trainers.policy.settings import policy_settings
 from simultrans.trainers.segmenter import train_segmenter
 
-MODEL, PAIR, ASR, SEEDS = "google-t5/t5-small", "en-de", "openai/whisper-base", 3
+MODEL = "google-t5/t5-small"
+PAIR = "en-de"
+ASR = "openai/whisper-base"
+SEEDS = 3
 # Other translators, each with its pair and how many sentences it labels.
 OTHERS = (("google-t5/t5-small", "en-fr", 120), ("google/flan-t5-small", "de-en", 100))
 SETTINGS: dict[str, Any] = {
@@ -43,8 +46,10 @@ SETTINGS: dict[str, Any] = {
 }
 _CUTTING: dict[str, Any] = {"threshold": -0.5, "pressure": 0.12}  # Chosen on the validation talks.
 _TEXTS = ("news", "podcasts", "addresses")
-_SHORTEST, _LONGEST = 6, 36
-_OTHERS_FROM, _VALIDATION_FROM = 2000, 3000
+_SHORTEST = 6
+_LONGEST = 36
+_OTHERS_FROM = 2000
+_VALIDATION_FROM = 3000
 
 
 def sentences(folder: Path) -> list[str]:
@@ -60,7 +65,8 @@ def other_grids(lines: list[str], folder: Path) -> list[Grid]:
     """The German that one of them reads is the main translator's."""
     grids = []
     for model, pair, count in OTHERS:
-        sources, lines = [line.split() for line in lines[:count]], lines[count:]
+        sources = [line.split() for line in lines[:count]]
+        lines = lines[count:]
         prompt = "Translate German to English: {text}" if pair == "de-en" else None
         if prompt:
             german = translate_lines(
@@ -68,28 +74,28 @@ def other_grids(lines: list[str], folder: Path) -> list[Grid]:
             )
             sources = [joined(words)[0] for words in german]
         translator = load_translator(model, pair, 1024, prompt=prompt, precision="auto")
-        text, fingerprint = list(map(Arrival.of_text, sources)), translator.info.fingerprint
+        text = list(map(Arrival.of_text, sources))
+        fingerprint = translator.info.fingerprint
         grids.append(dense.labelled([partial(label, translator)], text, folder, fingerprint))
     return grids
 
 
 def rebuild(texts: Path, talks: Path, out: Path) -> None:
     """The seed with the best validation return is put in `auto`'s place."""
-    lines, settings = (
-        sentences(texts),
-        policy_settings(SETTINGS, "pretrained", has_references=False),
-    )
+    lines = sentences(texts)
+    settings = policy_settings(SETTINGS, "pretrained", has_references=False)
     train, validation = (
         Sentences.of(part, None)
         for part in (lines[: settings.dense_sentences], lines[_VALIDATION_FROM:])
     )
-    job = PolicyJob.plan(
-        settings.learner, settings, MODEL, Model(MODEL, PAIR).info, train, validation
-    )
-    job = replace(
-        job.with_talks(talks, ASR, out), more=other_grids(lines[_OTHERS_FROM:], out / "grids")
-    )
-    policies = map(LearnedPolicy.load, train_jobs(job.over_seeds(SEEDS), out))
+    info = Model(MODEL, PAIR).info
+    more = other_grids(lines[_OTHERS_FROM:], out / "grids")
+    jobs = []
+    for name, seed in over_seeds(settings.learner, settings.seed, SEEDS).items():
+        own = settings.model_copy(update={"seed": seed})
+        job = PolicyJob.plan(name, own, MODEL, info, train, validation)
+        jobs.append(replace(job.with_talks(talks, ASR, out), more=more))
+    policies = map(LearnedPolicy.load, train_jobs(jobs, out))
     best = max(policies, key=lambda p: max(entry["return"] for entry in p.training["history"]))
     best.training["others"] = OTHERS
     del best.training["gains"]  # They are over the `auto` that this one replaces.

@@ -8,7 +8,6 @@ systems:
   continued: {epochs: 2}
   pseudo: {epochs: 2, learning_rate: 0.0015}
   joint: {epochs: 1, learning_rate: 0.0015}
-  dual-refined: null
   dual-distilled: null
   dual:
     steps: 29000

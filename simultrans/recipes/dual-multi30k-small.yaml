@@ -10,7 +10,6 @@ systems:
   continued: {}
   pseudo: {}
   joint: {}
-  dual: {}
-  dual-refined: {preset: refine}
+  dual: {preset: game}
   dual-distilled: {preset: distil}
 evaluate: {judged_beam: 12}

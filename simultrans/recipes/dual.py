@@ -19,8 +19,8 @@ from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
 from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.evaluation.systems import evaluate_systems
-from simultrans.evaluation.translators import Translators
-from simultrans.files import sha256, write_text
+from simultrans.files import is_native, sha256, write_text
+from simultrans.nmt.loading import Model
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.recipes import steps
@@ -66,7 +66,7 @@ class DualRecipe(BaseRecipe):
 
     @property
     def pretrained(self) -> bool:
-        return bool(self.models) and not Path(local(self.models[0]), "model.json").is_file()
+        return bool(self.models) and not is_native(local(self.models[0]))
 
 
 def plan_jobs(
@@ -78,10 +78,11 @@ def plan_jobs(
 ) -> tuple[Corpus | HeldOut, list[DualJob]]:
     """Check all settings and text, then make the warm starts and the language models."""
     languages = parse_pair(recipe.pair)
-    nmt, lm = recipe.nmt_settings(), build(LMSettings, recipe.lm, "lm.")
+    nmt = recipe.nmt_settings()
+    lm = build(LMSettings, recipe.lm, "lm.")
     for name, settings in systems.items():
         check_step(out, f"models/{name}", settings.model_dump(), {})
-        start_settings(settings, recipe.systems, recipe.pretrained)
+        start_settings(settings, recipe.systems, recipe.pretrained, out)
     for spec in recipe.evaluate.policies:
         load_policy(spec)
     models: list[str | Path] = list(map(local, recipe.models))
@@ -127,7 +128,9 @@ def _texts(
     recipe: DualRecipe, out: Path, data_dir: Path | None
 ) -> tuple[Corpus | HeldOut, list[Path]]:
     """The parallel text, and a file of monolingual text for each language."""
-    languages, files, text = parse_pair(recipe.pair), dict(recipe.files(data_dir)), out / "text"
+    languages = parse_pair(recipe.pair)
+    files = dict(recipe.files(data_dir))
+    text = out / "text"
     paths: Sequence[Path] = recipe.monolingual or monolingual_files(
         recipe.corpus, languages, data_dir
     )
@@ -194,7 +197,7 @@ def run_dual_recipe(
 ) -> list[dict[str, Any]]:
     """Run, or resume, every step up to the evaluation."""
     systems = {
-        name: system_settings(name, values, f"systems.{name}.", recipe.pretrained)
+        name: system_settings(name, values, f"systems.{name}.", recipe.pretrained, out)
         for name, values in recipe.systems.items()
         if values is not None
     }
@@ -211,8 +214,8 @@ def run_dual_recipe(
     test = corpus.sentences(parse_pair(recipe.pair), "test", scoring.sentences)
     duals = [name for name, settings in systems.items() if isinstance(settings, DualSettings)]
     for name in (WARM_START, *duals) if scoring.policies and duals else ():
-        translators = Translators(out / "models" / name / recipe.pair)
+        model = Model(out / "models" / name / recipe.pair)
         cased = EvaluationSettings(lowercase=scoring.lowercase)
         folder = out / "eval" / "simultaneous" / name
-        steps.evaluate_run(translators, [], scoring.policies, test, cased, out, folder)
+        steps.evaluate_run(model, [], scoring.policies, test, cased, out, folder)
     return score_systems(recipe, list(systems), test, out, out / "eval")

@@ -9,17 +9,26 @@ from simultrans.data.sentences import Sentences
 from simultrans.envs.labels import Grid
 from simultrans.envs.passages import Passage, digest, read_passages
 from simultrans.errors import UserError
+from simultrans.files import sha256
 from simultrans.nmt.model import ModelInfo
 from simultrans.offline.talks import Speech, read_talks, recognise, recordings
 from simultrans.runs import RunPaths, earlier_release_config
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings
 from simultrans.trainers.policy.settings import PolicySettings
+from simultrans.upgrades.digests import stable_digest
 
 if TYPE_CHECKING:  # RLlib takes seconds to import, so mistakes are reported first.
     from simultrans.trainers.loop import Report
 
 _VALIDATION_SHARE = 5  # At most one sentence in this many is set aside.
+
+
+def over_seeds(name: str, first: int, count: int) -> dict[str, int]:
+    """The name and the seed of each policy of `--seeds`."""
+    if count == 1:
+        return {name: first}
+    return {f"{name}-seed{seed}": seed for seed in range(first, first + count)}
 
 
 @dataclass(frozen=True)
@@ -63,21 +72,22 @@ class PolicyJob:
             train = Sentences(train.sources, None, train.origin)
         return cls(name, settings, model, info, train, validation)
 
-    def with_talks(self, folder: Path, asr: str | None, run: Path) -> "PolicyJob":
-        """Given `asr`, the folder's recordings are recognised into the run's `guesses`."""
-        guesses = run / "guesses" if asr else None
-        if asr and guesses:
-            transcript, speech = folder / f"talks.{self.info.languages[0]}", Speech(asr)
-            talks = read_talks(folder / "talks.yaml", transcript)
-            heard = recordings(talks, folder / "audio", speech, None)
-            recognise(talks, heard, speech, self.info, guesses)
-        return replace(self, passages=read_passages(folder, self.info, guesses))
-
-    def over_seeds(self, count: int) -> list["PolicyJob"]:
-        seeds = range(self.settings.seed, self.settings.seed + count)
-        each = [self.settings.model_copy(update={"seed": seed}) for seed in seeds]
-        named = [replace(self, name=f"{self.name}-seed{s.seed}", settings=s) for s in each]
-        return named if count > 1 else [self]
+    def with_talks(
+        self, folder: Path, asr: str | None, run: Path, encoding: str = "utf-8"
+    ) -> "PolicyJob":
+        """Given `asr`, the folder's recordings are recognised, and the run keeps the guesses."""
+        language = self.info.languages[0]
+        talks = read_talks(folder / "talks.yaml", folder / f"talks.{language}", encoding)
+        if asr is None:
+            return replace(self, passages=read_passages(talks, folder / "guesses", self.info))
+        files = recordings(talks, folder / "audio")
+        guesses = run / "guesses"
+        # Each recogniser and set of recordings has a folder. Earlier releases had one for all.
+        if earlier_release_config(run, self.folder) is None:
+            heard = [asr, language, [(file.name, sha256(file)) for file in files]]
+            guesses /= stable_digest(heard)[:12]
+        recognise(talks, [(file, "") for file in files], Speech(asr), self.info, guesses)
+        return replace(self, passages=read_passages(talks, guesses, self.info))
 
     @property
     def folder(self) -> str:
@@ -95,7 +105,7 @@ class PolicyJob:
         from simultrans.trainers.policy.train import train_policy
 
         texts = self.train, self.validation
-        train_policy(self.settings, server, *texts, paths, report, None, self.passages, self.more)
+        train_policy(self.settings, server, *texts, paths, report, self.passages, self.more)
 
 
 @dataclass(frozen=True)
@@ -128,11 +138,7 @@ class DualJob:
         if isinstance(self.settings, DualSettings):
             from simultrans.trainers.dual.train import train_dual
 
-            settings = self.settings
-            began = earlier_release_config(paths.run, self.folder)
-            if began and "forward_share" not in began:  # Release 1 learnt from every sentence.
-                settings = settings.model_copy(update={"forward_share": 1.0})
-            train_dual(settings, self.inputs, paths, report, self.spent)
+            train_dual(self.settings, self.inputs, paths, report, self.spent)
         else:
             from simultrans.trainers.dual.rivals import train_rival
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
 from simultrans.evaluation.evaluate import EvaluationSettings
-from simultrans.evaluation.translators import Translators
 from simultrans.nmt.loading import Model
 from simultrans.policies.driver import drive
 from simultrans.policies.machine import Machine
@@ -15,7 +14,7 @@ from simultrans.progress import say
 from simultrans.recipes import steps
 from simultrans.recipes.jobs import PolicyJob
 from simultrans.recipes.training import train_jobs
-from simultrans.trainers.policy.settings import policy_settings, resumed
+from simultrans.trainers.policy.settings import policy_settings
 
 MODEL = "google-t5/t5-small"
 EXAMPLE = "A woman in a red dress is waiting for the train with her two children."
@@ -37,8 +36,7 @@ class Outcome(NamedTuple):
 
 
 def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str | None) -> Outcome:
-    settings = policy_settings(overrides, "pretrained", has_references=False)
-    settings = resumed(settings, out, settings.learner)
+    settings = policy_settings(overrides, "pretrained", has_references=False, run=out)
     say(f"1/3 Loading {MODEL} (a 240 MB download on first use).")
     info = Model(MODEL, pair).info
     sample = Sentences.read(SAMPLE_SENTENCES, None)
@@ -54,7 +52,7 @@ def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str 
 
     say(f"3/3 Comparing with the baselines on {len(test)} sentences that training never saw.")
     scoring = EvaluationSettings(wait_penalty=settings.wait_penalty, latency=settings.latency)
-    translators = Translators(MODEL, pair, precision=scoring.precision_for(out / "eval"))
-    scores = steps.evaluate_run(translators, [policy], _BASELINES, test, scoring, out)
-    (example,) = drive(translators.get(True), load_policy(str(policy)), [EXAMPLE.split()])
+    model = Model(MODEL, pair)
+    scores = steps.evaluate_run(model, [policy], _BASELINES, test, scoring, out)
+    (example,) = drive(model.translator(), load_policy(str(policy)), [EXAMPLE.split()])
     return Outcome(scores, policy, example)

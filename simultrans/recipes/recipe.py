@@ -11,8 +11,8 @@ from simultrans.config import merge
 from simultrans.data.corpus import Corpus
 from simultrans.data.languages import parse_pair
 from simultrans.data.prepare import prepare
+from simultrans.errors import UserError, choices
 from simultrans.evaluation.evaluate import EvaluationSettings
-from simultrans.evaluation.translators import Translators
 from simultrans.nmt.loading import Model
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
@@ -25,7 +25,6 @@ from simultrans.trainers.policy.settings import (
     PolicySettings,
     default_preset,
     policy_settings,
-    resumed,
 )
 
 _BASELINES = (
@@ -56,11 +55,13 @@ class Recipe(BaseRecipe):
     evaluate: RecipeEvaluation = RecipeEvaluation()
 
     def settings_for(
-        self, name: str | None, values: Mapping[str, Any], prefix: str
+        self, name: str, values: Mapping[str, Any], prefix: str, run: Path
     ) -> PolicySettings:
+        if unknown := sorted(self.policy.keys() - {"preset", *PolicySettings.model_fields}):
+            remedy = choices(unknown[0], PolicySettings.model_fields)
+            raise UserError(f"Unknown config key 'policy.{unknown[0]}'. {remedy}")
         preset = default_preset(self.model and local_model(self.model))
-        policy_settings(self.policy, preset, "policy.")
-        return policy_settings(merge(self.policy, values), preset, prefix, name)
+        return policy_settings(merge(self.policy, values), preset, prefix, name, run=run)
 
 
 def plan_jobs(
@@ -71,8 +72,8 @@ def plan_jobs(
     address: str | None,
 ) -> tuple[Corpus, str | Path, list[PolicyJob]]:
     """Check all settings, then make what the policies need: the corpus and the translator."""
-    pair, nmt = parse_pair(recipe.pair), recipe.nmt_settings()
-    policies = {name: resumed(settings, out, name) for name, settings in policies.items()}
+    pair = parse_pair(recipe.pair)
+    nmt = recipe.nmt_settings()
     for name, settings in policies.items():
         check_step(out, f"policies/{name}", settings.model_dump(), {})
     for spec in recipe.evaluate.baselines:
@@ -100,14 +101,13 @@ def run_recipe(
 ) -> list[dict[str, Any]]:
     """Run, or resume, every step up to the evaluation."""
     policies = {
-        name: recipe.settings_for(name, values, f"policies.{name}.")
+        name: recipe.settings_for(name, values, f"policies.{name}.", out)
         for name, values in recipe.policies.items()
         if values is not None
     }
     corpus, model, jobs = plan_jobs(recipe, policies, out, data_dir, address)
-    trained, scoring = train_jobs(jobs, out, address), recipe.evaluate
+    trained = train_jobs(jobs, out, address)
+    scoring = recipe.evaluate
     test = corpus.sentences(parse_pair(recipe.pair), "test", scoring.sentences)
-    translators = Translators(
-        model, recipe.pair, recipe.prompt, scoring.precision_for(out / "eval")
-    )
-    return steps.evaluate_run(translators, trained, scoring.baselines, test, scoring.scoring, out)
+    opened = Model(model, recipe.pair, recipe.prompt)
+    return steps.evaluate_run(opened, trained, scoring.baselines, test, scoring.scoring, out)

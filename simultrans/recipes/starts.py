@@ -16,11 +16,12 @@ def start_settings(
     settings: DualSettings | RivalSettings,
     systems: Mapping[str, Mapping[str, Any] | None],
     pretrained: bool,
+    run: Path,
 ) -> RivalSettings | None:
     """Those of the rival that `start` names: as in `systems`, or else its defaults."""
     if not isinstance(settings, DualSettings) or not (name := settings.start):
         return None
-    rival = system_settings(name, systems.get(name) or {}, f"systems.{name}.", pretrained)
+    rival = system_settings(name, systems.get(name) or {}, f"systems.{name}.", pretrained, run)
     if isinstance(rival, DualSettings):
         raise UserError(f"start={name} is not a rival. Give joint, pseudo or continued.")
     return rival
@@ -32,7 +33,7 @@ def after_their_starts(
     """Train, resume or reuse each rival that a job starts from, and hand the job its models."""
     ready = []
     for job in jobs:
-        if rival := start_settings(job.settings, systems, job.inputs.pretrained):
+        if rival := start_settings(job.settings, systems, job.inputs.pretrained, run):
             assert isinstance(job.settings, DualSettings) and job.settings.start
             (folder,) = train_jobs([DualJob.plan(job.settings.start, rival, job.inputs)], run)
             inputs = job.inputs

@@ -13,12 +13,11 @@ from simultrans.data.corpus import Corpus
 from simultrans.data.languages import parse_pair
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
-from simultrans.evaluation.evaluate import EvaluationSettings, evaluate
-from simultrans.evaluation.translators import Translators
-from simultrans.files import Bundle
+from simultrans.evaluation.evaluate import EvaluationSettings, evaluate, resumed
+from simultrans.files import Bundle, is_native
 from simultrans.models.hardware import best_device
 from simultrans.nmt.folder import model_files
-from simultrans.nmt.loading import open_model
+from simultrans.nmt.loading import Model, open_model
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
 from simultrans.runs import RunPaths, earlier_release_config, open_step
@@ -45,7 +44,8 @@ def train_translator(
     paths: RunPaths | None = None,
 ) -> Path:
     """Train `run/model`, or resume or reuse it."""
-    direction, paths = corpus.direction(pair), paths or RunPaths(run, "nmt", "model")
+    direction = corpus.direction(pair)
+    paths = paths or RunPaths(run, "nmt", "model")
     corpus.sentences(direction, "valid", 1)
     config = {"pair": "-".join(direction), **settings.model_dump()}
     with open_step(run, paths.folder, config, {"corpus": corpus.fingerprint}):
@@ -73,9 +73,10 @@ def fine_tune(
     address: str | None = None,
 ) -> Path:
     """Tune `model` into `run/model`, or resume or reuse that."""
-    parallel, paths = len(corpus.languages) == 2, RunPaths(run, "nmt", "model")
+    parallel = len(corpus.languages) == 2
+    paths = RunPaths(run, "nmt", "model")
     settings = build(FineTuningSettings, {"validation_wait": None if parallel else 3, **values})
-    own = Path(model, "model.json").is_file()
+    own = is_native(model)
     if own and settings.lora_rank:
         raise UserError(f"{model} was trained here, and is tuned in full. Drop lora_rank.")
     if parallel and not own:
@@ -124,7 +125,7 @@ def train_lm(corpus: Corpus, language: str | None, settings: LMSettings, run: Pa
 
 
 def evaluate_run(
-    translators: Translators,
+    model: Model,
     policies: Sequence[Path],
     baselines: Sequence[str],
     test: Sentences,
@@ -134,7 +135,8 @@ def evaluate_run(
 ) -> list[dict[str, Any]]:
     """Write `run/eval`. Names are relative to `run`, so it can move."""
     named = [(path.relative_to(run).as_posix(), load_policy(str(path))) for path in policies]
-    if began := earlier_release_config(out or run / "eval", "evaluate"):
+    out = out or run / "eval"
+    if began := earlier_release_config(out, "evaluate"):
         baselines = [spec for spec in baselines if spec in began["policies"]]
     named += [(spec, load_policy(spec, settings.seed)) for spec in baselines]
-    return evaluate(translators, named, test, settings, out or run / "eval")
+    return evaluate(model, named, test, resumed(settings, out), out)

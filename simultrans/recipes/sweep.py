@@ -16,15 +16,15 @@ import numpy as np
 from simultrans.config import merge, parse_yaml
 from simultrans.data.languages import parse_pair
 from simultrans.errors import UserError
-from simultrans.evaluation.translators import Translators
 from simultrans.files import write_versioned
 from simultrans.metrics.significance import frontier
+from simultrans.nmt.loading import Model
 from simultrans.recipes import dual, steps
 from simultrans.recipes import recipe as simultaneous
 from simultrans.recipes.jobs import Job
 from simultrans.recipes.training import sweep_jobs
 from simultrans.runs import check_step, open_step
-from simultrans.trainers.dual.settings import dual_settings
+from simultrans.trainers.dual.settings import system_settings
 
 SearchSpace = dict[str, list[Any]]
 Row = dict[str, Any]
@@ -79,7 +79,8 @@ def run_sweep(
     name = name or "-".join(grid)
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise UserError(f"'{name}' cannot name a sweep. Use letters, digits, '.', '-' and '_'.")
-    step, shared = f"sweeps/{name}", {"patience": patience} if patience else {}
+    step = f"sweeps/{name}"
+    shared = {"patience": patience} if patience else {}
     try:
         check_step(out, step, {"grid": list(grid.items())}, {})
     except UserError:
@@ -89,21 +90,23 @@ def run_sweep(
         ) from None
 
     jobs: Sequence[Job]
-    points, pair = {}, parse_pair(recipe.pair)
+    points = {}
+    pair = parse_pair(recipe.pair)
     if isinstance(recipe, dual.DualRecipe):
         points = {f"dual-{label}": point for label, point in _points(grid)}
         base = merge(recipe.systems.get("dual") or {}, shared)
         systems = {
-            trial: dual_settings(merge(base, point), "", recipe.pretrained)
+            trial: system_settings(trial, merge(base, point), "", recipe.pretrained, out)
             for trial, point in points.items()
         }
         corpus, jobs = dual.plan_jobs(recipe, systems, out, data_dir, address)
     else:
         policies = {}
         for label, point in _points(grid):
-            settings = recipe.settings_for(None, merge(shared, point), "")
-            trial = f"{settings.learner}-{label}".rstrip("-")
-            policies[trial], points[trial] = settings, point
+            learner = merge(recipe.policy, point).get("learner", "dqn")
+            trial = f"{learner}-{label}".rstrip("-")
+            policies[trial] = recipe.settings_for(trial, merge(shared, point), "", out)
+            points[trial] = point
         corpus, model, jobs = simultaneous.plan_jobs(recipe, policies, out, data_dir, address)
 
     with open_step(out, step, {"grid": list(grid.items())}, {}):
@@ -116,11 +119,12 @@ def run_sweep(
             scores = dual.score_systems(recipe, [job.name for job in done], valid, out, out / step)
             rows = [{"BLEU": row["BLEU"]} | row["BLEU by pair"] for row in scores[1:]]
         else:
-            folders, scoring = [out / job.folder for job in done], recipe.evaluate
+            folders = [out / job.folder for job in done]
+            scoring = recipe.evaluate
             # Its list of policies changes if a failed trial succeeds when it is run again.
             shutil.rmtree(out / step, ignore_errors=True)
             scores = steps.evaluate_run(
-                Translators(model, recipe.pair, recipe.prompt, scoring.precision_for(out / step)),
+                Model(model, recipe.pair, recipe.prompt),
                 folders,
                 scoring.baselines,
                 valid.select(range(min(len(valid), scoring.sentences or len(valid)))),

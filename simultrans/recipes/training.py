@@ -97,7 +97,8 @@ def _servers(job: PolicyJob, gpus_for_learners: int) -> Iterator[str]:
 
     from simultrans.nmt.server import gpu_share, serve
 
-    settings, threads = job.settings, torch.get_num_threads()
+    settings = job.settings
+    threads = torch.get_num_threads()
     gpus = settings.server_gpus
     if gpus is None:
         gpus = gpu_share(

@@ -63,7 +63,8 @@ def read_audio(
 ) -> Iterator[np.ndarray]:
     """A sound track of a file, or of standard input, as soon as it arrives. Silence stands for
     whatever is missing, so that each sample keeps its time. Tracks count from 1."""
-    name, samples = name_of(path), 0
+    name = name_of(path)
+    samples = 0
     with open_bytes(path) as raw:
         whole = path is not None and path.is_file()
         source, options = (raw, _FILE_OPTIONS) if whole else (_Pipe(raw), _PIPE_OPTIONS)
@@ -118,7 +119,9 @@ def _choose_track(streams: Any, name: str, language: str | None, track: int | No
 
 def _frames(container: Any, stream: Any, name: str) -> Iterator[av.AudioFrame]:
     """Those that can be decoded."""
-    failure, decoded, told = None, 0.0, False
+    failure = None
+    decoded = 0.0
+    told = False
     for packet in container.demux(stream):
         try:
             frames = packet.decode()
@@ -135,12 +138,15 @@ def _frames(container: Any, stream: Any, name: str) -> Iterator[av.AudioFrame]:
 
 
 def _samples(frames: Iterator[av.AudioFrame], origin: float) -> Iterator[np.ndarray]:
-    resampler, layout, seconds = Resampler(), None, 0.0
+    resampler = Resampler()
+    layout = None
+    seconds = 0.0
     for frame in frames:
         found = frame.sample_rate, frame.layout.name, frame.format.name
         gap = 0.0 if frame.time is None else frame.time - origin - seconds
         if not -_LEAST_GAP_SECONDS < gap < _LONGEST_GAP_SECONDS:
-            origin, gap = origin + gap, 0.0
+            origin = origin + gap
+            gap = 0.0
         # As in recordings joined end to end.
         if layout not in (None, found) or gap > _LEAST_GAP_SECONDS:
             yield resampler.frame(None)
@@ -150,6 +156,7 @@ def _samples(frames: Iterator[av.AudioFrame], origin: float) -> Iterator[np.ndar
                 np.broadcast_to(np.float32(0), round(gap * RATE)), int(gap) + 1
             )
             seconds += gap
-        layout, seconds = found, seconds + frame.samples / frame.sample_rate
+        layout = found
+        seconds = seconds + frame.samples / frame.sample_rate
         yield resampler.frame(frame)
     yield resampler.frame(None)

@@ -7,13 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from simultrans.data.languages import language_name
 
 _SWITCH_ODDS = 3.0  # The log-odds that a second of speech needs to change the language.
-_SURE, _LEAST_SECONDS = 0.9, 2.5
+_SURE = 0.9
+_LEAST_SECONDS = 2.5
 _WARNING_CHECKS = 2  # An accent can mislead Whisper once, but seldom twice in a row.
 
 
 class Languages:
     def __init__(self, codes: Sequence[str], warn: Callable[[str], None]) -> None:
-        self._codes, self._warn, self.current = codes, warn, codes[0]
+        self._codes = codes
+        self._warn = warn
+        self.current = codes[0]
         self.several = len(codes) > 1
         self._foreign: Counter[str] = Counter()
         self._told: set[str] = set()

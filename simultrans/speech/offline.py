@@ -10,7 +10,8 @@ from simultrans.speech.voice import FRAME, VoiceDetector
 
 # In frames.
 _PER_SECOND = RATE / FRAME
-_LEAD_IN, _LEAST_VOICE = round(0.3 * _PER_SECOND), round(0.25 * _PER_SECOND)
+_LEAD_IN = round(0.3 * _PER_SECOND)
+_LEAST_VOICE = round(0.25 * _PER_SECOND)
 _LONG_PAUSE, _SHORTEST, _LONGEST = (round(seconds * _PER_SECOND) for seconds in (2, 10, 24))
 _OVERLOOKED = round(1.5 * _PER_SECOND)  # Of voice after the last word.
 _EARLIER_WORDS = 32
@@ -21,12 +22,15 @@ def transcribe(
     recogniser: Recogniser, blocks: Iterable[np.ndarray], language: str, context: str
 ) -> Iterator[HeardWord]:
     """Each word's time is its start."""
-    code, earlier, reached = recogniser.language(language), list[str](), 0.0
+    code = recogniser.language(language)
+    earlier = list[str]()
+    reached = 0.0
     for first, audio, voiced in _stretches(blocks):
         done = 0
         while voiced[done:].sum() >= (_OVERLOOKED if done else _LEAST_VOICE):
             # Whisper may stop short, as at a change of speaker. The rest is then heard on its own.
-            rest, before = audio[done * FRAME :], "" if done else "".join(earlier)
+            rest = audio[done * FRAME :]
+            before = "" if done else "".join(earlier)
             question = Question(code, len(rest) / RATE, earlier=before, context=context)
             words = recogniser.encode(rest).transcribe(question)
             for word in words:
@@ -42,7 +46,9 @@ def transcribe(
 
 def _stretches(blocks: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Cut at pauses: each one's first frame, its samples, and which of its frames have a voice."""
-    detector, left, first = VoiceDetector(), np.zeros(0, np.float32), 0
+    detector = VoiceDetector()
+    left = np.zeros(0, np.float32)
+    first = 0
     frames: list[np.ndarray] = []
     voiced: list[bool] = []
     for block in blocks:
@@ -50,7 +56,8 @@ def _stretches(blocks: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray, 
         while len(left) >= FRAME:
             frames.append(left[:FRAME])
             voiced.append(detector.hears(left[:FRAME]))
-            left, cut = left[FRAME:], 0
+            left = left[FRAME:]
+            cut = 0
             if not any(voiced):
                 cut = max(len(frames) - _LEAD_IN, 0)
             elif len(frames) > _LONG_PAUSE and not any(voiced[-_LONG_PAUSE:]):
@@ -60,6 +67,8 @@ def _stretches(blocks: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray, 
                 cut = _SHORTEST + int(silence[_SHORTEST:].argmax())
             if any(voiced[:cut]):
                 yield first, np.concatenate(frames[:cut]), np.array(voiced[:cut])
-            first, frames, voiced = first + cut, frames[cut:], voiced[cut:]
+            first = first + cut
+            frames = frames[cut:]
+            voiced = voiced[cut:]
     if any(voiced):
         yield first, np.concatenate(frames), np.array(voiced)

@@ -26,16 +26,20 @@ _ANCHOR_STEP = 2.2
 _TICK = 0.25  # Between tellings of the time, while nobody speaks.
 _LEAD_IN = 0.4  # Kept from before the voice starts.
 _LEAST_VOICE = 0.25  # Less is a click or a cough.
-_BREATH, _PAUSE = 0.12, 0.7  # A sentence may end at the one. The other ends the utterance.
+_BREATH = 0.12  # A sentence may end at a silence this long.
+_PAUSE = 0.7  # One this long ends the utterance.
 _HALF_PAUSE = 0.38
 _AFTER_BREATH = 0.6  # Of speech, which shows whether it did.
 _LONGEST_PAUSE = 2.0  # That the window spans.
 _OVERLOOKED = 2.5  # Of speech with no words.
-_DRAFT_AGAIN, _ANCHOR_AGAIN = 1.0, 2.5  # Of the audio that is encoded, so much is encoded again.
+# Of the audio that is encoded, so much is encoded again.
+_DRAFT_AGAIN = 1.0
+_ANCHOR_AGAIN = 2.5
 _UNFINISHED = 0.15  # A word this near the end of the audio may not be whole.
 _SAME_PLACE = 0.1
 _SETTLING = 0.4  # A word is settled once the next began this long ago.
-_USUAL_WINDOW, _LONGEST_WINDOW = 16.0, 24.0  # Past the first, the window's start moves up.
+_USUAL_WINDOW = 16.0  # Past this, the window's start moves up.
+_LONGEST_WINDOW = 24.0
 _CONTEXT_WINDOW = 12.0  # The usual one, where each anchor encodes all of it.
 _KEPT = 5.0  # Of settled speech, which then stays in the window as its context.
 _EARLIER_WORDS = 32
@@ -72,7 +76,9 @@ class Transcriber:
         context: str = "",
         warn: Callable[[str], None] = log.warning,
     ) -> None:
-        self._recogniser, self.context, self._detector = recogniser, context, VoiceDetector()
+        self._recogniser = recogniser
+        self.context = context
+        self._detector = VoiceDetector()
         self._languages = Languages([recogniser.language(label) for label in languages], warn)
         self._unjudged = np.zeros(0, np.float32)
         self._frames: list[np.ndarray] = []  # The window.
@@ -102,11 +108,13 @@ class Transcriber:
         audio has overtaken is then skipped."""
         self._unjudged = np.concatenate([self._unjudged, audio])
         while len(self._unjudged) >= FRAME:
-            frame, self._unjudged = self._unjudged[:FRAME], self._unjudged[FRAME:]
+            frame = self._unjudged[:FRAME]
+            self._unjudged = self._unjudged[FRAME:]
             self._judge(frame)
             if self.time <= self._resume_at:
                 continue
-            waited, in_breath = self.time - self._guessed, self._quiet >= _BREATH
+            waited = self.time - self._guessed
+            in_breath = self._quiet >= _BREATH
             if not self._voiced:
                 if self.time - self._told >= _TICK:
                     self._told = self.time
@@ -119,7 +127,8 @@ class Transcriber:
                 and self._unguessed
                 and waited >= STEP / (1 + in_breath)
             ):
-                self._guessed, self._unguessed = self.time, 0.0
+                self._guessed = self.time
+                self._unguessed = 0.0
                 judged = (self._since_breath or 0) >= _AFTER_BREATH
                 if judged or self.time - self._anchored >= _ANCHOR_STEP:
                     self._since_breath = None if judged else self._since_breath
@@ -131,7 +140,8 @@ class Transcriber:
 
     def _tell_pause(self) -> Iterator[Input]:
         """The last guess has heard all the speech. A policy may act on how long that has rested."""
-        last, self._last = self._last, None
+        last = self._last
+        self._last = None
         if not (last and last.time == self._guessed and last.stability and last.draft):
             return
         if last.stability.quiet < _HALF_PAUSE - _BREATH:
@@ -162,7 +172,8 @@ class Transcriber:
                 self._since_breath = 0.0
             if self._since_breath is not None:
                 self._since_breath += _FRAME
-            self._voiced, self._unguessed = self._voiced + _FRAME, self._unguessed + _FRAME
+            self._voiced = self._voiced + _FRAME
+            self._unguessed = self._unguessed + _FRAME
         elif not self._voiced and self.time > self._resume_at:
             if not self._known or self._quiet >= _LONGEST_PAUSE:
                 self._move_window(self.time - _LEAD_IN, len(self._known))
@@ -182,11 +193,12 @@ class Transcriber:
         language = self._languages.current
         if self._fresh and self._languages.several:
             language = self._languages.choose(window.languages(), self._voiced)
-        earlier = "".join(self._earlier) * (language == self._languages.current)
+        earlier = "".join(self._earlier) if language == self._languages.current else ""
         if settles:
             self._anchor_window = window
             self._languages.check(window.languages, min(self._voiced, self.time - start))
-            self._languages.current, self._earlier = language, self._earlier if earlier else []
+            self._languages.current = language
+            self._earlier = self._earlier if earlier else []
         self._language = language
         until = self.time - start - (_UNFINISHED if not (closing or self._quiet) else 0)
         until -= max(self._quiet - 2 * _BREATH, 0)
@@ -196,27 +208,28 @@ class Transcriber:
 
     def _overlooked(self, words: list[HeardWord], question: Question) -> list[HeardWord]:
         """Whisper may stop short, as at a change of speaker. The rest is then heard on its own."""
-        before, start = [*self._known, *words], self._first * _FRAME
+        before = [*self._known, *words]
+        start = self._first * _FRAME
         reached = words[-1].time + _UNFINISHED if words else self._unsettled_from - _LEAD_IN
         if not before or start + question.until - reached < _OVERLOOKED:
             return []
         skipped = max(round((reached - start) / _FRAME), 0)
-        window, start = (
-            self._recogniser.encode(np.concatenate(self._frames[skipped:])),
-            start + skipped * _FRAME,
-        )
+        window = self._recogniser.encode(np.concatenate(self._frames[skipped:]))
+        start = start + skipped * _FRAME
         alone = Question(question.language, question.until - skipped * _FRAME, context=self.context)
         return _new_words(before, window.transcribe(alone), start)
 
     def _anchor(self) -> Input:
         words = self._transcribe(self._expected, anchor=True)
-        count, self._anchored = self._settling(words), self.time
+        count = self._settling(words)
+        self._anchored = self.time
         if self._fresh and self._languages.several and self._voiced < _ANCHOR_STEP:
             count = 0  # It is too soon to be sure of the language.
         overlong = len(self._frames) * _FRAME >= _LONGEST_WINDOW
         count = len(words) if overlong else count
         given = self._input(words[:count], words[count:])
-        self._known, self._expected = self._known + words[:count], _text(words[count:])
+        self._known = self._known + words[:count]
+        self._expected = _text(words[count:])
         if count:
             self._fresh = False
             self._unsettled_from = words[count].time if words[count:] else self.time
@@ -254,7 +267,8 @@ class Transcriber:
     def _move_window(self, start: float, words: int) -> None:
         """Its first `words` are left behind."""
         frames = min(max(round(start / _FRAME) - self._first, 0), len(self._frames))
-        self._first, self._frames = self._first + frames, self._frames[frames:]
+        self._first = self._first + frames
+        self._frames = self._frames[frames:]
         self._window = self._anchor_window = None
         self._earlier = [*self._earlier, *(w.text for w in self._known[:words])][-_EARLIER_WORDS:]
         self._known = self._known[words:]
@@ -270,8 +284,11 @@ class Transcriber:
         self._first = state["start"] // FRAME
         self._start_utterance()
         if "time" in state:
-            self._earlier, self._known = state["earlier"], [HeardWord(*w) for w in state["known"]]
+            self._earlier = state["earlier"]
+            self._known = [HeardWord(*w) for w in state["known"]]
             self._resume_at = self._guessed = self._anchored = state["time"]
-            self._languages.current, self._unsettled_from = state["language"], state["from"]
-            self._voiced, self._fresh = state["voiced"], not self._known
+            self._languages.current = state["language"]
+            self._unsettled_from = state["from"]
+            self._voiced = state["voiced"]
+            self._fresh = not self._known
         return self._first * FRAME

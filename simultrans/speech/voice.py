@@ -8,7 +8,8 @@ import torch
 from simultrans.speech.audio import RATE
 
 FRAME = 512  # Samples that it judges at a time.
-_VOICED, _UNVOICED = 0.5, 0.35
+_VOICED = 0.5
+_UNVOICED = 0.35
 
 
 class VoiceDetector:
@@ -18,7 +19,8 @@ class VoiceDetector:
 
         torch.set_num_threads(threads)  # Importing it sets one, for the whole process.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Of torch.jit.load.
-            self._network, self._speaking = load_silero_vad(), False
+            self._network = load_silero_vad()
+            self._speaking = False
 
     @torch.inference_mode()
     def hears(self, frame: np.ndarray) -> bool:

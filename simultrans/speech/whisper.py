@@ -23,13 +23,19 @@ from simultrans.speech.recogniser import HeardWord, Question
 WINDOW_SECONDS = 30
 _FRAMES_PER_SECOND = 50
 # Whisper learnt from 30 s at a time. Up to this width it is known to do with much less.
-_SILENCE_SECONDS, _LEAST_SECONDS, _WIDEST_SHORTENED = 1.0, 6, 768
+_SILENCE_SECONDS = 1.0
+_LEAST_SECONDS = 6
+_WIDEST_SHORTENED = 768
 _MULTILINGUAL_TOKENS = 51_865
 # Of the 448 that Whisper takes, these leave enough for four seconds in any script.
-_CONTEXT_TOKENS, _EARLIER_TOKENS, _KNOWN_TOKENS = 96, 32, 160
+_CONTEXT_TOKENS = 96
+_EARLIER_TOKENS = 32
+_KNOWN_TOKENS = 160
 _TOKENS_PER_SECOND = 50  # Georgian needs 36.
 _FRESH_TOKENS = 4  # So many of the last known ones are always decoded again.
-_NO_SPEECH, _UNSURE = 0.6, -1.0  # Whisper's own thresholds.
+# Whisper's own thresholds.
+_NO_SPEECH = 0.6
+_UNSURE = -1.0
 _REWIND_SECONDS = 1.0
 _REPEATS = 4
 _SAME_SOUND = 0.5  # The least share of their letters that two spellings of the same words have.
@@ -52,7 +58,8 @@ class Whisper:
         config = hub.pretrained(transformers.AutoConfig, name)
         if (kind := config.model_type) != "whisper":
             raise UserError(f"'{name}' is a {kind} model. Give --asr openai/whisper-base or such.")
-        self.name, self.tokenizer = name, hub.load_tokenizer(name)
+        self.name = name
+        self.tokenizer = hub.load_tokenizer(name)
         self._features = hub.pretrained(transformers.WhisperFeatureExtractor, name)
         device = device or best_device()
         on_cpu = device.type == "cpu"
@@ -120,12 +127,15 @@ class WhisperWindow:
         self, whisper: Whisper, encoded: EncodedAudio, seconds: float, decoded: _Decoded
     ) -> None:
         self.decoded = decoded
-        self._whisper, self.encoded, self.seconds = whisper, encoded, seconds
+        self._whisper = whisper
+        self.encoded = encoded
+        self.seconds = seconds
         self._memory = encoded.memory
 
     @torch.inference_mode()
     def languages(self) -> dict[str, float]:
-        whisper, network = self._whisper, self._whisper.network
+        whisper = self._whisper
+        network = self._whisper.network
         if not whisper.tags:
             return {}
         logits = network.logits(network.decode(self._memory, [whisper.start], ())[0])[0]
@@ -144,7 +154,8 @@ class WhisperWindow:
 
     def _words(self, question: Question) -> list[HeardWord]:
         tokens, cut = self._decode(question)
-        whisper, unspaced = self._whisper, is_unspaced(question.language)
+        whisper = self._whisper
+        unspaced = is_unspaced(question.language)
         groups: list[list[_Token]] = []
         for token in tokens:
             whole = unspaced and groups and "\ufffd" not in self._spell(groups[-1])
@@ -163,11 +174,12 @@ class WhisperWindow:
     def _decode(self, question: Question) -> tuple[list[_Token], bool]:
         """Greedily, while attention moves on through the audio. As much of what is expected as
         the model would write is confirmed in one pass. Also says if the last word is unfinished."""
-        whisper, network = self._whisper, self._whisper.network
+        whisper = self._whisper
+        network = self._whisper.network
         prompt = whisper.tokens(f" {question.context}".rstrip())[:_CONTEXT_TOKENS]
         prompt += whisper.tokens(question.earlier)[-_EARLIER_TOKENS:]
         task = [whisper.tags[question.language], whisper.task] if whisper.tags else []
-        opening = [whisper.previous, *prompt] * bool(prompt)
+        opening = [whisper.previous, *prompt] if prompt else []
         known = whisper.tokens(question.known)[-_KNOWN_TOKENS:]
         given = [*opening, whisper.start, *task, whisper.untimed, *known]
         most = min(int(_TOKENS_PER_SECOND * self.seconds), network.most_tokens - len(given) - 1)
@@ -183,7 +195,8 @@ class WhisperWindow:
         silent = not known and self._no_speech(states[len(opening) - kept]) > _NO_SPEECH
         times = self._times(attention[len(given) - kept - fresh - 1 :])
         reached = float(np.median(times[:fresh])) if known else 0.0
-        states, times = states[len(given) - kept - 1 :], times[fresh:]
+        states = states[len(given) - kept - 1 :]
+        times = times[fresh:]
         tokens: list[_Token] = []
         behind = 0  # The last so many tokens lie well before an earlier word.
         while True:
@@ -203,7 +216,7 @@ class WhisperWindow:
                 behind = behind + 1 if token.time < reached - _REWIND_SECONDS else 0
                 if len(tokens) > 1 and not behind:
                     reached = max(reached, min(token.time, tokens[-2].time))
-                if looped := behind * (behind > 2) or _loop(known + [t.id for t in tokens]):
+                if looped := (behind if behind > 2 else _loop(known + [t.id for t in tokens])):
                     return tokens[: max(len(tokens) - looped, 0)], False
             if len(tokens) >= most:
                 return tokens, True

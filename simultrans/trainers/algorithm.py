@@ -104,7 +104,8 @@ class BaseAlgorithm:
 
     def step(self) -> dict[str, Any]:
         """One iteration. Every `validate_every` steps, the result gains `validation`."""
-        before, every = self.sampled, self.config.validate_every
+        before = self.sampled
+        every = self.config.validate_every
         result = super().step()  # type: ignore[misc]
         if self.sampled > before:
             self._idle_since = None

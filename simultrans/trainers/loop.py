@@ -82,8 +82,11 @@ class _Loop:
         board: SummaryWriter,
         report: Report,
     ) -> None:
-        self.algorithm, self.settings, self.paths = algorithm, settings, paths
-        self.board, self.report = board, report
+        self.algorithm = algorithm
+        self.settings = settings
+        self.paths = paths
+        self.board = board
+        self.report = report
         self.history: History = []
         if latest := newest_whole(paths.checkpoints, set_aside=True):
             self.history = read_versioned(latest / "progress.json", "checkpoint")["history"]
@@ -97,7 +100,9 @@ class _Loop:
         return scores.index(max(scores)) if scores else 0
 
     def run(self) -> None:
-        algorithm, steps, patience = self.algorithm, self.settings.steps, self.settings.patience
+        algorithm = self.algorithm
+        steps = self.settings.steps
+        patience = self.settings.patience
         with progress_bar(f"Training {self.paths.name}", steps) as show:
             while algorithm.sampled < steps:
                 if patience and self.since_best(algorithm.criterion) >= patience:
@@ -110,7 +115,8 @@ class _Loop:
                     self.record(result.get("validation") or algorithm.validate())
 
     def record(self, scores: dict[str, float]) -> None:
-        algorithm, step = self.algorithm, self.algorithm.sampled
+        algorithm = self.algorithm
+        step = self.algorithm.sampled
         for key, value in scores.items():
             self.board.add_scalar(f"validation/{key}", value, step)
         self.history.append({"steps": step, "seconds": time.monotonic() - self.started, **scores})

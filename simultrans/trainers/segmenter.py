@@ -11,8 +11,11 @@ from simultrans.live.segmentation.recurrent import RecurrentSegmenter
 from simultrans.live.text.words import bare
 from simultrans.models.sentence_ends import CLAUSE_END, NO_MARK, SENTENCE_END, WIDTH
 
-_VOCABULARY, _COMMON = 3000, 200
-_EPOCHS, _BATCH, _WINDOW = 8, 48, 40
+_VOCABULARY = 3000
+_COMMON = 200
+_EPOCHS = 8
+_BATCH = 48
+_WINDOW = 40
 _HIDDEN_SHARE = 0.25  # Of the less common words, as a talk is full of words that it never saw.
 _NEXT_WORD_WEIGHT = 0.2  # Guessing the next common word teaches it grammar.
 
@@ -33,7 +36,8 @@ def train_segmenter(
         features = (segmenter.features(bare(word)) for word in words)
         rows.append(np.column_stack([list(features), marks]))
 
-    network, next_word = segmenter.network.train(), torch.nn.Linear(WIDTH, _COMMON)
+    network = segmenter.network.train()
+    next_word = torch.nn.Linear(WIDTH, _COMMON)
     parameters = [*network.parameters(), *next_word.parameters()]
     steps = max(counts.total() // (_BATCH * _WINDOW), 1)
     optimizer = torch.optim.AdamW(parameters, weight_decay=0.05)
@@ -46,7 +50,8 @@ def train_segmenter(
             starts = [rng.choice(openings, _BATCH // 2), rng.choice(len(stream), _BATCH // 2)]
             places = np.concatenate(starts)[:, None] + np.arange(_WINDOW)
             batch = torch.from_numpy(stream[places % len(stream)])
-            given, ranks = batch[..., :-1].clone(), batch[..., 0]
+            given = batch[..., :-1].clone()
+            ranks = batch[..., 0]
             given[..., 0] *= (torch.rand(ranks.shape) > _HIDDEN_SHARE) | (ranks < _COMMON)
             logits, states = network(given)
             loss = cross_entropy(logits[:, 1:].mT, batch[:, :-1, -1])

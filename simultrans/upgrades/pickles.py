@@ -5,6 +5,7 @@ from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 # A module that a stored pickle names, and the module that holds its classes now.
 _MOVED = {
@@ -31,3 +32,14 @@ class _MovedClasses(MetaPathFinder, Loader):
 
 def find_moved_classes() -> None:
     sys.meta_path.append(_MovedClasses())
+
+
+def policy_config(config: dict[str, Any], defaults: Any) -> dict[str, Any]:
+    """The first release's config had these settings as attributes, and no `settings`."""
+    if "optimizer_name" not in config:
+        return config
+    rest = dict(config)
+    keys = ("reward_scale", "warm_start", "baseline", "episodes_per_sentence")
+    settings = {key: rest.pop(key) for key in keys if key in rest}
+    settings["optimizer"] = rest.pop("optimizer_name")
+    return rest | {"settings": defaults.model_copy(update=settings)}

@@ -87,7 +87,8 @@ class _Routes(Routes):
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     async def room(self, request: Request) -> Response:
-        service, room = self.service, self.service.room(request.path_params["room"])
+        service = self.service
+        room = self.service.room(request.path_params["room"])
         if request.method == "DELETE":
             abandon = request.query_params.get("abandon") == "true"
             try:
@@ -98,7 +99,8 @@ class _Routes(Routes):
         return JSONResponse(service.describe(room) | {"audience": links["audience"]})
 
     async def qr_code(self, request: Request) -> Response:
-        room, image = self.service.room(request.path_params["room"]), io.BytesIO()
+        room = self.service.room(request.path_params["room"])
+        image = io.BytesIO()
         link = self.service.links(room, self.base(request))["audience"]
         segno.make_qr(link).save(image, "svg", scale=6, light="white", omitsize=True)
         return Response(image.getvalue(), media_type="image/svg+xml")
@@ -108,7 +110,9 @@ class _Routes(Routes):
 
     async def glossary(self, request: Request) -> Response:
         """A PUT replaces the terms, and a POST adds a file's."""
-        pipeline, workers, method = self._pipeline(request), self.service.workers, request.method
+        pipeline = self._pipeline(request)
+        workers = self.service.workers
+        method = request.method
         if method == "GET":
             return JSONResponse(workers.terms_of(pipeline.room))
         changes: Mapping[str, Mapping[str, str | None]] = {}
@@ -174,8 +178,12 @@ class _Routes(Routes):
 
 def application(service: Service, base: str | None = None) -> Starlette:
     """`base` is the address that links start with. By default it is the one that was asked."""
-    own, event, room = _Routes(service, base), Organising(service, base), "/v1/rooms/{room}"
-    origins = [*service.settings.origins, *["{}://{}".format(*urlsplit(base or ""))] * bool(base)]
+    own = _Routes(service, base)
+    event = Organising(service, base)
+    room = "/v1/rooms/{room}"
+    origins = list(service.settings.origins)
+    if base:
+        origins.append("{}://{}".format(*urlsplit(base)))
     routes = [
         Route("/", own.home),
         Route("/health", own.health),

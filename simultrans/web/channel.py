@@ -29,11 +29,13 @@ class AsSaid:
         words = []
         while self.queue:
             self.sentence = sentence = self.queue.popleft()
-            given = self.progress.start * (self.progress.line == sentence.line)
+            given = self.progress.start if self.progress.line == sentence.line else 0
             for place in range(given, sentence.settled):
                 words.append(word := Word(units.spell(sentence.words[place])))
-                word.line, word.spoken = sentence.line, sentence.times[place]
-                word.source, word.received = sentence.words[: sentence.settled], sentence.received
+                word.line = sentence.line
+                word.spoken = sentence.times[place]
+                word.source = sentence.words[: sentence.settled]
+                word.received = sentence.received
             reached = Position(sentence.line, max(given, sentence.settled))
             self.progress = Position(sentence.line + 1) if sentence.ended else reached
         return [word for word in words if word]
@@ -84,7 +86,8 @@ class Channel:
         """After a round."""
         translation = self.stretches[0].translation
         if sentence := translation.sentence:
-            self.since, self.taken = sentence.received, sentence.first + len(sentence.words)
+            self.since = sentence.received
+            self.taken = sentence.first + len(sentence.words)
         if busy or translation.queue:
             return True
         if more := len(self.stretches) > 1:

@@ -36,8 +36,10 @@ class CleanVersions:
     async def _translate(
         self, room: Room, talk: Talk, language: str
     ) -> dict[int, TimedTranslation]:
-        workers, passages = self._workers, {}
-        glossaries, about = workers.glossaries_of(room), workers.about(talk)
+        workers = self._workers
+        passages = {}
+        glossaries = workers.glossaries_of(room)
+        about = workers.about(talk)
         translators = {
             source: whole_translator(
                 live.translator, glossaries.get((source, target)), about, workers.verbatim

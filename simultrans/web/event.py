@@ -37,7 +37,8 @@ class EventSettings(ModelSettings, ServeSettings):
     url: str | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
-    out: Path | None = None
+    out: Path = Path("talks")
+    no_store: bool = False
     rooms: int = Field(1, ge=0)  # With no names.
     named_rooms: tuple[NamedRoom, ...] = ()
 
@@ -52,6 +53,8 @@ def event_settings(config: Path | None, given: Mapping[str, Any]) -> EventSettin
             if config and isinstance(fields.get(key), str) and "://" not in fields[key]:
                 fields[key] = config.parent / fields[key]
     settings = build(EventSettings, {**values, **given})
+    if "out" in given and given.get("no_store"):
+        raise UserError("--no-store keeps nothing, and --out names where to keep it. Give one.")
     if len({room.name for room in settings.named_rooms}) < len(settings.named_rooms):
         raise UserError(f"Two rooms in {config} have the same name. Rename one.")
     if max(settings.rooms, len(settings.named_rooms)) > settings.max_rooms:

@@ -49,7 +49,8 @@ class Speakers:
     stop: str = "pause"  # What was last asked for, if nothing has been said since.
 
     def turn_to(self, sender: str) -> None:
-        self.current, self.numbers[sender] = sender, self.numbers.pop(sender, 0)
+        self.current = sender
+        self.numbers[sender] = self.numbers.pop(sender, 0)
         for old in list(self.numbers)[:-_KEPT_SENDERS]:
             del self.numbers[old]
             self.rates.pop(old, None)
@@ -60,10 +61,13 @@ class Inbox:
         """The items up to the id `done` are in the transcript."""
         self._path = path
         self._database: sqlite3.Connection | None = None
-        self.speakers, self._queue, self._added = Speakers(), deque[Item](), asyncio.Event()
+        self.speakers = Speakers()
+        self._queue = deque[Item]()
+        self._added = asyncio.Event()
         self._unwritten: list[Item] = []
         self._done = done
-        self.words, self.seconds = 0, 0.0  # In the queue.
+        self.words = 0
+        self.seconds = 0.0  # In the queue.
         self.unsaved = ""  # Why it cannot be written.
         if path and path.exists():
             self._load(path)
@@ -108,7 +112,8 @@ class Inbox:
         self._added.set()
 
     def _count(self, item: Item, sign: int) -> None:
-        self.words += sign * (item.kind != "samples") * max(len(item.text.split()), 1)
+        if item.kind != "samples":
+            self.words += sign * max(len(item.text.split()), 1)
         self.seconds += sign * len(item.samples) / BYTES_PER_SECOND
 
     async def take(self) -> Item:
@@ -136,7 +141,9 @@ class Inbox:
             except (OSError, sqlite3.Error) as error:
                 self.unsaved = getattr(error, "strerror", None) or str(error)
                 return
-        self._unwritten, self.saved, self.unsaved = [], dict(self.speakers.numbers), ""
+        self._unwritten = []
+        self.saved = dict(self.speakers.numbers)
+        self.unsaved = ""
 
     def erase_released(self) -> None:
         """`save` leaves copies of what it deletes in SQLite's log."""

@@ -20,15 +20,19 @@ _ENDING = "This room is ending, and takes no more. Open a new one."
 
 class Intake:
     def __init__(self, room: Room, inbox: Inbox, unit: Unit, silence: float, hears: bool) -> None:
-        self._room, self._inbox, self._speakers = room, inbox, inbox.speakers
-        self._unit, self._silence, self._hears = unit, silence, hears
+        self._room = room
+        self._inbox = inbox
+        self._speakers = inbox.speakers
+        self._unit = unit
+        self._silence = silence
+        self._hears = hears
         self._resampler: Resampler | None = None
         self._connection: asyncio.Event | None = None  # Set when another replaces it.
         # By the monotonic clock: when to tell the time, and when to stop waiting for the sender.
         self._silent_at: float | None = time.monotonic() + silence
-        self._gone_at: float | None = time.monotonic() + _GRACE_SECONDS * bool(
-            inbox.speakers.current
-        )
+        self._gone_at: float | None = time.monotonic()
+        if inbox.speakers.current:
+            self._gone_at += _GRACE_SECONDS
 
     def connect(self, sender: str) -> asyncio.Event:
         """The last connection may be dead, and must not lock the speaker out."""
@@ -39,13 +43,15 @@ class Intake:
         self._speakers.turn_to(sender)
         if not sender:
             self._speakers.numbers[""] = self._inbox.saved[""] = 0
-        self._connection, self._gone_at = asyncio.Event(), None
+        self._connection = asyncio.Event()
+        self._gone_at = None
         return self._connection
 
     def disconnect(self, connection: asyncio.Event, on_purpose: bool) -> None:
         if connection is self._connection:
             waits = bool(self._speakers.current) and not on_purpose
-            self._connection, self._gone_at = None, time.monotonic() + _GRACE_SECONDS * waits
+            self._connection = None
+            self._gone_at = time.monotonic() + (_GRACE_SECONDS if waits else 0)
             self.tick()
 
     def tick(self) -> None:
@@ -95,10 +101,12 @@ class Intake:
             return
         from simultrans.speech.audio import Resampler
 
-        speakers, self._resampler = self._speakers, self._resampler or Resampler()
+        speakers = self._speakers
+        self._resampler = self._resampler or Resampler()
         kept = (self._resampler.pcm(samples, self.rate) * 32767).round().astype("<i2")
         if speakers.began is None:
-            speakers.began, speakers.position = self._room.now(), 0
+            speakers.began = self._room.now()
+            speakers.position = 0
         self._speak(
             Item("samples", speakers.began, position=speakers.position, samples=kept.tobytes())
         )
@@ -127,7 +135,9 @@ class Intake:
     def _stop(self, kind: str) -> None:
         if self._speakers.stop not in (kind, "end"):
             self._add(Item("end" if kind == "end" else "pause"))
-            self._speakers.stop, self._speakers.began, self._resampler = kind, None, None
+            self._speakers.stop = kind
+            self._speakers.began = None
+            self._resampler = None
 
     def _speak(self, item: Item) -> None:
         if self._speakers.stop == "end":

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from simultrans.data import units
-from simultrans.data.languages import is_unspaced
 from simultrans.errors import UserError
-from simultrans.files import FORMATS, check_version, parse_json, write_text
+from simultrans.files import check_version, parse_json, write_text
+from simultrans.upgrades.formats import FORMATS
 
 Record = dict[str, Any]
 
@@ -30,11 +29,9 @@ class Journal:
         whole = content[: content.rfind(b"\n") + 1]
         try:
             header, *records = map(parse_json, whole.splitlines())
-            first = isinstance(header, dict) and header.get("format_version") == 1
-            older = isinstance(header, dict) and header.get("format_version") != FORMATS["room"]
-            header = check_version(header, self.path, "room")
-            if first:
-                header, records = _from_version_1(header, records)
+            older = header.get("format_version") != FORMATS["room"]
+            header = check_version(header | {"records": records}, self.path, "room")
+            records = header.pop("records")
         except UserError:
             raise
         except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -58,25 +55,3 @@ class Journal:
 
 def _line(record: Record) -> str:
     return json.dumps(record, ensure_ascii=False) + "\n"
-
-
-def _from_version_1(header: Record, records: list[Record]) -> tuple[Record, list[Record]]:
-    """It had no source transcript. Each line's source stood beside its translated words."""
-    unit: units.Unit = "char" if is_unspaced(header["source"]) else "word"
-    sources: dict[int, tuple[str, float]] = {}
-    migrated = []
-    for record in records:
-        if "words" in record:
-            line, language = record["line"], record.pop("language")
-            text, time = sources.get(line, ("", record["words"][0][1]))
-            sources[line] = max(text, record["source"], key=len), time
-            record = {"language": language, "lines": [record]}
-        migrated.append(record)
-    heard = [
-        {"line": line, "words": [[w, time] for w in units.split(text, unit)], "end": [False, True]}
-        for line, (text, time) in sorted(sources.items())
-    ]
-    whole = {"line": max(sources, default=-1) + 1, "start": 0, "kept": 0, "written": []}
-    migrated += [{"language": tag, "lines": [], "progress": whole} for tag in header["targets"]]
-    gap = " " * (unit == "word")
-    return header | {"source_gap": gap}, [*migrated, {"heard": heard, "checkpoint": {}}]

@@ -36,7 +36,8 @@ class Routes:
     """What all routes share."""
 
     def __init__(self, service: Service, base: str | None) -> None:
-        self.service, self._base = service, base
+        self.service = service
+        self._base = base
 
     def base(self, request: Request) -> str:
         return self._base or str(request.base_url).rstrip("/")
@@ -77,7 +78,8 @@ class Organising(Routes):
 
     async def rooms(self, request: Request) -> Response:
         self.check_secret(request)
-        service, base = self.service, self.base(request)
+        service = self.service
+        base = self.base(request)
         if request.method == "POST":
             # Release 0.2 ignored a body, so one that is not JSON names nothing.
             named = "json" in request.headers.get("content-type", "") or not request.headers.get(
@@ -89,7 +91,8 @@ class Organising(Routes):
 
     async def event(self, request: Request) -> Response:
         self.check_secret(request)
-        service, base = self.service, self.base(request)
+        service = self.service
+        base = self.base(request)
         return JSONResponse(
             [
                 service.describe(room)
@@ -103,7 +106,8 @@ class Organising(Routes):
     async def talks(self, request: Request) -> Response:
         if request.method == "GET":
             return JSONResponse(_talks(self.room_of(request)))
-        room, about = self.room_of(request, "key"), await self.fields(request, About)
+        room = self.room_of(request, "key")
+        about = await self.fields(request, About)
         pipeline = self.service.pipeline(room.id, bearer(request.headers))
         try:
             await pipeline.next_talk(about)
@@ -114,7 +118,8 @@ class Organising(Routes):
         return JSONResponse(_talks(room)[-1], 201)
 
     async def talk(self, request: Request) -> Response:
-        service, deletes = self.service, request.method == "DELETE"
+        service = self.service
+        deletes = request.method == "DELETE"
         room = self.room_of(request, "secret" if deletes else "key")
         about = None if deletes else await self.fields(request, About)
         talk = service.talk(room, request.path_params["talk"])
@@ -132,17 +137,17 @@ class Organising(Routes):
 
     async def strike(self, request: Request) -> Response:
         room = self.room_of(request, "key")
-        talk, line = (
-            self.service.talk(room, request.query_params.get("talk")),
-            request.path_params["line"],
-        )
+        talk = self.service.talk(room, request.query_params.get("talk"))
+        line = request.path_params["line"]
         if not any(line in transcript.sources for transcript in talk.transcripts.values()):
             raise Refusal(404, "no_line", "This talk has no such line.")
         self.service.rooms.amend(room, talk, {"struck": [line]})
         return JSONResponse({"struck": sorted(talk.struck)})
 
     async def transcript(self, request: Request) -> Response:
-        room, kind, asked = self.room_of(request), request.path_params["kind"], request.query_params
+        room = self.room_of(request)
+        kind = request.path_params["kind"]
+        asked = request.query_params
         language = self.service.language(room, request.path_params["language"])
         talk = self.service.talk(room, asked.get("talk"))
         if kind not in DOWNLOADS:
@@ -158,13 +163,14 @@ class Organising(Routes):
                 ) from None
         else:
             text = await run_in_threadpool(talk.transcripts[language].download, kind)
-        name = talk.file_name(f"{language}{'.clean' * clean}", kind)
+        name = talk.file_name(f"{language}.clean" if clean else language, kind)
         plain = name.encode("ascii", "ignore").decode()
         disposition = f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name)}"
         return Response(text, 200, {"content-disposition": disposition}, DOWNLOADS[kind])
 
     async def output(self, request: Request) -> Response:
-        room, name = self.room_of(request, "secret"), request.path_params["service"]
+        room = self.room_of(request, "secret")
+        name = request.path_params["service"]
         if name not in SERVICES:
             raise Refusal(404, "no_service", f"The services are: {', '.join(SERVICES)}.")
         fields = None

@@ -14,10 +14,12 @@ from simultrans.live.formats.layout import CLOSING_MARKS
 from simultrans.web.room import Room
 
 SERVICES = ("zoom", "youtube")
-_PHRASE_SECONDS, _PHRASE_WORDS = 1.5, 12
+_PHRASE_SECONDS = 1.5
+_PHRASE_WORDS = 12
 _TIMEOUT_SECONDS = 5
 # Zoom asks for retries after random pauses that double, for about so long, and then the next text.
-_FIRST_PAUSE, _RETRY_SECONDS = 0.1, 5.0
+_FIRST_PAUSE = 0.1
+_RETRY_SECONDS = 5.0
 _STALE_WORDS = 60  # After an outage, older ones than these would only mislead.
 
 
@@ -25,12 +27,17 @@ class Output:
     """It is a listener like any other, so an address that is dead delays nobody."""
 
     def __init__(self, room: Room, service: str) -> None:
-        self._room, self._service, fields = room, service, room.outputs[service]
-        self._url, self._language = httpx.URL(fields["url"]), fields["language"]
+        self._room = room
+        self._service = service
+        fields = room.outputs[service]
+        self._url = httpx.URL(fields["url"])
+        self._language = fields["language"]
         self._sequence: int = fields.get("sequence", 0)
         self._talk = room.talk
         self._after = len(room.talk.transcripts[self._language].entries)
-        self._problem, self._sent, self._skipped = "", 0, 0
+        self._problem = ""
+        self._sent = 0
+        self._skipped = 0
         self.task = asyncio.create_task(self._run())
 
     def status(self) -> dict[str, Any]:
@@ -52,15 +59,19 @@ class Output:
 
     async def _phrase(self) -> str | None:
         """None once the room has ended."""
-        room, language, due = self._room, self._language, None
+        room = self._room
+        language = self._language
+        due = None
         while True:
             entries = self._talk.transcripts[language].entries
             if (stale := len(entries) - self._after - _STALE_WORDS) > 0 and self._problem:
-                self._after, self._skipped = self._after + stale, self._skipped + stale
+                self._after = self._after + stale
+                self._skipped = self._skipped + stale
             new = entries[self._after : self._after + _PHRASE_WORDS]
             new = [entry for entry in new if entry.line == new[0].line]
             if not new and self._talk is not room.talk:
-                self._talk, self._after = room.talk, 0
+                self._talk = room.talk
+                self._after = 0
                 continue
             if not new and room.state == "ended":
                 return None
@@ -77,7 +88,8 @@ class Output:
         """A retry keeps its number."""
         self._sequence += 1
         self._room.record({"outputs": {self._service: {"sequence": self._sequence}}})
-        query, body = f"seq={self._sequence}", text.strip() + " " * text.startswith(" ")
+        query = f"seq={self._sequence}"
+        body = text.strip() + (" " if text.startswith(" ") else "")
         if self._service == "zoom":
             full = (
                 langcodes.get(self._language).maximize()
@@ -90,7 +102,8 @@ class Output:
             body = f"{stamp}\n{text.strip()}\n"
         # The address is signed, so its own part is not encoded anew.
         url = self._url.copy_with(query=b"&".join(filter(None, [self._url.query, query.encode()])))
-        began, pause = time.monotonic(), _FIRST_PAUSE
+        began = time.monotonic()
+        pause = _FIRST_PAUSE
         while time.monotonic() - began < _RETRY_SECONDS:
             try:
                 headers = {"content-type": "text/plain; charset=utf-8"}

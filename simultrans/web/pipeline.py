@@ -39,7 +39,9 @@ class Pipeline:
     """It goes on from wherever the room's journal and inbox stand."""
 
     def __init__(self, room: Room, workers: Workers, rooms: Rooms) -> None:
-        self.room, self._workers, self._rooms = room, workers, rooms
+        self.room = room
+        self._workers = workers
+        self._rooms = rooms
         self.inbox = Inbox(room.inbox_path, room.talk.checkpoint.get("done", 0))
         unit = workers.unit(workers.sources[0])
         self.intake = Intake(room, self.inbox, unit, workers.silence, workers.hears)
@@ -52,12 +54,16 @@ class Pipeline:
         self._take_up_talk()
 
     def _take_up_talk(self) -> None:
-        talk, workers = self.room.talk, self._workers
+        talk = self.room.talk
+        workers = self._workers
         self._source = Source(workers.segmentations[workers.sources[0]], workers.silence)
-        sentences, (line, settled) = talk.sentences(), talk.open_sentence()
-        count, state = sum(len(s.words) for s in sentences), talk.checkpoint.get("source", {})
+        sentences = talk.sentences()
+        (line, settled) = talk.open_sentence()
+        count = sum(len(s.words) for s in sentences)
+        state = talk.checkpoint.get("source", {})
         last = self._source.restore(line, count, settled, state)
-        self._heard, self._recorded = last.words, len(settled)
+        self._heard = last.words
+        self._recorded = len(settled)
         new_transcriber = partial(workers.new_transcriber, partial(setattr, self, "warning"))
         ordered = {tag: workers.segmentations[tag] for tag in workers.sources}
         self._transcription = Transcription(self._source, ordered, new_transcriber, talk.checkpoint)
@@ -65,7 +71,8 @@ class Pipeline:
         self._channels: dict[str, Channel] = {}
         self.use_settings()
         for tag in workers.targets:
-            new, publish = partial(self._new_stretch, tag), partial(self._publish, tag)
+            new = partial(self._new_stretch, tag)
+            publish = partial(self._publish, tag)
             self._channels[tag] = channel = Channel(new, publish, partial(self._drafting, tag))
             reached = talk.progress(tag)[0].line
             left = [s for s in sentences if s.line >= reached and (s.words or s.ended)]
@@ -92,13 +99,15 @@ class Pipeline:
 
     def start(self, ended: Callable[["Pipeline"], None]) -> None:
         """`ended` is told when the end has been asked for, and all is in the transcripts."""
-        self._ended, self.task = ended, asyncio.create_task(self._run())
+        self._ended = ended
+        self.task = asyncio.create_task(self._run())
 
     def use_settings(self, glossaries: Mapping[Pair, Glossary] | None = None) -> None:
         """The room's lag, the talk's title and context, and these terms, from the next word on."""
         if glossaries is not None:
             self._glossaries = glossaries
-        transcription, terms = self._transcription, self._glossaries.items()
+        transcription = self._transcription
+        terms = self._glossaries.items()
         transcription.segmentations = {
             tag: replace(
                 own, glossaries=tuple(each for (source, _), each in terms if source == tag)
@@ -114,7 +123,8 @@ class Pipeline:
     def _set_up(self, stretch: Stretch, language: str) -> None:
         if isinstance(translation := stretch.translation, Translation):
             glossary = self._glossaries.get((stretch.language, language))
-            about, preparer = self._workers.about(self.room.talk), translation.preparer
+            about = self._workers.about(self.room.talk)
+            preparer = translation.preparer
             preparer.preparation = replace(preparer.preparation, glossary=glossary, about=about)
             translation.wanted_lag = self.room.lag
 
@@ -150,7 +160,8 @@ class Pipeline:
         record = {"title": ""} | about | {"checkpoint": checkpoint}
         while not self._rooms.next_talk(self.room, record):
             await asyncio.sleep(10 * _POLL_SECONDS)  # The disk is full.
-        self._turned, self.warning = item.id, ""
+        self._turned = item.id
+        self.warning = ""
         self.inbox.release(item.id)
         self.inbox.erase_released()
         self._take_up_talk()
@@ -185,7 +196,8 @@ class Pipeline:
                 end = {"end": [sentence.bare, sentence.marked]} if sentence.ended else {}
                 fields = {"line": sentence.line, "words": new} | end
                 fields |= {"language": sentence.language} if len(self.room.sources) > 1 else {}
-                lines += [fields] * bool(new or end)
+                if new or end:
+                    lines.append(fields)
                 self._recorded = 0 if sentence.ended else sentence.settled
             if heard.checkpoint:
                 self.room.record({"heard": lines, "checkpoint": heard.checkpoint})
@@ -200,21 +212,25 @@ class Pipeline:
                 return
 
     def _unsettled(self, sentence: Sentence) -> tuple[int, str]:
-        gap = " " * (self._workers.unit(sentence.language) == "word")
+        gap = units.gap(self._workers.unit(sentence.language))
         return sentence.line, "".join(
             gap + units.spell(w) for w in sentence.words[sentence.settled :]
         )
 
     def _publish(self, language: str, report: Report) -> None:
-        (spoken, live, translation), workers, lines = report.stretch, self._workers, []
+        (spoken, live, translation) = report.stretch
+        workers = self._workers
+        lines = []
         for line, group in groupby(report.words, key=lambda word: word.line):
-            words, unit = list(group), workers.unit(language if live else spoken)
+            words = list(group)
+            unit = workers.unit(language if live else spoken)
             timed = [(_spaced(word, unit), round(word.spoken, 3)) for word in words]
             source = units.join(filter(None, words[-1].source), workers.unit(spoken))
             lines.append({"line": line, "words": timed, "source": source})
             workers.metrics.words.labels(language).inc(len(words))
             workers.metrics.delay.observe(time.monotonic() - words[0].received)
-        room, model = self.room, live.fingerprint if live else ""
+        room = self.room
+        model = live.fingerprint if live else ""
         if record := room.talk.translation_record(language, lines, report.progress, model):
             room.record(record)
         if sentence := translation.sentence:
@@ -266,10 +282,13 @@ class Pipeline:
         return max(now - min(filter(None, times), default=now), self.inbox.seconds)
 
     def status(self) -> dict[str, Any]:
-        room, delay, over = self.room, self.delay, self.room.state == "ended"
+        room = self.room
+        delay = self.delay
+        over = self.room.state == "ended"
         last = (c.stretches[-1].translation for c in self._channels.values() if c.stretches)
         lag = next((each.lag(self._source) for each in last if isinstance(each, Translation)), 0)
-        counts, own = list(map(len, self._workers.terms_of(room).values())), self._transcription
+        counts = list(map(len, self._workers.terms_of(room).values()))
+        own = self._transcription
         return {
             "type": "status",
             "state": room.state,

@@ -59,7 +59,8 @@ class ReplicatedTranslator:
     """Asks again, of whichever replica Serve picks, when one dies with the question."""
 
     def __init__(self, handle: Any, index: int, described: tuple[Any, ...]) -> None:
-        self._handle, self._index = handle, index
+        self._handle = handle
+        self._index = index
         self.info, self.alphabet, self.precision, self.pretrained = described
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
@@ -79,7 +80,9 @@ class RoomsReplica:
     async def __init__(self, settings: DeploymentSettings, handle: Any) -> None:  # type: ignore[misc]
         described = await handle.describe.remote()
         translators = [ReplicatedTranslator(handle, *each) for each in enumerate(described)]
-        self._url, self._lock, out = checked_url(settings.url), ExitStack(), settings.out
+        self._url = checked_url(settings.url)
+        self._lock = ExitStack()
+        out = settings.out
         if out:
             self._lock.enter_context(sole_writer(out / ".locks" / "serve", f"serving from {out}"))
         self._service = await asyncio.to_thread(

@@ -16,10 +16,14 @@ log = logging.getLogger(__name__)
 
 class Room:
     def __init__(self, id: str, header: Record, journal: Journal | None) -> None:
-        self.id, self.header, self.journal, self.talk = id, header, journal, Talk(header)
+        self.id = id
+        self.header = header
+        self.journal = journal
+        self.talk = Talk(header)
         self.opened = float(header.get("room_opened") or header["opened"])
         self.sources: list[str] = header.get("sources", [header["source"]])
-        self.name, self.state = "", "waiting"  # Then live, paused or ended.
+        self.name = ""
+        self.state = "waiting"  # Then live, paused or ended.
         self.lag: float | None = None
         self.glossary: dict[str, dict[str, str]] | None = None  # By target language.
         self.past: list[Record] = []  # The summaries of its earlier talks.
@@ -82,12 +86,16 @@ class Room:
 
     def turn_to(self, header: Record, record: Record) -> None:
         """To the next talk, whose journal has been begun."""
-        self.talk.over, self.header, self.talk, self.state = True, header, Talk(header), "waiting"
+        self.talk.over = True
+        self.header = header
+        self.talk = Talk(header)
+        self.state = "waiting"
         self.apply(record)
 
     def set_state(self, state: str) -> None:
         if self.state not in (state, "ended"):
-            self.state, self.talk.over = state, state == "ended"
+            self.state = state
+            self.talk.over = state == "ended"
             for language in self.talk.transcripts:
                 self.wake(language)
 

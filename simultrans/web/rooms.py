@@ -28,12 +28,15 @@ class Rooms:
 
     def __init__(self, header: Record, most: int, folder: Path | None) -> None:
         """`header` has the languages, and each one's gap between words."""
-        self._header, self._most, self._folder = header, most, folder
+        self._header = header
+        self._most = most
+        self._folder = folder
         self._ended: OrderedDict[str, Room] = OrderedDict()
         self._unfiled: dict[str, Room] = {}  # Ended, and still to be moved.
         self._past: OrderedDict[tuple[str, int], Talk] = OrderedDict()
         self.open: dict[str, Room] = {}
-        self._listed, found = False, []
+        self._listed = False
+        found = []
         for path in folder.glob("open/*.jsonl") if folder else ():
             if path.stat().st_size:
                 found.append(self._load(path, True))
@@ -75,7 +78,8 @@ class Rooms:
         return len(self.open) >= self._most
 
     def create(self, name: str) -> Room:
-        id, header = new_room_id(), self._header | {"opened": time.time()}
+        id = new_room_id()
+        header = self._header | {"opened": time.time()}
         journal = Journal(self._folder / "open" / f"{id}.jsonl") if self._folder else None
         if journal:
             journal.begin(header)
@@ -86,7 +90,8 @@ class Rooms:
 
     def next_talk(self, room: Room, about: Record) -> bool:
         """False if the disk is full. The journal is replaced last, and at once."""
-        talk, now = room.talk, time.time()
+        talk = room.talk
+        now = time.time()
         header = self._header | {"opened": now, "room_opened": room.opened, "talk": talk.number + 1}
         record = room.settings() | {"past": [*room.past, talk.summary()]} | about
         if room.journal:
@@ -113,7 +118,8 @@ class Rooms:
                 write_text(journal.with_suffix(f".{language}.{kind}"), transcript.download(kind))
 
     def _keep_talk(self, room: Room, talk: Talk) -> None:
-        talk.over, self._past[room.id, talk.number] = True, talk
+        talk.over = True
+        self._past[room.id, talk.number] = talk
         if len(self._past) > _KEPT_ENDED:
             (id, number), _ = self._past.popitem(last=False)
             if not self._folder and (owner := self.get(id)):
@@ -136,7 +142,8 @@ class Rooms:
             talk.apply(record)
         if room.journal and talk.over and room.id not in self._unfiled:
             path = room.journal.path if talk is room.talk else self._past_path(room, talk.number)
-            Journal(path).append(*[record] * (talk is not room.talk))
+            if talk is not room.talk:
+                Journal(path).append(record)
             self._write_downloads(talk, path)
 
     def delete(self, room: Room, talk: Talk) -> None:
@@ -159,7 +166,8 @@ class Rooms:
     def last_ended(self) -> list[Room]:
         """The newest first."""
         if self._folder and not self._listed:
-            self._listed, paths = True, self._folder.glob("ended/*.jsonl")
+            self._listed = True
+            paths = self._folder.glob("ended/*.jsonl")
             for path in sorted(paths, key=lambda path: path.stat().st_mtime)[-_LISTED_ENDED:]:
                 with suppress(UserError):  # Asked for by its id, it says what is wrong.
                     self.get(path.stem)
@@ -191,7 +199,8 @@ class Rooms:
         self._keep(room)
         if not (self._folder and room.journal):
             return
-        self._unfiled[room.id], ended = room, self._folder / "ended"
+        self._unfiled[room.id] = room
+        ended = self._folder / "ended"
         with room.saving():
             room.journal.append()
             # The journal has every word now, and deleting the inbox makes room for the downloads.

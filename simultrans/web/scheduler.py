@@ -18,9 +18,11 @@ from simultrans.web.channel import Channel, Report, Stretch
 
 _ENDING_WORDS = 2  # Of a sentence's ending, in one round.
 # A translation that is this many words behind yields so many rounds in a row to those that are not.
-_FLOODED_WORDS, _YIELDED_ROUNDS = 150, 5
+_FLOODED_WORDS = 150
+_YIELDED_ROUNDS = 5
 
-_IDLE_SECONDS, _RETRY_SECONDS = 0.05, 0.5
+_IDLE_SECONDS = 0.05
+_RETRY_SECONDS = 0.5
 _KEPT = "What is said is kept, and will be translated when it is back."
 
 Outcome = tuple[bool, str, Unavailable | None]  # As in a report.

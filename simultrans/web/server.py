@@ -54,7 +54,8 @@ def base_url(listening: socket.socket, host: str, secure: bool) -> str:
         own = (a for found in psutil.net_if_addrs().values() for a in found)
         outward = (a.address for a in own if a.family == socket.AF_INET)
         host = next((a for a in outward if not a.startswith("127.")), "localhost")
-    return f"http{'s' * secure}://{f'[{host}]' if ':' in host else host}:{port}"
+    scheme = "https" if secure else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 def run(

@@ -12,6 +12,7 @@ from typing import Any
 import langcodes
 import torch
 
+from simultrans.data import units
 from simultrans.data.languages import (
     closest_language,
     language_name,
@@ -46,7 +47,9 @@ class Refusal(UserError):
 
     def __init__(self, status: int, code: str, message: str, **fields: int) -> None:
         super().__init__(message)
-        self.status, self.code, self.fields = status, code, fields
+        self.status = status
+        self.code = code
+        self.fields = fields
 
 
 class Service:
@@ -61,7 +64,9 @@ class Service:
         languages: Sequence[str] = (),
     ) -> None:
         """`languages` may be spoken too, besides the translators' sources."""
-        self.settings, self.secret = settings, secret
+        self.settings = settings
+        self.secret = secret
+        self._encoding = models.encoding
         options: dict[str, Any] = {"silence": settings.silence, "verbatim": models.verbatim}
         lives = {}
         for translator in translators:
@@ -86,11 +91,12 @@ class Service:
             log.warning(
                 f"With no --pair {', '.join(lacking)}, such speech is shown as it was said."
             )
-        self.metrics, workers.context = workers.metrics, read_context(models.context)
+        self.metrics = workers.metrics
+        workers.context = read_context(models.context, models.encoding)
         if models.glossary:
             workers.terms = self.read_glossary(models.glossary)
             workers.glossaries = workers.compile(workers.terms)
-        gaps = {tag: " " * (workers.unit(tag) == "word") for tag in (*sources, *workers.targets)}
+        gaps = {tag: units.gap(workers.unit(tag)) for tag in (*sources, *workers.targets)}
         header = {
             "source": sources[0],
             "sources": sources,
@@ -116,7 +122,7 @@ class Service:
         )
 
     def read_glossary(self, path: Path) -> Terms:
-        terms, warning = self.workers.read_glossary(path)
+        terms, warning = self.workers.read_glossary(path, self._encoding)
         if warning:
             log.warning(warning)
         return terms

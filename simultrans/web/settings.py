@@ -39,6 +39,7 @@ class ModelSettings(Settings):
     """What `serve` takes as flags."""
 
     policy: str = Field("auto", description="As `--policy`")
+    encoding: str = Field("utf-8", description="As `--encoding`")
     verbatim: bool = Field(False, description="As `--verbatim`")
     glossary: Path | None = Field(None, description="As `--glossary`")
     asr: str | None = Field(None, description="As `--asr`. It runs in the replica with the rooms")

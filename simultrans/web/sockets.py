@@ -79,7 +79,8 @@ async def speak(service: Service, socket: WebSocket) -> None:
     if not isinstance(hello, Hello):
         raise Refusal(401, "wrong_key", 'First send {"type": "hello", "key": the room\'s key}.')
     pipeline = service.pipeline(socket.path_params["room"], hello.key)
-    replaced, on_purpose = pipeline.intake.connect(hello.sender), False
+    replaced = pipeline.intake.connect(hello.sender)
+    on_purpose = False
     speaker = _Speaker(service, socket, pipeline, hello, replaced)
     try:
         await first_of(speaker.take_input(), speaker.send_status(), replaced.wait())
@@ -103,8 +104,12 @@ class _Speaker:
         hello: Hello,
         replaced: asyncio.Event,
     ) -> None:
-        self._service, self._socket, self._pipeline = service, socket, pipeline
-        self._sender, self._number, self._replaced = hello.sender, hello.first, replaced
+        self._service = service
+        self._socket = socket
+        self._pipeline = pipeline
+        self._sender = hello.sender
+        self._number = hello.first
+        self._replaced = replaced
         self._refusals: deque[dict[str, Any]] = deque(maxlen=1000)
         self._free_at = 0.0  # When the messages so far will have been paid for.
 
@@ -127,8 +132,10 @@ class _Speaker:
 
     def _check_limits(self, data: str | bytes) -> None:
         """What these refuse has not been accepted, and may be sent again."""
-        settings, pipeline = self._service.settings, self._pipeline
-        rate, least = settings.max_messages_per_second, _SHORTEST_BLOCK_SECONDS * 2
+        settings = self._service.settings
+        pipeline = self._pipeline
+        rate = settings.max_messages_per_second
+        least = _SHORTEST_BLOCK_SECONDS * 2
         if not (isinstance(data, bytes) and 0 < least * (pipeline.intake.rate or 0) <= len(data)):
             self._free_at = max(self._free_at, time.monotonic()) + 1 / rate
         if self._free_at > time.monotonic() + _BURST_SECONDS:
@@ -143,7 +150,8 @@ class _Speaker:
                 raise Refusal(429, "too_far_behind", told, number=self._number)
 
     def _obey(self, data: str | bytes) -> None:
-        intake, most = self._pipeline.intake, self._service.settings.max_message_bytes
+        intake = self._pipeline.intake
+        most = self._service.settings.max_message_bytes
         if len(data if isinstance(data, bytes) else data.encode()) > most:
             told = f"A message may have {most:,} bytes. Send shorter ones."
             raise Refusal(413, "too_large", told, number=self._number)
@@ -170,7 +178,10 @@ class _Speaker:
             await asyncio.Future()  # What came before the socket closed is still being read.
 
     async def _send_status(self) -> None:
-        pipeline, send, told, told_at = self._pipeline, self._socket.send_json, None, 0.0
+        pipeline = self._pipeline
+        send = self._socket.send_json
+        told = None
+        told_at = 0.0
         while told is None or told["state"] != "ended":
             while pipeline.errors:
                 await send(
@@ -183,5 +194,6 @@ class _Speaker:
             status = pipeline.status() | {"accepted": accepted}
             if status != told or (self._sender and time.monotonic() > told_at + HEARTBEAT_SECONDS):
                 await send(status)
-                told, told_at = status, time.monotonic()
+                told = status
+                told_at = time.monotonic()
             await asyncio.sleep(TICK_SECONDS)

@@ -17,7 +17,9 @@ SEVERAL = "mul"  # The tag of a source transcript that changes its language from
 class Talk:
     def __init__(self, header: Record) -> None:
         self.number: int = header.get("talk", 1)
-        self.title, self.began, self.over = "", float(header["opened"]), False
+        self.title = ""
+        self.began = float(header["opened"])
+        self.over = False
         self.context: str | None = None
         self._first: str = header["source"]
         self._gaps = header["targets"] | {self._first: header["source_gap"]}
@@ -95,11 +97,14 @@ class Talk:
         """The ended ones: all of them if `whole`, and else those that some language has yet to
         finish."""
         reached = min((p.line for p, _ in self._progress.values()), default=self._open_line)
-        sentences, count = [], 0
+        sentences = []
+        count = 0
         for line in range(0 if whole else reached, self._open_line):
             if line in self._ends:
-                timed, (bare, marked) = self._timed_words(line), self._ends[line]
-                words, times = tuple(w for w, _ in timed), tuple(t for _, t in timed)
+                timed = self._timed_words(line)
+                (bare, marked) = self._ends[line]
+                words = tuple(w for w, _ in timed)
+                times = tuple(t for _, t in timed)
                 size = len(timed)
                 sentence = Sentence(line, words, times, size, size, size, True, marked, bare)
                 sentences.append(sentence._replace(first=count, language=self.language_of(line)))

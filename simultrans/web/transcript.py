@@ -24,7 +24,8 @@ def _line_of(entry: Entry) -> int:
 class Transcript:
     def __init__(self, language: str, struck: Container[int]) -> None:
         """The `struck` lines keep their places, and show no text."""
-        self.language, self._struck = language, struck
+        self.language = language
+        self._struck = struck
         self.entries: list[Entry] = []
         self.sources: dict[int, str] = {}  # By line.
         self.amended: set[int] = set()  # Lines whose source changed after their last word.
@@ -60,7 +61,7 @@ class Transcript:
         captions = Captions(kind, " ", parts.append, self.language)
         for _, group in lines:
             entries = list(group)
-            captions.layout.gap = gap = " " * entries[0].text.startswith(" ")
+            captions.layout.gap = gap = " " if entries[0].text.startswith(" ") else ""
             for _, text, time in entries:
                 captions.add(text.removeprefix(gap), time, not text.startswith(gap))
             captions.end_cue()

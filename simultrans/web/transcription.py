@@ -40,8 +40,10 @@ class Transcription:
         saved: dict[str, Any],
     ) -> None:
         """`segmentations` are by the languages that may be spoken."""
-        self.source, self.segmentations = source, segmentations
-        self._new_transcriber, self.context = new_transcriber, ""
+        self.source = source
+        self.segmentations = segmentations
+        self._new_transcriber = new_transcriber
+        self.context = ""
         self.fixed: str | None = saved.get("fixed")  # The language, unless it is to be recognised.
         self.language: str = saved.get("language") or next(iter(segmentations))
         source.segmentation = segmentations[self.language]
@@ -52,7 +54,8 @@ class Transcription:
         # It is None until the first input of a later talk, whose own clock starts there.
         self._ahead: float | None = saved.get("ahead", 0.0)
         self._blocks: deque[tuple[int, int]] = deque()  # In the window: each one's id, and its end.
-        self._fed, self._checked = 0, (source.count + source.settled, source.clock.now)
+        self._fed = 0
+        self._checked = (source.count + source.settled, source.clock.now)
 
     def take(self, item: Item, waiting: Callable[[], float]) -> Iterator[Heard]:
         """`waiting` gives the seconds of audio that have come after this item."""
@@ -135,14 +138,16 @@ class Transcription:
                 (t for t in self.segmentations if language_code(t) == heard), self.language
             )
             if language != self.language and not given.text:  # It is not sure yet.
-                timed, language = timed._replace(draft="", stability=None), self.language
+                timed = timed._replace(draft="", stability=None)
+                language = self.language
             sentences = self._turn_to(language) + self._take(timed)
             yield self._heard(sentences, done, quiet=given.draft is None)
 
     def _heard(
         self, sentences: list[Sentence], done: int, always: bool = False, quiet: bool = False
     ) -> Heard:
-        source, (words, time) = self.source, self._checked
+        source = self.source
+        (words, time) = self._checked
         news = source.count + source.settled != words or any(each.ended for each in sentences)
         if not (always or news or (quiet and source.clock.now > time + _CHECKPOINT_SECONDS)):
             return Heard(sentences, None)

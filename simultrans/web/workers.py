@@ -42,16 +42,23 @@ class Workers:
         verbatim: bool,
     ) -> None:
         """`sources` are the languages that may be spoken."""
-        self.sources, self.lives, self._recogniser = sources, lives, recogniser
-        self.silence, self.verbatim = silence, verbatim
+        self.sources = sources
+        self.lives = lives
+        self._recogniser = recogniser
+        self.silence = silence
+        self.verbatim = verbatim
         # With several of those, each language has a transcript of all that is said.
-        self.targets = list(dict.fromkeys([t for _, t in lives] + [*sources] * (len(sources) > 1)))
+        targets = [target for _, target in lives]
+        if len(sources) > 1:
+            targets += sources
+        self.targets = list(dict.fromkeys(targets))
         self.segmentations = {source: live.segmentation for (source, _), live in lives.items()}
         for tag in set(sources) - self.segmentations.keys():
             shipped = RecurrentSegmenter.shipped(language_code(tag))
             self.segmentations[tag] = Segmentation(language_code(tag), unit_of(tag), True, shipped)
         self.lag = next((live.lag for live in lives.values()), None)
-        self.hears, self.metrics = recogniser is not None, Metrics()
+        self.hears = recogniser is not None
+        self.metrics = Metrics()
         self.scheduler = Scheduler(lambda: self._cores() // (1 + self._recognising))
         # For a room that has none of its own.
         self.terms: Terms = {}
@@ -59,7 +66,8 @@ class Workers:
         self.context = ""
         self._cores = FreeCores(threads := torch.get_num_threads())
         self._text = ThreadPoolExecutor(_TEXT_THREADS, "transcribing")
-        self._speech, self._recognising = ThreadPoolExecutor(threads, "recognising"), 0
+        self._speech = ThreadPoolExecutor(threads, "recognising")
+        self._recognising = 0
 
     def new_transcriber(
         self, warn: Callable[[str], None], languages: Sequence[str]
@@ -90,7 +98,7 @@ class Workers:
 
     def about(self, talk: Talk) -> str:
         context = self.context if talk.context is None else talk.context
-        return "\n".join(filter(None, [talk.title * (talk.title not in context), context]))
+        return "\n".join(filter(None, ["" if talk.title in context else talk.title, context]))
 
     def terms_of(self, room: Room) -> Terms:
         return self.terms if room.glossary is None else room.glossary
@@ -100,18 +108,20 @@ class Workers:
 
     def compile(self, terms: Terms) -> dict[Pair, Glossary]:
         """For each pair. A table of the first language's terms also serves the other way round."""
-        first, found = self.sources[0], {}
+        first = self.sources[0]
+        found = {}
         columns = {first: {term: term for table in terms.values() for term in table}} | terms
         for source, target in dict.fromkeys([*self.lives, *((first, tag) for tag in terms)]):
-            own, wanted = columns.get(source, {}), columns.get(target, {})
+            own = columns.get(source, {})
+            wanted = columns.get(target, {})
             pairs = {own[term]: wanted[term] for term in own if term in wanted}
             found[source, target] = Glossary.of(pairs, [source], self.unit(source))
         return found
 
-    def read_glossary(self, path: Path) -> tuple[Terms, str]:
+    def read_glossary(self, path: Path, encoding: str = "utf-8") -> tuple[Terms, str]:
         """And a warning if the table lacks some of the languages."""
         first = self.sources[0]
         if not (targets := [tag for tag in self.targets if tag != first]):
             raise UserError("This server translates nothing. Put the terms in the talk's context.")
-        found, warning = read_glossaries(path, first, targets, self.unit(first))
+        found, warning = read_glossaries(path, first, targets, self.unit(first), encoding)
         return {tag: dict(glossary.pairs) for tag, glossary in found.items()}, warning

@@ -52,7 +52,9 @@ def test_the_peer_engine_does_the_same_work():
     model, sources = "google-t5/t5-small", [["The", "old", "man", "sells", "fresh", "fish."]]
     codec = open_model(model, "en-de").codec
     theirs = play(peers.retranslating(peers.generate(model, codec), codec, 3), sources, 1)
-    ours = play(live_engine(LiveTranslator(model, "wait-k:3", "en-de", int8=False)), sources, 1)
+    ours = play(
+        live_engine(LiveTranslator(model, "wait-k:3", "en-de", precision="float32")), sources, 1
+    )
     assert len(ours["seconds"]) == len(theirs["seconds"]) == 6
     assert ours["translations"] == theirs["translations"]
 

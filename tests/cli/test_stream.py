@@ -10,6 +10,8 @@ import pty
 import signal
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 import srt
@@ -18,8 +20,10 @@ import webvtt
 from hypothesis import given
 from hypothesis import strategies as st
 
+from simultrans.cli import streaming
 from simultrans.live.formats.captions import Captions
 from simultrans.live.formats.text import PlainText
+from simultrans.live.inputs import Input
 
 PAIRS = [*toy.pairs(3, 8), ("", ""), *toy.pairs(5, 9)]
 TEXT = "".join(f"{source}\n" for source, _ in PAIRS)
@@ -88,6 +92,22 @@ def test_a_silence_flushes_and_a_closed_pipe_is_quiet(start):
     process.stdout.close()
     process.stdin.write(TEXT.encode())
     assert process.wait(60) == 1 and process.stderr.read() == b""
+
+
+def test_a_slow_translator_makes_no_silence(tmp_path, monkeypatch):
+    """The pipe never runs dry, and only the reader of its words is slow."""
+    monkeypatch.setattr(streaming, "_BACKLOG", 2)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=["word " * 8000], daemon=True).start()
+    times, ends = [], []
+    for event in streaming.inputs(streaming.Listener(pipe, 0.5), "text", "word"):
+        if isinstance(event, Input):
+            times.append(event.time)
+            ends.append(event.end)
+            if len(times) in (10, 3000):
+                time.sleep(1)
+    assert len(times) == 8001 and not any(ends[:-1])
+    assert max(b - a for a, b in itertools.pairwise(times)) < 0.5
 
 
 def test_a_terminal_shows_both_sides(start):

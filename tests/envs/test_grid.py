@@ -76,9 +76,7 @@ def test_a_grid_shows_and_scores_what_the_real_env_does(t5, latency):
 
 def test_any_play_ends_and_its_rewards_sum_to_its_score_less_a_constant(translator, grid, talks):
     live = passages.listening_session(translator)
-    heard = [
-        s for p in passages.read_passages(talks, translator.info) for s in passages.sources(live, p)
-    ]
+    heard = [s for p in toy.passages(talks, translator.info) for s in passages.sources(live, p)]
     assert [" ".join(source.truth) for source in heard] == [s for s, _ in toy.pairs(12, 0)]
     env = stored(24 * 8, Grid.join([grid, label(translator, heard)]), autoreset=False)
     env.reset(options={"index": np.arange(24).repeat(8), "lag": 4})

@@ -1,5 +1,6 @@
 """Guesses, silences and time stamps in the session, and the formats that recognisers write."""
 
+import itertools
 import json
 import random
 
@@ -10,6 +11,8 @@ from hypothesis import strategies as st
 
 from simultrans import LiveTranslator, UserError
 from simultrans.live.formats.parsers import PARSERS, input_format
+from simultrans.live.formats.recognisers import RecogniserJSON
+from simultrans.live.formats.subtitles import read_cues
 from simultrans.live.revisions import covered
 
 
@@ -174,3 +177,26 @@ def test_any_json_gives_arrivals_or_a_message(value):
         assert "line 1" in str(error)
     else:
         assert all(arrival.time is None or arrival.time >= 0 for arrival in found)
+
+
+def test_a_long_document_is_parsed_only_a_few_times(monkeypatch):
+    decode, parsed_sizes = json.JSONDecoder.raw_decode, []
+
+    def counted(self, text, start):
+        parsed_sizes.append(len(text) - start)
+        return decode(self, text, start)
+
+    monkeypatch.setattr(json.JSONDecoder, "raw_decode", counted)
+    words = [{"word": "ana", "end": number} for number in range(30_000)]
+    text = json.dumps({"words": words}, indent=0)
+    parser = RecogniserJSON("input", "word")
+    pieces = (text[start : start + 4096] for start in range(0, len(text), 4096))
+    found = [given for piece in pieces for given in parser.feed(piece, 0)]
+    assert len([*found, *parser.finish(0)]) == len(words)
+    assert sum(parsed_sizes) < 4 * len(text)
+
+
+def test_an_endless_line_of_subtitles_is_refused_without_reading_on():
+    pieces = itertools.chain(["1\n00:00:01,000 --> 00:00:02,000\n"], itertools.repeat("x" * 4096))
+    with pytest.raises(UserError, match="longer than the limit"):
+        read_cues("film.srt", pieces, "word")

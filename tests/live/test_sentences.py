@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from simultrans import LiveTranslator
 from simultrans.live.formats.captions import Captions
 from simultrans.live.text.prepare import Preparation
-from simultrans.metrics.fidelity import Sentence, fidelity, repeats
+from simultrans.metrics.fidelity import Translated, fidelity, repeats
 from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.model import ModelInfo
 from simultrans.offline.lines import chunks_of, translate_lines
@@ -95,7 +95,7 @@ def test_no_translation_loops_unless_its_source_does(untrained):
 
 def test_fidelity_counts_what_was_kept():
     source, reference = "Then Anna paid 3,500 for 12 bots.", "Dann zahlte Anna 3.500 für 12 Bots."
-    found = [Sentence(source, text, reference) for text in (reference, "Ja ja ja 12")]
+    found = [Translated(source, text, reference) for text in (reference, "Ja ja ja 12")]
     expected = {"numbers": 75, "names": 50, "terms": 50, "loops": 50, "dropped": 50}
     assert fidelity(found, [("bots", "Bots")]) == expected
     assert repeats("a b c x a b c y a b c") and not repeats("in der A, in der B und in der C")

@@ -147,6 +147,6 @@ def test_the_dial_takes_the_best_policy_at_or_under_the_lag(translator, toy_mode
 def test_int8_keeps_a_confident_models_words(toy_model):
     text = "\n".join(source for source, _ in PAIRS)
     exact, quick = (
-        LiveTranslator(toy_model, "batch", int8=int8).stream() for int8 in (False, True)
+        LiveTranslator(toy_model, "batch", precision=each).stream() for each in ("float32", "int8")
     )
     assert quick.push(text, end=True) == exact.push(text, end=True)

@@ -159,7 +159,7 @@ def test_without_torchs_int8_calls_it_says_so_and_goes_on(toy_model, monkeypatch
     monkeypatch.delattr(torch, "quantize_per_channel")
     int8.has_int8.cache_clear()
     try:
-        assert load_translator(toy_model, int8=True).precision == "float32"
+        assert load_translator(toy_model, precision="int8").precision == "float32"
     finally:
         int8.has_int8.cache_clear()
     assert "Going on in float32" in caplog.text

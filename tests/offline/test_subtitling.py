@@ -1,6 +1,6 @@
 """`subtitle`, and where captions are broken."""
 
-import speech
+import recording
 import srt
 import webvtt
 from hypothesis import given
@@ -42,15 +42,15 @@ def test_a_subtitle_file_keeps_its_times_and_its_dashes(cli, tmp_path):
     assert [line[:2] for line in cues[2].content.splitlines()] == ["- ", "- "]
     assert "eilzug" in cues[2].content.lower() and cues[3].content == "♪ ♪"
     assert "would overwrite" in cli("subtitle", *T5, film, "--out", film).error
-    assert "add --asr" in cli("subtitle", *T5, speech.SPEECH, "--out", film).error
+    assert "add --asr" in cli("subtitle", *T5, recording.SPEECH, "--out", film).error
 
 
 def test_a_recording_gives_several_languages_whose_cues_start_with_its_speech(cli, tmp_path):
-    sound = speech.np.concatenate([speech.silence(5), speech.samples()])
-    (tmp_path / "talk.wav").write_bytes(speech.wav(sound))
+    sound = recording.np.concatenate([recording.silence(5), recording.samples()])
+    (tmp_path / "talk.wav").write_bytes(recording.wav(sound))
     options = ["--pair=en-fr", "--asr=openai/whisper-base", "--out", tmp_path / "talk.vtt"]
     assert cli("subtitle", *T5, tmp_path / "talk.wav", *options).ok
-    onset = (abs(sound) > 0.02).argmax() / speech.RATE
+    onset = (abs(sound) > 0.02).argmax() / recording.RATE
     for tag, word in (("de", "Wasser"), ("fr", "eau")):
         cues = webvtt.read(tmp_path / f"talk.{tag}.vtt")
         assert abs(float(cues[0].start[-6:]) - onset) < 0.5 and word in cues[-1].text

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import llama
 import pytest
-import speech
+import recording
 import srt
 import toy
 from serving import SECRET, eventually, read_until, receive, send, server, settle
@@ -199,8 +199,8 @@ def test_speech_is_captioned_with_no_translator():
         api.speak(room := api.open_room()) as socket,
     ):
         send(socket, "audio", rate=16000)
-        for block in speech.np.array_split(speech.samples(), 20):
-            socket.send(speech.pcm(block))
+        for block in recording.np.array_split(recording.samples(), 20):
+            socket.send(recording.pcm(block))
         settle(socket, "end")
         assert "museum" in api.transcript(room, "en.txt")
         assert "fountain" in api.transcript(room, "en.vtt?version=clean")

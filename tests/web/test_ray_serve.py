@@ -17,7 +17,7 @@ def replicas():
     titled = (
         p for p in psutil.Process().children(recursive=True) if p.status() != psutil.STATUS_ZOMBIE
     )
-    return [p for p in titled if ":Translators" in " ".join(p.cmdline())]
+    return [p for p in titled if ":TranslatorReplica" in " ".join(p.cmdline())]
 
 
 def test_no_word_is_lost_or_repeated_when_a_replica_dies(toy_model, monkeypatch):

@@ -79,7 +79,9 @@ class Captions:
         self, kind: str, gap: str, write: Callable[[str], None], language: str = ""
     ) -> None:
         """`gap` stands between words."""
-        self._format, self._write, self.layout = FORMATS[kind], write, Layout(language, gap)
+        self._format = FORMATS[kind]
+        self._write = write
+        self.layout = Layout(language, gap)
         self._words: list[str] = []
         self._times: list[float] = []
         self._latest = self._free_from = 0.0
@@ -113,7 +115,8 @@ class Captions:
     def tick(self, time: float) -> None:
         """Write what has waited long enough. The last word or few stay, to start the next cue."""
         if len(self._words) > _FEWEST_WORDS and time - self._times[0] >= _LONGEST_SECONDS:
-            words, cuts = self._words, range(len(self._words) - 1, 1, -1)[:3]
+            words = self._words
+            cuts = range(len(self._words) - 1, 1, -1)[:3]
             cut = min(cuts, key=lambda cut: max(self.layout.break_cost(words, cut), 0))
             self._emit(cut, self._times[0] + _LONGEST_SECONDS)
 
@@ -122,11 +125,13 @@ class Captions:
             self._emit(len(self._words), self._latest)
 
     def _emit(self, count: int, until: float) -> None:
-        words, start = self._words[:count], max(self._times[0], self._free_from)
+        words = self._words[:count]
+        start = max(self._times[0], self._free_from)
         del self._words[:count], self._times[:count]
         lines = self.layout.lines(words) or [self.layout.join(words)]
         needed = max(_SHORTEST_SECONDS, sum(map(width, lines)) / COLUMNS_PER_SECOND)
         self._free_from = max(min(until, self._times[0]) if self._times else until, start + needed)
         self._count += 1
-        cue, self.source = Cue(self._count, start, self._free_from, lines, self.source.strip()), ""
+        cue = Cue(self._count, start, self._free_from, lines, self.source.strip())
+        self.source = ""
         self._write(self._format.text(cue))

@@ -23,7 +23,7 @@ def width(text: str) -> int:
 class Layout:
     def __init__(self, language: str, gap: str | None = None) -> None:
         """`gap` stands between words."""
-        self.gap = " " * (units.unit_of(language) == "word") if gap is None else gap
+        self.gap = units.gap(units.unit_of(language)) if gap is None else gap
         self._function_words = function_words(language)
 
     def words(self, text: str) -> list[str]:
@@ -38,7 +38,8 @@ class Layout:
     def break_cost(self, words: Sequence[str], cut: int) -> float:
         """A break is best after a mark, then before a function word, and worst after one or
         within a name."""
-        before, after = words[cut - 1], words[cut]
+        before = words[cut - 1]
+        after = words[cut]
         if before[-1] in CLOSING_MARKS:
             return -20
         if before.lower() in self._function_words or before[0].isdigit():
@@ -60,7 +61,9 @@ class Layout:
             lines = [self.join(words[:cut]), self.join(words[cut:])]
             short, long = sorted(map(width, lines))
             if long <= COLUMNS:
-                cost = self.break_cost(words, cut) + (long - short) / 2 + 25 * (short < _STRAY)
+                cost = (
+                    self.break_cost(words, cut) + (long - short) / 2 + (25 if short < _STRAY else 0)
+                )
                 options.append((cost, lines))
         return min(options, default=None)
 
@@ -78,13 +81,18 @@ class Layout:
             if stop - start > _MOST_WORDS or not (found := self._best_lines(words[start:stop])):
                 return 100 if stop - start == 1 else math.inf
             own = width(self.join(words[start:stop]))
-            return 30 + max(found[0], 0) / 2 + (own - size / count) ** 2 / 60 + 40 * (own < _STRAY)
+            return (
+                30
+                + max(found[0], 0) / 2
+                + (own - size / count) ** 2 / 60
+                + (40 if own < _STRAY else 0)
+            )
 
         # The cheapest way to reach each place, with the place before.
         best: list[tuple[float, int]] = [(0, 0)]
         for stop in range(1, len(words) + 1):
             cut = self.break_cost(words, stop) if stop < len(words) else 0
-            starts = range(max(stop - _MOST_WORDS // (1 + 2 * bool(self.gap)), 0), stop)
+            starts = range(max(stop - _MOST_WORDS // (3 if self.gap else 1), 0), stop)
             best.append(min((best[start][0] + cost(start, stop) + cut, start) for start in starts))
         cuts = [len(words)]
         while cuts[0]:
@@ -96,7 +104,8 @@ class Layout:
         ends = list(accumulate((width(word) + len(self.gap) for word in words), initial=0))
         cuts = [0]
         for number, reached in enumerate(accumulate(sizes[:-1]), 1):
-            wanted, least = ends[-1] * reached / sum(sizes), min(cuts[-1] + 1, len(words))
+            wanted = ends[-1] * reached / sum(sizes)
+            least = min(cuts[-1] + 1, len(words))
             places = range(least, max(len(words) - (len(sizes) - number), least) + 1)
             costs = {
                 place: abs(ends[place] - wanted) * 1.5

@@ -17,7 +17,8 @@ PARSERS: dict[str, type[PlainText | RecogniserJSON | Subtitles]] = {
 
 def input_format(name: str, opening: str) -> str:
     """By the file's name, or by how its text starts."""
-    endings, opening = set(Path(name.lower()).suffixes), opening.lstrip()
+    endings = set(Path(name.lower()).suffixes)
+    opening = opening.lstrip()
     cued = TIMING.match(re.sub(r"^\d+\s*[\r\n]\s*", "", opening))
     if (
         endings & {".srt", ".vtt", ".ass", ".ssa"}

@@ -11,10 +11,11 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from simultrans.data import units
 from simultrans.data.units import Unit
 from simultrans.errors import UserError
-from simultrans.files import FORMATS, check_version
+from simultrans.files import check_version
 from simultrans.live.formats.stamps import stamp_seconds
 from simultrans.live.inputs import Input, spread
 from simultrans.policies.stability import Stability
+from simultrans.upgrades.formats import FORMATS
 
 MAX_DOCUMENT_CHARACTERS = 64 << 20
 MAX_SECONDS = 1e10  # Leaves room for times counted from 1970.
@@ -30,8 +31,8 @@ _NON_SPEECH = re.compile(
 )
 _NOTICES = ("Connected", "Metadata", "SpeechStarted", "UtteranceEnd")  # Deepgram's.
 _TEXT_KEYS = ("text", "punctuated_word", "word", "partial", "transcript")
-# A value is whole only once a line that is not indented has closed it.
-_CLOSING_LINE = re.compile(r"^(?:\S.*)?[}\]],?[ \t\r]*$", re.MULTILINE)
+# Longer text that was not yet a whole value must grow twofold to be parsed again.
+_ALWAYS_PARSED = 1 << 15
 _STABILITY = TypeAdapter(Stability, config=ConfigDict(allow_inf_nan=False))
 _FINAL_KEYS = ("final", "is_final", "isFinal")
 
@@ -59,20 +60,23 @@ class RecogniserJSON:
     """JSON values one after another, each on a line or indented over many."""
 
     def __init__(self, name: str, unit: Unit) -> None:
-        self.name, self.unit = name, unit
-        self._held, self._searched, self._line = "", 0, 1
+        self.name = name
+        self.unit = unit
+        self._held: list[str] = []
+        self._size = 0  # Of what is held.
+        self._left_over = 0  # Its size when it was last parsed.
+        self._line = 1
         # Whisper starts each word with a space, so a text without one goes on the word before.
         self._spaced = False
         self._piece: Input | None = None
 
     def feed(self, text: str, now: float) -> Iterator[Input]:
-        self._held += text
-        whole = self._held.rfind("\n") + 1
-        closes = _CLOSING_LINE.search(self._held, self._searched, whole)
-        self._searched = whole
-        if closes or len(self._held) < 1 << 12:
-            yield from self._values(whole, False)
-        if len(self._held) > MAX_DOCUMENT_CHARACTERS:
+        self._held.append(text)
+        self._size += len(text)
+        due = self._left_over <= _ALWAYS_PARSED or self._size >= 2 * self._left_over
+        if due and "\n" in text:
+            yield from self._values(last=False)
+        if self._size > MAX_DOCUMENT_CHARACTERS:
             raise self._error(f"longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters")
 
     def pause(self) -> Iterator[Input]:
@@ -82,11 +86,13 @@ class RecogniserJSON:
             yield piece
 
     def finish(self, now: float) -> Iterator[Input]:
-        yield from self._values(len(self._held), True)
+        yield from self._values(last=True)
         yield from self.pause()
 
-    def _values(self, whole: int, last: bool) -> Iterator[Input]:
-        text, done = self._held[:whole], 0
+    def _values(self, last: bool) -> Iterator[Input]:
+        held = "".join(self._held)
+        text = held if last else held[: held.rfind("\n") + 1]
+        done = 0
         while found := re.compile(r"\S").search(text, done):
             self._line += text.count("\n", done, found.start())
             done = found.start()
@@ -103,7 +109,8 @@ class RecogniserJSON:
             yield from (whole_word for given in inputs for whole_word in self._glued(given))
             self._line += text.count("\n", done, end)
             done = end
-        self._held, self._searched = self._held[done:], max(self._searched - done, 0)
+        self._held = [held[done:]]
+        self._size = self._left_over = len(held) - done
 
     def _records(self, fields: Any, depth: int = 0) -> Iterator[Input]:
         if not isinstance(fields, dict) or depth > 2:
@@ -119,10 +126,8 @@ class RecogniserJSON:
         if fields.get("type") in _NOTICES:
             return
         if fields.get("type") == "TurnInfo":  # Deepgram's Flux gives all of the turn each time.
-            final, fields["end"] = (
-                fields.get("event") == "EndOfTurn",
-                fields.get("audio_window_end"),
-            )
+            final = fields.get("event") == "EndOfTurn"
+            fields["end"] = fields.get("audio_window_end")
         if isinstance(results := fields.get("results"), dict) and "channels" in results:
             yield from self._recording(results["channels"], depth)
             return
@@ -144,12 +149,15 @@ class RecogniserJSON:
             final = False
         if isinstance(timed := best.get("result", best.get("partial_result")), list) and timed:
             final = "partial" not in fields
-            start, end = self._times(timed[0])[0], self._times(timed[-1])[1]
+            start = self._times(timed[0])[0]
+            end = self._times(timed[-1])[1]
         if "draft" in fields:  # As `stored_guesses` writes it.
-            cost, over = fields.get("cost", 0.0), fields.get("ends_sentence") is True
+            cost = fields.get("cost", 0.0)
+            over = fields.get("ends_sentence") is True
             if not (isinstance(cost, float) and 0 <= cost <= MAX_SECONDS):
                 raise self._error('"cost" is not a number of seconds')
-            draft, stability = self._text(fields["draft"]), self._stability(fields.get("hearing"))
+            draft = self._text(fields["draft"])
+            stability = self._stability(fields.get("hearing"))
             yield Input(text, end, over, None, start, draft, stability=stability, cost=cost)
         elif final is None:
             yield Input(text, end, start=start)
@@ -188,9 +196,11 @@ class RecogniserJSON:
     def _times(self, fields: Any) -> tuple[float | None, float | None]:
         if not isinstance(fields, dict):
             raise self._error("a word that is no object")
-        named, scale = {key: fields.get(key) for key in ("start", "end", "time", "duration")}, 1.0
+        named = {key: fields.get(key) for key in ("start", "end", "time", "duration")}
+        scale = 1.0
         if isinstance(offsets := fields.get("offsets"), dict):  # whisper.cpp, in milliseconds
-            named, scale = {"start": offsets.get("from"), "end": offsets.get("to")}, 1e-3
+            named = {"start": offsets.get("from"), "end": offsets.get("to")}
+            scale = 1e-3
         elif isinstance(pair := fields.get("timestamp"), list):  # transformers' pipeline
             named = dict(zip(("start", "end"), pair, strict=False))
         for key, value in named.items():
@@ -201,13 +211,15 @@ class RecogniserJSON:
             ):
                 raise self._error(f'"{key}" is not a number of seconds')
         seconds = {key: value * scale for key, value in named.items() if value is not None}
-        start, end = seconds.get("start"), seconds.get("end", seconds.get("time"))
+        start = seconds.get("start")
+        end = seconds.get("end", seconds.get("time"))
         if end is None and start is not None:
             end = start + seconds.get("duration", 0)
         return start, end
 
     def _glued(self, given: Input) -> Iterator[Input]:
-        text, piece = given.text, self._piece
+        text = given.text
+        piece = self._piece
         whole = given.final is not None or given.draft is not None
         if whole or self.unit == "char":
             yield from self.pause()
@@ -215,7 +227,8 @@ class RecogniserJSON:
             return
         self._spaced |= text.startswith(" ")
         if piece and text[:1].strip():
-            self._piece, text = None, self._text(piece.text + text)
+            self._piece = None
+            text = self._text(piece.text + text)
             given = given._replace(text=text, start=piece.start)
         elif piece and not text:
             return

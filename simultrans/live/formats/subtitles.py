@@ -6,7 +6,6 @@ pysubs2 reads ASS. It needs a whole file, and the others may be piped in as they
 import html
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import pysubs2
@@ -40,8 +39,10 @@ class Subtitles:
     """A sentence may span cues. A cue's text runs up to the next cue, blank lines and all."""
 
     def __init__(self, name: str, unit: Unit) -> None:
-        self.name, self.unit = name, unit
-        self._held, self._line = "", 0
+        self.name = name
+        self.unit = unit
+        self._held = ""
+        self._line = 0
         self._ass: list[str] | None = None
         self._vtt = self._in_comment = self._rolling = False
         self._cue: _Block | None = None
@@ -51,6 +52,11 @@ class Subtitles:
         self.kept: list[_Block] | None = None  # If it is a list, it gets each cue as it was timed.
 
     def feed(self, text: str, now: float) -> Iterator[Input]:
+        yield from self.read(text)
+        if self._after_blank and not self._held and not self._ends_in_label():
+            yield from self.pause()  # Live, the next cue may be long in coming.
+
+    def read(self, text: str) -> Iterator[Input]:
         *lines, self._held = re.split(r"\r*\n|\r(?=\r*[^\r\n])", self._held + text)
         for line in lines:
             self._line += 1
@@ -60,8 +66,6 @@ class Subtitles:
             > MAX_LINE_CHARACTERS
         ):
             raise self._error(f"a cue longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
-        if self._after_blank and not self._held and not self._ends_in_label():
-            yield from self.pause()  # Live, the next cue may be long in coming.
 
     def _take(self, line: str) -> Iterator[Input]:
         if self._ass is not None or (line == ASS_HEADER and self._cue is None):
@@ -80,7 +84,8 @@ class Subtitles:
             if self._cue:
                 self._cue.lines.append(line)
             self._unread = self._unread or self._line
-        self._after_blank, self._in_comment = not line, self._in_comment and bool(line)
+        self._after_blank = not line
+        self._in_comment = self._in_comment and bool(line)
 
     def _ends_in_label(self) -> bool:
         """Whether the cue's last line would be the number or the name of a cue that came next."""
@@ -112,7 +117,8 @@ class Subtitles:
     def pause(self) -> Iterator[Input]:
         if not (cue := self._cue) or not cue.lines:
             return
-        self._cue, last = cue._replace(lines=[]), self._last
+        self._cue = cue._replace(lines=[])
+        last = self._last
         text = html.unescape(_MARKUP.sub("", "\n".join(cue.lines)))
         text = re.sub(r"\\[Nn]", "\n", text).replace("\\h", " ")
         cue = cue._replace(lines=list(filter(None, map(units.clean, text.split("\n")))))
@@ -127,7 +133,8 @@ class Subtitles:
 
     def _unrolled(self, cue: _Block) -> str:
         """Its text, less the lines that have only rolled up from the last cue."""
-        text, last = " ".join(cue.lines), self._last
+        text = " ".join(cue.lines)
+        last = self._last
         if cue.start > last.end + _ADJOINING_SECONDS:
             return text
         for first in range(len(last.lines)):
@@ -163,5 +170,7 @@ class Subtitles:
 def read_cues(name: str, pieces: Iterable[str], unit: Unit) -> list[captions.Cue]:
     parser = Subtitles(name, unit)
     cues = parser.kept = list[_Block]()
-    list(chain(parser.feed("".join(pieces), 0), parser.finish(0)))
+    for piece in pieces:
+        list(parser.read(piece))
+    list(parser.finish(0))
     return [captions.Cue(number, *cue, "") for number, cue in enumerate(cues, 1)]

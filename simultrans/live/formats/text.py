@@ -19,11 +19,15 @@ class PlainText:
     """A word is whole once whitespace follows it."""
 
     def __init__(self, name: str, unit: Unit) -> None:
-        self.name, self.unit = name, unit
-        self._held, self._line, self._words = "", 1, 0
+        self.name = name
+        self.unit = unit
+        self._held = ""
+        self._line = 1
+        self._words = 0
 
     def feed(self, text: str, now: float) -> Iterator[Input]:
-        text, start = re.sub(r"\r(?=[^\n])", "\n", self._held + text), 0
+        text = re.sub(r"\r(?=[^\n])", "\n", self._held + text)
+        start = 0
         for match in re.finditer(rf"({_WHOLE[self.unit]})(?:[^\S\n]*(\n))?|(\n)", text):
             start = match.end()
             if match[1]:
@@ -31,12 +35,14 @@ class PlainText:
                 self._check(match[1])
             yield Input(match[0])
             if match[0].endswith("\n"):
-                self._line, self._words = self._line + 1, 0
+                self._line = self._line + 1
+                self._words = 0
         self._held = re.sub(r"^[^\S\r]+", " ", text[start:])
         self._check(self._held.strip(), 1)
 
     def pause(self) -> Iterator[Input]:
-        held, self._held = self._held, ""
+        held = self._held
+        self._held = ""
         self._words += bool(held.strip())
         yield Input(held, end=True)
 

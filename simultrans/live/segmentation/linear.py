@@ -24,7 +24,9 @@ from simultrans.live.text.words import bare
 
 _BUCKETS = 1 << 17
 _SENTENCES = 30_000
-_EPOCHS, _BATCH, _RATE = 4, 64, 0.3
+_EPOCHS = 4
+_BATCH = 64
+_RATE = 0.3
 
 
 def _features(before: Sequence[str], length: int, after: str) -> list[int]:
@@ -72,12 +74,14 @@ class LinearSegmenter:
 @lru_cache(1)  # A recipe trains many policies on one text.
 def learn_segmenter(sentences: tuple[str, ...], unit: Unit) -> LinearSegmenter | None:
     """None if there are not even two sentences to learn from."""
-    rng, step = np.random.default_rng(0), max(1, -(-len(sentences) // _SENTENCES))
+    rng = np.random.default_rng(0)
+    step = max(1, -(-len(sentences) // _SENTENCES))
     written = [words for text in sentences[::step] if (words := units.split(text, unit))]
     spoken = [kept for words in written if (kept := list(filter(None, map(bare, words))))]
     if len(spoken) < 2:
         return None
-    rows, ends = [], []
+    rows = []
+    ends = []
     for words, following in zip(spoken, rng.permutation(len(spoken)), strict=True):
         for length, after in enumerate([*words[1:], spoken[following][0]], 1):
             rows.append(_features(words[:length], length, after))
@@ -94,12 +98,14 @@ def learn_segmenter(sentences: tuple[str, ...], unit: Unit) -> LinearSegmenter |
 
 def _fit(rows: np.ndarray, ends: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """AdaGrad, which gives a rare word as much say as a common one."""
-    weights, squares = np.zeros(_BUCKETS), np.full(_BUCKETS, 0.1)
+    weights = np.zeros(_BUCKETS)
+    squares = np.full(_BUCKETS, 0.1)
     for _ in range(_EPOCHS):
         for batch in np.array_split(rng.permutation(len(rows)), -(-len(rows) // _BATCH)):
             active = rows[batch]
             errors = 0.5 + 0.5 * np.tanh(weights[active].sum(axis=1) / 2) - ends[batch]
-            active, errors = active.ravel(), errors.repeat(rows.shape[1])
+            active = active.ravel()
+            errors = errors.repeat(rows.shape[1])
             np.add.at(squares, active, errors**2)
             np.subtract.at(weights, active, _RATE * errors / np.sqrt(squares[active]))
     return weights.astype(np.float16)

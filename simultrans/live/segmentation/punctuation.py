@@ -26,7 +26,8 @@ class SentenceEnds:
         """None if that depends on the next word."""
         if not (match := _FINAL.search(word)):
             return False
-        stem, marks = word[: match.start()].lstrip(_OPENERS), match[1]
+        stem = word[: match.start()].lstrip(_OPENERS)
+        marks = match[1]
         if marks.endswith(("..", "…")) or (match[2] and marks[-1] in "!?"):
             return None  # As in: "Stop!" he said.
         if marks != "." or match[2]:
@@ -43,7 +44,8 @@ class SentenceEnds:
 
     def between(self, word: str, following: str) -> bool:
         """For a word that `after` left open."""
-        following, stem = following.lstrip(_OPENERS), word.lstrip(_OPENERS).removesuffix(".")
+        following = following.lstrip(_OPENERS)
+        stem = word.lstrip(_OPENERS).removesuffix(".")
         if not following[:1].isupper():
             return False
         ordinal = stem.isdigit() and self._language != "en"  # As in: am 3. Oktober
@@ -52,7 +54,7 @@ class SentenceEnds:
         # A name may follow "U.S.", and only a sentence starts with "The".
         opening = re.split(r"\W", following.lower())[0]
         return opening in function_words(self._language) and not _INITIALS.fullmatch(
-            following[:-1] * following.endswith(".")
+            following[:-1] if following.endswith(".") else ""
         )
 
     def _is_short_form(self, stem: str) -> bool:

@@ -15,7 +15,8 @@ from simultrans.models.sentence_ends import SENTENCE_END, SentenceEndNetwork
 from simultrans.nmt.folder import load_weights, save_weights
 
 SHIPPED = Path(__file__).with_name("shipped")  # A folder for each language.
-_ENDINGS, _SHAPES = 1024, 128
+_ENDINGS = 1024
+_SHAPES = 128
 _USUAL_WORDS = 12
 
 
@@ -26,7 +27,9 @@ class RecurrentSegmenter:
     threshold: float
     pressure: float
 
-    capitalised, mark, mark_is_word = True, ".", False
+    capitalised = True
+    mark = "."
+    mark_is_word = False
 
     @cached_property
     def network(self) -> SentenceEndNetwork:
@@ -38,7 +41,8 @@ class RecurrentSegmenter:
 
     def features(self, word: str) -> tuple[int, int, int]:
         """Of a bare word. The first is its rank, or 0."""
-        first, shape = 1 + len(self.words), f"{word[-1:]}{min(len(word), 9) // 3}"
+        first = 1 + len(self.words)
+        shape = f"{word[-1:]}{min(len(word), 9) // 3}"
         ending = first + zlib.crc32(word[-3:].encode()) % _ENDINGS
         return (
             self._ranks.get(word, 0),

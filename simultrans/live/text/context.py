@@ -11,8 +11,8 @@ from simultrans.printing import printable
 MAX_CONTEXT_CHARACTERS = 4000
 
 
-def read_context(path: Path | None) -> str:
-    text = "\n".join(filter(None, map(printable, read_lines(path)))) if path else ""
+def read_context(path: Path | None, encoding: str = "utf-8") -> str:
+    text = "\n".join(filter(None, map(printable, read_lines(path, encoding)))) if path else ""
     if len(text) > MAX_CONTEXT_CHARACTERS:
         raise UserError(
             f"{path} has {len(text):,} characters, and a context may have "
@@ -25,4 +25,5 @@ def recogniser_prompt(context: str, glossaries: Iterable[Glossary]) -> str:
     """The context and then the source terms, as sentences: Whisper copies its prompt's style."""
     terms = dict.fromkeys(term for glossary in glossaries for term, _ in glossary.pairs)
     lines = filter(None, [*context.splitlines(), ", ".join(terms)])
-    return " ".join(line + "." * line[-1].isalnum() for line in lines)[:MAX_CONTEXT_CHARACTERS]
+    sentences = (f"{line}." if line[-1].isalnum() else line for line in lines)
+    return " ".join(sentences)[:MAX_CONTEXT_CHARACTERS]

@@ -40,7 +40,8 @@ class _Node:
 class Glossary:
     def __init__(self, rows: Iterable[tuple[str, str, str]], language: str, unit: Unit) -> None:
         """Each row is where it stands, a term and its translation."""
-        self._unit, self._root = unit, _Node()
+        self._unit = unit
+        self._root = _Node()
         self._plurals = unit == "word" and language_code(language) in _PLURAL_IN_S
         self._neighbours: dict[str, set[str]] = {}
         by_key: dict[tuple[str, ...], dict[str, str]] = {}
@@ -64,18 +65,23 @@ class Glossary:
             node.spellings = spellings
 
     @classmethod
-    def of(cls, terms: Terms, languages: Sequence[str], unit: Unit) -> Self:
+    def of(
+        cls, terms: Terms, languages: Sequence[str], unit: Unit, encoding: str = "utf-8"
+    ) -> Self:
         """From a mapping, or from a table whose header names the languages."""
         if isinstance(terms, Mapping):
             return cls((("The glossary", *pair) for pair in terms.items()), languages[0], unit)
         path = Path(terms)
-        if not (glossary := cls.read(path, languages, unit)).pairs:
+        if not (glossary := cls.read(path, languages, unit, encoding)).pairs:
             raise UserError(f"{path} holds no term in both {' and '.join(languages)}. Add some.")
         return glossary
 
     @classmethod
-    def read(cls, path: Path, languages: Sequence[str], unit: Unit) -> Self:
-        rows = ((f"{path}, line {line}", a, b) for line, (a, b) in read_rows([path], languages))
+    def read(
+        cls, path: Path, languages: Sequence[str], unit: Unit, encoding: str = "utf-8"
+    ) -> Self:
+        table = read_rows([path], languages, encoding)
+        rows = ((f"{path}, line {line}", a, b) for line, (a, b) in table)
         return cls(rows, languages[0], unit)
 
     def followers(self, word: str) -> set[str]:
@@ -103,9 +109,10 @@ class Glossary:
             parts = (
                 (length, part)
                 for length, word in enumerate(words, 1)
-                for part in self._parts(word)[skipped * (length == 1) :]
+                for part in self._parts(word)[skipped if length == 1 else 0 :]
             )
-            node, found = self._root, list[tuple[int, _Node, bool]]()
+            node = self._root
+            found = list[tuple[int, _Node, bool]]()
             for length, part in parts:
                 singulars = filter(None, map(node.following.get, self._singulars(part)))
                 found += [(length, singular, True) for singular in singulars]
@@ -126,7 +133,8 @@ class Glossary:
         self, words: Sequence[str], term: str, translation: str, plural: bool, any_case: bool
     ) -> Span | None:
         """If these words do spell the term."""
-        text, pattern = units.join(words, self._unit), re.sub(r"\\[ -]", "[ -]", re.escape(term))
+        text = units.join(words, self._unit)
+        pattern = re.sub(r"\\[ -]", "[ -]", re.escape(term))
         if plural:
             # A name, such as Apple, has none. An acronym has: GPUs.
             last = re.split("[ -]", term)[-1]
@@ -137,25 +145,26 @@ class Glossary:
         # "Apple" is not "apple" and "IT" is not "it", unless the text has no case to tell them by.
         loose = (any_case and not (plural and term.isupper())) or " " in term or term.islower()
         edge = r"(?<![^\W_]){}(?![^\W_])" if self._unit == "word" and term[0].isalnum() else "{}"
-        if not (found := re.search(edge.format(pattern), text, re.IGNORECASE * loose)):
+        if not (found := re.search(edge.format(pattern), text, re.IGNORECASE if loose else 0)):
             return None
         kept = plural and translation == term  # What is not translated keeps its plural.
         return Span(text[: found.start()], found[0] if kept else translation, text[found.end() :])
 
 
 def read_glossaries(
-    path: Path, source: str, targets: Sequence[str], unit: Unit
+    path: Path, source: str, targets: Sequence[str], unit: Unit, encoding: str = "utf-8"
 ) -> tuple[dict[str, Glossary], str]:
     """By target language, and a warning if the table lacks some of them."""
-    if len(targets) > 1 and _names_no_target(path, source):
+    if len(targets) > 1 and _names_no_target(path, source, encoding):
         raise UserError(
             f"{path} does not say which language its translations are in. Start it with a "
             f"header row, as in {source},{targets[0]}."
         )
-    found, errors = {}, []
+    found = {}
+    errors = []
     for tag in targets:
         try:
-            found[tag] = Glossary.read(path, (source, tag), unit)
+            found[tag] = Glossary.read(path, (source, tag), unit, encoding)
         except UnknownColumns as error:
             found[tag] = Glossary((), source, unit)
             errors.append(error)
@@ -165,12 +174,12 @@ def read_glossaries(
     if len(empty) == len(found):
         raise UserError(f"{path} holds no term in {' or '.join(empty)}. Add some.")
     lack = f"The glossary has no terms in {' or '.join(empty)}. Check its header and its cells."
-    return found, lack * bool(empty)
+    return found, lack if empty else ""
 
 
-def _names_no_target(path: Path, source: str) -> bool:
+def _names_no_target(path: Path, source: str, encoding: str) -> bool:
     """Such a table would serve for any language, even for `zxx`, which stands for none."""
     try:
-        return any(True for _ in read_rows([path], (source, "zxx")))
+        return any(True for _ in read_rows([path], (source, "zxx"), encoding))
     except UnknownColumns:
         return False

@@ -34,13 +34,15 @@ def _accented(language: str) -> dict[str, int]:
 def accented_letters(language: str) -> str:
     """Those beyond ASCII that the language's words hold. None for a script of thousands."""
     letters = {char for word in _accented(language) for char in word if not char.isascii()}
-    letters |= set("ß" * (language == "de"))
+    if language == "de":
+        letters.add("ß")
     return "".join(sorted(filter(str.isalpha, letters))) if len(letters) < 200 else ""
 
 
 def missing_letter(before: str, after: str, letters: str, language: str) -> str | None:
     """Which of `letters` makes the longest known word, or start of a compound, in the gap."""
-    ranks, found = _accented(language), []
+    ranks = _accented(language)
+    found = []
     if not before and after[:1].isupper() and after[1:2].islower():
         return None
     # Not `word_frequency`, which needs further packages to tokenise Chinese, Japanese or Korean.

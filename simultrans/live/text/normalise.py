@@ -36,7 +36,8 @@ _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:[-'’][^\W\d_]+)*")
 def is_hesitation(word: str, previous: str, language: str, shouted: bool = False) -> bool:
     """A capital makes a name or an acronym of it ("Umm Kulthum", "the ER"), unless a mark sets it
     off. After a number it may be a unit, and in quotation marks it is being talked about."""
-    (before, core, after), pattern = edges(word), _HESITATIONS.get(language)
+    (before, core, after) = edges(word)
+    pattern = _HESITATIONS.get(language)
     if before or after.strip(".,;:!?…-–—") or not (pattern and pattern.fullmatch(core.lower())):
         return False
     if core.lower() == "um" and previous[-1:].isdigit():

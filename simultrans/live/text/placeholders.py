@@ -65,7 +65,11 @@ def find_unspellable(word: str, lacks: Callable[[str], bool]) -> Span | None:
 def _plain(char: str, lacks: Callable[[str], bool]) -> str:
     """A Latin letter without its accent, or a mark's ASCII form."""
     latin = unicodedata.name(char, "").startswith("LATIN")
-    plain = anyascii(char) if latin or unicodedata.category(char)[0] == "P" else "'" * (char == "`")
+    plain = (
+        anyascii(char)
+        if latin or unicodedata.category(char)[0] == "P"
+        else {"`": "'"}.get(char, "")
+    )
     return "" if any(map(lacks, plain)) else plain
 
 

@@ -27,7 +27,7 @@ class Preparation:
 
     info: ModelInfo
     alphabet: Alphabet
-    simultaneous: bool = True
+    head_start: float = 0.0  # The policy's.
     glossary: Glossary | None = None
     verbatim: bool = False
     style: Segmenter | None = None  # Says how a bare sentence starts and ends in writing.
@@ -55,26 +55,30 @@ class Chunk:
 
 class Preparer:
     def __init__(self, preparation: Preparation) -> None:
-        self.preparation, self._unit = preparation, preparation.info.source_unit
+        self.preparation = preparation
+        self._unit = preparation.info.source_unit
         self._language = preparation.info.languages[0]
         self.heard = 0
         self.start_at(0)
 
     def start_at(self, start: int, words: Sequence[str] = ()) -> None:
         """Open a chunk after so many of a sentence's `words`."""
-        self.chunk, self._taken = Chunk(start), tuple(words[:start])
+        self.chunk = Chunk(start)
+        self._taken = tuple(words[:start])
 
     def take(self, sentence: Sentence) -> list[Chunk]:
         """Given the sentence as it now stands, returns the chunks that have closed."""
-        words, closed = sentence.words[: sentence.ready], []
+        words = sentence.words[: sentence.ready]
+        closed = []
         self.heard = max(self.heard if self._taken else 0, sentence.heard)
         if words[: len(self._taken)] != self._taken:  # It has been revised.
             self.start_at(covered(self._taken[: self.chunk.start], words)[0], words)
         while (at := len(self._taken)) < len(words) and (count := self._next(sentence, at)):
             self._taken = words[: at + count]
             last = sentence.ended and at + count == len(words)
-            simultaneous, size = self.preparation.simultaneous, len(self.chunk.words)
-            if not last and is_cut(self._taken[-1], size, self._unit, simultaneous):
+            head_start = self.preparation.head_start
+            size = len(self.chunk.words)
+            if not last and is_cut(self._taken[-1], size, self._unit, head_start):
                 closed.append(self._close(at + count, words))
         if sentence.ended:
             if sentence.bare and not sentence.marked:
@@ -83,14 +87,17 @@ class Preparer:
         return closed
 
     def _close(self, start: int, words: Sequence[str]) -> Chunk:
-        chunk, chunk.closed_at = self.chunk, self.heard
+        chunk = self.chunk
+        chunk.closed_at = self.heard
         self.start_at(start, words)
         return chunk
 
     def _next(self, sentence: Sentence, at: int) -> int:
         """Add the word at this place. Returns how many words that took: 0 if more must come."""
-        settings, words = self.preparation, sentence.words[: sentence.ready]
-        rewrites, shouted = not settings.verbatim, False
+        settings = self.preparation
+        words = sentence.words[: sentence.ready]
+        rewrites = not settings.verbatim
+        shouted = False
         if rewrites and self._unit == "word" and "".join(words[: at + 1]).isupper():
             run = next((i for i, w in enumerate(words) if w != w.upper()), len(words))
             whole = sentence.ended and run == len(words)
@@ -98,12 +105,15 @@ class Preparer:
             if found is None and run == len(words):
                 return 0
             shouted = bool(found)
-        count, word, span = 1, words[at], None
+        count = 1
+        word = words[at]
+        span = None
         if settings.glossary:
             match = settings.glossary.match(words[at:], sentence.ended, shouted or sentence.bare)
             if match is None:
                 return 0
-            count, span = match.length or 1, match.span
+            count = match.length or 1
+            span = match.span
             if span and settings.info.takes_background:
                 text = units.join(words[at : at + count], self._unit)
                 self.chunk.terms[text[len(span.before) : len(text) - len(span.after)]] = (
@@ -132,7 +142,8 @@ class Preparer:
         return count
 
     def _as_first_word(self, word: str, sentence: Sentence, lost_capital: bool) -> str:
-        alphabet, style = self.preparation.alphabet, self.preparation.style
+        alphabet = self.preparation.alphabet
+        style = self.preparation.style
         had_capital = lost_capital and sentence.words[0][:1].isupper()
         usual = alphabet.expects_capitals or (sentence.bare and style and style.capitalised)
         if self._unit == "word" and (usual or had_capital):
@@ -144,7 +155,8 @@ class Preparer:
             self._append(mark)
 
     def _add(self, word: str, span: Span | None) -> None:
-        chunk, lacks = self.chunk, self.preparation.alphabet.lacks
+        chunk = self.chunk
+        lacks = self.preparation.alphabet.lacks
         if not span and self._unit == "word" and any(map(lacks, word)):
             span = placeholders.find_unspellable(word, lacks)
         if span:
@@ -176,7 +188,8 @@ class Preparer:
 
     def _supply_mark(self) -> None:
         """The translator learnt from sentences that end in one."""
-        chunk, style = self.chunk, self.preparation.style
+        chunk = self.chunk
+        style = self.preparation.style
         if self.preparation.verbatim or not (style and style.mark and chunk.words):
             return
         chunk.marked = False

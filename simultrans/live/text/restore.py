@@ -35,10 +35,13 @@ class Restorer:
 
     def __init__(self, preparation: Preparation, warns: bool = True) -> None:
         self._warns = warns
-        self._alphabet, self._unit = preparation.alphabet, preparation.info.target_unit
+        self._alphabet = preparation.alphabet
+        self._unit = preparation.info.target_unit
         self._language = preparation.info.languages[1]
         self._restored: Counter[str] = Counter()
-        self._taken, self._previous, self._quotes = 0, "", False
+        self._taken = 0
+        self._previous = ""
+        self._quotes = False
         self._run = ""  # In a target without spaces: letters that may be part of a placeholder.
 
     def take(
@@ -82,7 +85,8 @@ class Restorer:
         ):
             self._run += char
             return ""
-        run, self._run = self._run, ""
+        run = self._run
+        self._run = ""
         return run + char
 
     def _missing(self, placeholders: Sequence[Placeholder]) -> list[str]:
@@ -99,7 +103,8 @@ class Restorer:
             log.warning("The model cannot read '%s', and its translation does not hold it.", name)
         last = found[-1][0] if found and found[-1][1] == read else ""
         if lost and (mark := _FINAL_MARKS.search(last)):  # They go before the full stop.
-            found[-1], lost[-1] = (last[: mark.start()], read), lost[-1] + mark[0]
+            found[-1] = (last[: mark.start()], read)
+            lost[-1] = lost[-1] + mark[0]
         return found + [(text, read) for text in (*lost, *symbols)]
 
     def _restore(self, word: str, known: Sequence[Placeholder]) -> str:

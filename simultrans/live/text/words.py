@@ -11,7 +11,8 @@ def _is_mark(char: str) -> bool:
 
 def edges(word: str) -> tuple[str, str, str]:
     """The marks before a word, the word, and the marks after it."""
-    start, end = 0, len(word)
+    start = 0
+    end = len(word)
     while start < end and (_is_mark(word[start]) or unicodedata.category(word[start])[0] == "M"):
         start += 1
     while start < end and (_is_mark(word[end - 1]) or word[end - 1] == "\ufe0f"):

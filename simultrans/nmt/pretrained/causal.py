@@ -24,7 +24,8 @@ class CausalDecoder(GeneralDecoder):
     def __init__(self, network: Any, cache_bytes: int) -> None:
         super().__init__(network)
         self._takes_positions = "position_ids" in inspect.signature(network.forward).parameters
-        probe, cache = Tokens.of([[0]], self.device), DynamicCache(config=network.config)
+        probe = Tokens.of([[0]], self.device)
+        cache = DynamicCache(config=network.config)
         with self.scoring_only(probe, Tail(probe, [1])) as parts:
             state = {"cache": cache} if network._supports_default_dynamic_cache() else {}
             logits = network(probe.ids, use_cache=bool(state), **state).logits
@@ -69,9 +70,11 @@ class CausalDecoder(GeneralDecoder):
         return next(filter(None, (self.store.find(ids[:n]) for n in cuts if n <= most)), [])
 
     def _decode(self, queries: list[Query], past: list[Rows], describe: bool) -> Prediction:
-        texts, kept = list(map(self.history, queries)), list(map(len, past))
+        texts = list(map(self.history, queries))
+        kept = list(map(len, past))
         tokens = Tokens.of([ids[n:] for ids, n in zip(texts, kept, strict=True)], self.device)
-        tail, cache = Tail(tokens, [query.positions for query in queries]), DynamicCache()
+        tail = Tail(tokens, [query.positions for query in queries])
+        cache = DynamicCache()
         if any(past):
             cache = self._key_values.cache(*self.store.gather(past, slice(1, 2), left=True))
         seen = np.hstack([self.mask(kept, left=True), self.mask(tokens.sizes.tolist())])

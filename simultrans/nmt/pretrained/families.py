@@ -60,9 +60,9 @@ class Checkpoint:
         known = sorted(codes)
         if found := closest_language(language, known):
             return found
-        listed = ", ".join(known[:_LISTED]) + f" and {len(known) - _LISTED} more" * (
-            len(known) > _LISTED
-        )
+        listed = ", ".join(known[:_LISTED])
+        if len(known) > _LISTED:
+            listed += f" and {len(known) - _LISTED} more"
         nearest = ", ".join(nearest_languages(language, known))
         remedy = f"The nearest that it has: {nearest}" if nearest else f"Choose from: {listed}"
         raise UserError(f"'{self.name}' has no language '{language}'. {remedy}.")
@@ -110,7 +110,8 @@ def _fairseq(model: Checkpoint) -> Direction | None:
     if not ids:
         return None
     source, target = (model.choose(language, ids) for language in model.pair)
-    tokenizer.src_lang, tokenizer.tgt_lang = source, target
+    tokenizer.src_lang = source
+    tokenizer.tgt_lang = target
     start = (ids[target],)
     if not type(tokenizer).__name__.startswith(
         "MBartTokenizer"
@@ -173,6 +174,6 @@ def direction_of(model: Checkpoint) -> Direction:
         bare = f", or --prompt '{TEXT}' if it was tuned to translate with none"
         raise UserError(
             f"'{model.name}' has no language tags, so it must be told what to do. Add "
-            f"{model.suggested_prompt()}{bare * bool(model.config.is_encoder_decoder)}."
+            f"{model.suggested_prompt()}{bare if model.config.is_encoder_decoder else ''}."
         )
     return Direction(model.prompt)

@@ -66,7 +66,8 @@ class KeyValues:
 
 class GeneralDecoder(Decoder):
     def __init__(self, network: Any) -> None:
-        self.network, self.device = network, network.device
+        self.network = network
+        self.device = network.device
         self._head = network.get_output_embeddings()
         self.embeddings = self._head.weight
         text = network.config.get_text_config(decoder=True)

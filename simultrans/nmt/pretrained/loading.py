@@ -49,14 +49,16 @@ def open_pretrained(
     info = ModelInfo(label, pair, fingerprint, *units, dim, dim, prompt, tuned_from(name), informed)
     decoder: Any = Seq2SeqDecoder if config.is_encoder_decoder else causal_decoder
     if fast := converted is not None and not general:
-        network, decoder = converted, NativeDecoder
+        network = converted
+        decoder = NativeDecoder
     overflows = config.model_type.endswith("t5") or config.model_type.startswith("gemma3")
     safe = {"int8_is_safe": fast, "float16_is_safe": not overflows}
     return TranslationModel(network, codec, info, decoder, "float32", pretrained=True, **safe)
 
 
 def loader_for(name: str, config: Any) -> Any:
-    kind, architectures = config.model_type, config.architectures or ["ForCausalLM"]
+    kind = config.model_type
+    architectures = config.architectures or ["ForCausalLM"]
     if config.is_encoder_decoder:
         if kind in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
             return transformers.AutoModelForSeq2SeqLM

@@ -20,7 +20,8 @@ _REDONE_TOKENS = 6
 class Seq2SeqDecoder(GeneralDecoder):
     def __init__(self, network: Any, cache_bytes: int) -> None:
         super().__init__(network)
-        probe, cache = Tokens.of([[0]], self.device), _empty_cache()
+        probe = Tokens.of([[0]], self.device)
+        cache = _empty_cache()
         encoded = network.get_encoder()(input_ids=probe.ids)
         self._encoder_output = type(encoded)
         result = network(
@@ -78,7 +79,8 @@ class Seq2SeqDecoder(GeneralDecoder):
     def _decode(self, queries: list[Query], past: list[Rows] | None, describe: bool) -> Prediction:
         """With no `past`, the sources have yet to be encoded."""
         source = Tokens.of([query.source.ids for query in queries], self.device)
-        mask, cache = self._padding_mask(source), _empty_cache()
+        mask = self._padding_mask(source)
+        cache = _empty_cache()
         if past is None:
             hidden = self.network.get_encoder()(input_ids=source.ids, attention_mask=mask)[0]
         else:

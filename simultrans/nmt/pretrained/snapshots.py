@@ -30,11 +30,13 @@ def _bytes(value: Any) -> int:
 class SnapshotDecoder(GeneralDecoder):
     """One query at a time, as such states cannot be padded."""
 
-    bytes_per_token, cached_tokens = 1, 1 << 20
+    bytes_per_token = 1
+    cached_tokens = 1 << 20
 
     def __init__(self, network: Any, cache_bytes: int) -> None:
         super().__init__(network)
-        self._budget, self._used = cache_bytes, 0
+        self._budget = cache_bytes
+        self._used = 0
         # By the tokens taken: the cache, the outputs at each token, and the bytes of both.
         self._kept: OrderedDict[Ids, tuple[Any, Tensor, int]] = OrderedDict()
         probe = (1, 2, 3, 4, 5)
@@ -55,7 +57,8 @@ class SnapshotDecoder(GeneralDecoder):
 
     def _run(self, cache: Any, ids: Ids, scored: int, attends: bool) -> tuple[Any, Tensor]:
         """The network's result for the last `scored` tokens, and its outputs at all of them."""
-        tokens, outputs = Tokens.of([ids], self.device), []
+        tokens = Tokens.of([ids], self.device)
+        outputs = []
         options = {"output_attentions": True} if attends else {}
         with (
             self._head.register_forward_pre_hook(lambda _, x: outputs.append(x[0][0])),
@@ -65,25 +68,30 @@ class SnapshotDecoder(GeneralDecoder):
         return result, outputs[0]
 
     def _decode(self, query: Query, describe: bool) -> Prediction:
-        ids, ends = self.history(query), query.source.ends
+        ids = self.history(query)
+        ends = query.source.ends
         self.check_length(len(ids))
         most = len(ids) - query.positions
         done = next((n for n in range(most, 0, -1) if ids[:n] in self._kept), 0)
-        cache, outputs = DynamicCache(config=self.network.config), self.embeddings[:0]
+        cache = DynamicCache(config=self.network.config)
+        outputs = self.embeddings[:0]
         if done:
             self._kept.move_to_end(ids[:done])
-            cache, outputs = copy.deepcopy(self._kept[ids[:done]][0]), self._kept[ids[:done]][1]
+            cache = copy.deepcopy(self._kept[ids[:done]][0])
+            outputs = self._kept[ids[:done]][1]
         # The next sentence goes on from the prompt, and the next read from the last word.
         keeps = {n for n in (*query.source.turns, ends[0], ends[-1]) if done < n <= most} | {
             len(ids)
         }
         first = done or min(keeps)
         cuts = keeps if self._takes_many else keeps | set(range(first + 1, len(ids)))
-        logits, attended = [], []
+        logits = []
+        attended = []
         for cut in sorted(cuts):
             scored = max(cut - max(done, most), 0)
             result, new = self._run(cache, ids[done:cut], max(scored, 1), describe and scored > 0)
-            outputs, done = torch.cat([outputs, new]), cut
+            outputs = torch.cat([outputs, new])
+            done = cut
             if scored:
                 logits.append(result.logits[0])
                 attended += _attention(getattr(result, "attentions", None), scored, len(ids))

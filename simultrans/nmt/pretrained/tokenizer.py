@@ -43,11 +43,13 @@ class PretrainedCodec(Codec):
     def __init__(
         self, tokenizer: Any, network: Any, direction: Direction, pair: tuple[str, str]
     ) -> None:
-        self._tokenizer, generation = tokenizer, network.generation_config
+        self._tokenizer = tokenizer
+        generation = network.generation_config
         causal = not network.config.is_encoder_decoder
         self.source_unit, self.target_unit = map(units.unit_of, pair)
 
-        self.chat, self._adds_specials = direction.chat, direction.chat is None
+        self.chat = direction.chat
+        self._adds_specials = direction.chat is None
         self.alphabet = TokenizerAlphabet(tokenizer)
         self._one_line = causal
         self._closing = self._closing_specials()
@@ -94,10 +96,8 @@ class PretrainedCodec(Codec):
 
     def _closing_specials(self) -> int:
         """How many tokens the tokeniser adds after any text."""
-        (last, *_), whole = (
-            self._tokenizer.encode("a", add_special_tokens=False)[::-1],
-            self._encode("a"),
-        )
+        (last, *_) = self._tokenizer.encode("a", add_special_tokens=False)[::-1]
+        whole = self._encode("a")
         return whole[::-1].index(last)
 
     def _as_text(self, words: Sequence[str]) -> str:
@@ -150,7 +150,8 @@ class PretrainedCodec(Codec):
             return self.source(words[:-1])
         template = self._template
         if words and words[0].startswith(PROMPT):
-            template, words = words[0].removeprefix(PROMPT), words[1:]
+            template = words[0].removeprefix(PROMPT)
+            words = words[1:]
         before, _, after = template.rpartition(TEXT)
         ids = self._encode(before + self._as_text(words) + after)
         ends = [len(ids) - self._closing]

@@ -42,6 +42,10 @@ def _record(folder: Path) -> tuple[str, str]:
     return (RECORD, "tuning") if (folder / RECORD).is_file() else ("model.json", "model")
 
 
+def was_trained_here(folder: Path) -> bool:
+    return (folder / _record(folder)[0]).is_file()
+
+
 def training_record(folder: Path) -> dict[str, Any]:
     file, kind = _record(folder)
     return read_versioned(folder / file, kind)["training"]

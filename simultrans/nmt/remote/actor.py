@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import ray
 import torch
 
+from simultrans.files import is_native
 from simultrans.models.hardware import best_device
 from simultrans.models.int8 import has_int8
 from simultrans.nmt.interface import Answer, PlacedTranslator, Request
@@ -38,12 +38,9 @@ class NMTServer:
         device = best_device() if ray.get_gpu_ids() else torch.device("cpu")
         precision = options["precision"]
         with ray.get(files[0]).unpacked() if files else nullcontext(model) as source:
-            opened, own = (
-                Model(source, options["pair"], options["prompt"]),
-                Path(source, "model.json"),
-            )
+            opened = Model(source, options["pair"], options["prompt"])
             # A policy learns as well from our own models in eight bits.
-            if precision == "auto" and own.is_file() and device.type == "cpu" and has_int8():
+            if precision == "auto" and is_native(source) and device.type == "cpu" and has_int8():
                 precision = "int8"
             self._translator = opened.translator(precision, True, device, options["cache_mb"])
         self._device = device.type if precision != "int8" else "cpu"
@@ -51,7 +48,9 @@ class NMTServer:
         self._info = self._translator.info
         if files and self._translator.pretrained:  # It would be named after the scratch folder.
             self._info = replace(self._info, name=model)
-        self._calls, self._busy, self._tickets = 0, 0.0, itertools.count()
+        self._calls = 0
+        self._busy = 0.0
+        self._tickets = itertools.count()
 
     def join(self, spread: bool) -> tuple[ModelInfo, int]:
         """The model, and a number by which a client picks its server of the pool."""
@@ -63,7 +62,8 @@ class NMTServer:
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         started = time.process_time()
         answers = self._translator.answer(requests)
-        self._calls, self._busy = self._calls + 1, self._busy + time.process_time() - started
+        self._calls = self._calls + 1
+        self._busy = self._busy + time.process_time() - started
         return answers
 
     def statistics(self) -> dict[str, Any]:

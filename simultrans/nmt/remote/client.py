@@ -23,7 +23,9 @@ class RemoteTranslator:
     def __init__(self, name: str, timeout: float = SERVER_TIMEOUT, spread: bool = False) -> None:
         """Clients that `spread` take the servers in turn. Each stays with its own, whose caches
         hold its sentences, for as long as that one answers."""
-        self.name, self.timeout, self._own = name, timeout, 0
+        self.name = name
+        self.timeout = timeout
+        self._own = 0
         named = ray.util.list_named_actors(all_namespaces=True) if ray.is_initialized() else []
         members = sorted(a["name"] for a in named if a["name"].rpartition("/")[0] == name)
         self.actors = []

@@ -16,7 +16,9 @@ from simultrans.nmt.interface import Unavailable
 KEY_VARIABLE = "SIMULTRANS_API_KEY"
 CONNECTIONS = 32
 _TIMEOUT = httpx.Timeout(120, connect=5)
-_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED = 0.25, 4.0, 60.0
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 4.0
+_LONGEST_ASKED = 60.0
 _BAD_REQUEST = (400, 413, 422)
 _SAME_FAILURES = 3  # A request that breaks a server so often is not to be had from it.
 
@@ -50,7 +52,8 @@ class Endpoint:
             timeout=_TIMEOUT,
             limits=httpx.Limits(max_connections=CONNECTIONS, max_keepalive_connections=CONNECTIONS),
         )
-        self.patient, self._away = True, threading.Event()
+        self.patient = True
+        self._away = threading.Event()
         self._has_answered = False  # Until it has, a failure is taken for a user's mistake.
         self.seconds = 0.0  # That answers have taken, summed over connections.
         self.model, self.owner = self._choose(name)
@@ -68,7 +71,8 @@ class Endpoint:
         self._away.clear()
         models = listed["data"] if isinstance(listed.get("data"), list) else []
         owners = {str(m.get("id")): str(m.get("owned_by")) for m in models if isinstance(m, dict)}
-        for known in (name, f"{name}:latest") if name else list(owners) * (len(owners) == 1):
+        only = list(owners) if len(owners) == 1 else []
+        for known in (name, f"{name}:latest") if name else only:
             if known in owners:
                 return known, owners[known]
         if not owners:
@@ -116,7 +120,8 @@ class Endpoint:
         time.sleep(error.retry_after or min(_FIRST_PAUSE * 2 ** min(attempt, 8), _LONGEST_PAUSE))
 
     def _once(self, method: str, path: str, body: Any = None) -> dict[str, Any]:
-        began, where = time.perf_counter(), f"The model server at {self.url}"
+        began = time.perf_counter()
+        where = f"The model server at {self.url}"
         try:
             response = self._client.request(method, path, json=body)
         except httpx.HTTPError as error:
@@ -131,10 +136,8 @@ class Endpoint:
             fields = None
         if response.is_success and isinstance(fields, dict):
             return fields
-        status, problem = (
-            response.status_code,
-            fields.get("error") if isinstance(fields, dict) else "",
-        )
+        status = response.status_code
+        problem = fields.get("error") if isinstance(fields, dict) else ""
         said = str((problem.get("message") if isinstance(problem, dict) else problem) or "")
         # A server may quote the key that it turns down, in whole or in part.
         said = "" if status in (401, 403) else said.replace(self._key or "\0", "…")[:200]

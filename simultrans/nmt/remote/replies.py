@@ -40,10 +40,12 @@ class Replies:
         # Only these two run the model's own template, which takes the languages as fields.
         if prompt.style == "translategemma" and endpoint.owner not in ("llamacpp", "vllm"):
             prompt = replace(prompt, style="translategemma-text")
-        self.endpoint, self.prompt = endpoint, prompt
+        self.endpoint = endpoint
+        self.prompt = prompt
         self._fields: dict[str, Any] = {"temperature": 0}
         self._continuing: dict[str, Any] = {}
-        self.echoes, messages = False, self.messages(_PROBE)
+        self.echoes = False
+        messages = self.messages(_PROBE)
         codes = prompt.codes if prompt.style == "translategemma" else {}
         for fields in ({"chat_template_kwargs": {"enable_thinking": False, **codes}}, *_OPTIONAL):
             try:
@@ -57,7 +59,8 @@ class Replies:
 
     def _goes_on(self, messages: list[Message], whole: list[Token], way: dict[str, Any]) -> bool:
         """A server that cannot would answer anew, or refuse."""
-        self._continuing, self.echoes = way, False
+        self._continuing = way
+        self.echoes = False
         text = "".join(token.text for token in whole).strip()
         cut = next(
             (gap.start() for gap in re.finditer(r"\s", text) if gap.start() > 3), len(text) // 2
@@ -122,7 +125,8 @@ def _spelling(text: str, tokens: list[Token], ended: bool, goes_on: bool) -> lis
     end = Token("")
     if tokens and (not tokens[-1].text or _CONTROL.fullmatch(tokens[-1].text)):
         end = tokens.pop()._replace(text="")
-    first, spelt = len(tokens), ""
+    first = len(tokens)
+    spelt = ""
     while first and len(spelt.strip()) < len(text.strip()):
         first -= 1
         spelt = tokens[first].text + spelt
@@ -131,4 +135,4 @@ def _spelling(text: str, tokens: list[Token], ended: bool, goes_on: bool) -> lis
     found = [token for token in tokens[first:] if token.text]
     if spelt.strip() != text.strip():
         found = list(map(Token, re.findall(r"\s*(?:[^\W\u2e80-\ud7ff]+|\S)", text)))
-    return found + [end] * ended
+    return [*found, end] if ended else found

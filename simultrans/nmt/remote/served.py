@@ -7,12 +7,13 @@ that its answer depends on, and the server may be restarted between any two.
 import hashlib
 import math
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from difflib import SequenceMatcher
 from itertools import chain
 from pathlib import PurePath
+
+from cachetools import LRUCache
 
 from simultrans.data import units
 from simultrans.data.languages import parse_pair, stored_label
@@ -49,19 +50,26 @@ def _text(tokens: Sequence[Token]) -> str:
 
 
 class ServedTranslator:
-    precision, pretrained, alphabet = "the server's", True, _AnyText()
+    precision = "the server's"
+    pretrained = True
+    alphabet = _AnyText()
 
     def __init__(self, address: str, pair: str | None, prompt: str | None) -> None:
         if pair is None:
             raise UserError("A model server needs --pair, as in --pair en-de.")
-        languages, prompt = parse_pair(pair), checked_prompt(prompt)
+        languages = parse_pair(pair)
+        prompt = checked_prompt(prompt)
         self.endpoint = Endpoint(address)
         name = self.endpoint.model
         name = PurePath(name).name if name.endswith(".gguf") or name.startswith("/") else name
         self._replies = replies = Replies(self.endpoint, ChatPrompt.choose(name, languages, prompt))
         pair = "-".join(stored_label(language, regional=True) for language in languages)
         source_unit, target_unit = map(units.unit_of, languages)
-        lacks = ("attention", "vectors", *["probabilities"] * (not replies.has_probabilities))
+        lacks = ["attention", "vectors"]
+        if not replies.has_probabilities:
+            lacks.append("probabilities")
+        if not replies.continues:
+            lacks.append("continuation")
         fingerprint = hashlib.sha256(repr((name, pair, prompt)).encode()).hexdigest()
         self.info = ModelInfo(
             name,
@@ -73,10 +81,11 @@ class ServedTranslator:
             0,
             prompt,
             takes_background=replies.prompt.takes_background,
-            lacks=lacks + ("continuation",) * (not replies.continues),
+            lacks=tuple(lacks),
         )
-        self._known: OrderedDict[tuple[object, str], list[Token]] = OrderedDict()
-        self._lock, self._pool = threading.Lock(), ThreadPoolExecutor(CONNECTIONS, "asking")
+        self._known: LRUCache[tuple[object, str], list[Token]] = LRUCache(_REMEMBERED)
+        self._lock = threading.Lock()
+        self._pool = ThreadPoolExecutor(CONNECTIONS, "asking")
 
     def __deepcopy__(self, memo: object) -> "ServedTranslator":
         return self
@@ -107,13 +116,15 @@ class ServedTranslator:
         return [answers[i] for i in range(len(requests))]
 
     def _answer(self, request: Request) -> Answer:
-        source, ended = self._source(request), request.source[-1] == END
+        source = self._source(request)
+        ended = request.source[-1] == END
         written = "".join(_unpacked(request.target))
         groups, after = self._words(request, written, 1 if request.proposal else request.limit)
         if request.proposal:
             return Answer([], support=_support(_unpacked(request.proposal), groups, after))
         words: list[Candidate] = []
-        said, described = request.said, None
+        said = request.said
+        described = None
         for number, group in enumerate(groups[: request.limit], 1):
             following = groups[number][0] if number < len(groups) else after
             # A full stop before the end would close the translation while the source runs on.
@@ -129,7 +140,8 @@ class ServedTranslator:
             if said is not None and closes_loop(said := (*said, *text.split()), request.source):
                 break
             words.append(Candidate(text, _packed(group), probability))
-            written, described = written + _text(group), described or (group[0], following)
+            written = written + _text(group)
+            described = described or (group[0], following)
         if not (words or ended):  # A server cannot be made to write on, so the policy must wait.
             first = groups[0][0] if groups else after
             words = [Candidate("…", _packed([Token("…")]), 0.0, loops=True)]
@@ -146,12 +158,14 @@ class ServedTranslator:
         token after the last of them."""
         if not self._replies.continues:
             return self._in_whole_reply(request, written)
-        question, most = _question(request), _TOKENS_PER_WORD * count + 1
+        question = _question(request)
+        most = _TOKENS_PER_WORD * count + 1
         with self._lock:
             tokens = self._known.get((question, written), [])
         groups, rest = self._grouped(tokens)
         while len(groups) < count and (not rest or rest[-1].text):
-            whole, before = list(chain(*groups)), len(groups)
+            whole = list(chain(*groups))
+            before = len(groups)
             tokens = whole + self._more(request, written + _text(whole), most)
             groups, rest = self._grouped(tokens)
             # Its tokens may spell nothing, so it is those asked for that are counted.
@@ -161,21 +175,17 @@ class ServedTranslator:
                 groups, rest = self._grouped(tokens := [*tokens, Token("")])
         with self._lock:
             for group in (*groups, []):
-                self._remember((question, written), tokens)
-                written, tokens = written + _text(group), tokens[len(group) :]
+                self._known[question, written] = tokens
+                written = written + _text(group)
+                tokens = tokens[len(group) :]
         return groups, rest[0]
-
-    def _remember(self, key: tuple[object, str], tokens: list[Token]) -> None:
-        self._known[key] = tokens
-        self._known.move_to_end(key)
-        if len(self._known) > _REMEMBERED:
-            self._known.popitem(last=False)
 
     def _more(self, request: Request, written: str, most: int) -> list[Token]:
         """The tokens after whole words, up to the end of the line."""
-        replies, source = self._replies, self._source(request)
+        replies = self._replies
+        source = self._source(request)
         messages = replies.messages(source, request.background)
-        label = replies.prompt.label * replies.continues
+        label = replies.prompt.label if replies.continues else ""
         start = (f"{label} {written.lstrip()}" if label else written).strip()
         tokens = replies.tokens(
             messages, start, most if start else max(most, PREAMBLE_CHARACTERS // 3)
@@ -207,14 +217,15 @@ class ServedTranslator:
 
     def _in_whole_reply(self, request: Request, written: str) -> tuple[list[Group], Token]:
         """For a server that always starts afresh: the words after the place that is reached."""
-        key, unit = (_question(request), ""), self.info.target_unit
+        key = (_question(request), "")
+        unit = self.info.target_unit
         with self._lock:
             tokens = self._known.get(key)
         if tokens is None:
             most = 2 * _TOKENS_PER_WORD * len(request.source) + PREAMBLE_CHARACTERS // 3
             tokens = _first_line([*self._more(request, "", most), Token("")], False)
             with self._lock:
-                self._remember(key, tokens)
+                self._known[key] = tokens
         groups, (end,) = self._grouped(tokens)
         owners = [i for i, group in enumerate(groups) for _ in units.split(_text(group), unit)]
         done, whole = (
@@ -235,8 +246,9 @@ def _question(request: Request) -> object:
 
 def _without(tokens: list[Token], characters: int) -> list[Token]:
     while characters > 0 and tokens[0].text:
-        first, rest = tokens[0], tokens[0].text[characters:]
-        tokens = [first._replace(text=rest)] * bool(rest) + tokens[1:]
+        first = tokens[0]
+        rest = tokens[0].text[characters:]
+        tokens = [first._replace(text=rest), *tokens[1:]] if rest else tokens[1:]
         characters -= len(first.text)
         if not tokens:
             break
@@ -250,7 +262,7 @@ def _first_line(tokens: list[Token], begun: bool) -> list[Token]:
         text = " " if blank else token.text
         if not token.text or "\n" in text:
             last = text.partition("\n")[0].rstrip()
-            return [*line, *[token._replace(text=last)] * bool(last), token._replace(text="")]
+            return [*line, *([token._replace(text=last)] if last else []), token._replace(text="")]
         line.append(token._replace(text=text))
         begun = begun or bool(text.strip())
     return line
@@ -272,7 +284,8 @@ def _end_probability(token: Token) -> float:
 def _scalars(probability: float, first: Token, after: Token) -> Scalars:
     """What is beyond the likeliest few tokens is taken to be spread as thinly as the last."""
     chances = sorted(first.top_tokens.values(), reverse=True) or [1.0]
-    rest, thinnest = max(1 - sum(chances), 0), max(chances[-1] / 4, 1e-9)
+    rest = max(1 - sum(chances), 0)
+    thinnest = max(chances[-1] / 4, 1e-9)
     entropy = -sum(p * math.log(p) for p in chances if p) - rest * math.log(thinnest)
     second = max((p for text, p in first.top_tokens.items() if text != first.text), default=0.0)
     openers = (

@@ -33,7 +33,9 @@ class _Beam(ABC):
     """Translations in progress, whose rows can be dropped or repeated between steps."""
 
     def __init__(self, model: TranslationModel, sources: Sequence[Sequence[int]], cap: int) -> None:
-        self.codec, self.cap, self.device = model.codec, cap, model.network.device
+        self.codec = model.codec
+        self.cap = cap
+        self.device = model.network.device
         self.visible = torch.tensor(list(map(len, sources)), device=self.device)
         self.tokens = self.visible.new_tensor(self.codec.start).expand(len(sources), -1)
 
@@ -45,7 +47,8 @@ class _Beam(ABC):
 
     def step(self) -> Tensor:
         """Log-probabilities [rows, vocabulary] of the next token."""
-        codec, written = self.codec, self.tokens.shape[1] - len(self.codec.start)
+        codec = self.codec
+        written = self.tokens.shape[1] - len(self.codec.start)
         scores = self._logits().float().log_softmax(dim=1)
         scores[:, codec.unwritable] = scores[:, len(codec.pieces) :] = -torch.inf
         if others := list(
@@ -87,7 +90,8 @@ class _NetworkBeam(_Beam):
         self.owners = torch.arange(len(sources), device=self.device)
 
     def _logits(self) -> Tensor:
-        ones, written = torch.ones_like(self.visible), self.tokens.shape[1] - 1
+        ones = torch.ones_like(self.visible)
+        written = self.tokens.shape[1] - 1
         tokens = Tokens(self.tokens[:, -1:], ones, self.past, ones * written)
         output, state, _ = self.network.decode(tokens, self.memory, self.visible[:, None])
         rows = [part[:, None] for part in state]
@@ -100,7 +104,8 @@ class _NetworkBeam(_Beam):
         self.past = [part[rows] for part in self.past]
         # Rows that only change places within their sentence's beam have the same memory.
         if not torch.equal(owners := self.owners[rows], self.owners):
-            self.memory, self.owners = [part.index_select(0, rows) for part in self.memory], owners
+            self.memory = [part.index_select(0, rows) for part in self.memory]
+            self.owners = owners
 
 
 class _DecoderBeam(_Beam):
@@ -160,7 +165,8 @@ def sample(
             results[int(owners[row])] = decoder.ended(row, float(totals[row]))
         rows = (~ended).nonzero()[:, 0]
         decoder.extend(rows, tokens[rows])
-        owners, totals = owners[rows], totals[rows]
+        owners = owners[rows]
+        totals = totals[rows]
     return [results[i] for i in range(len(sources))]
 
 
@@ -171,13 +177,15 @@ def beam_search(
     """Up to `width` translations per source, best first by log-probability per token."""
     decoder = _begin(model, sources, max_tokens)
     finished: list[list[Hypothesis]] = [[] for _ in sources]
-    owners, totals = np.arange(len(sources)), np.zeros(len(sources))
+    owners = np.arange(len(sources))
+    totals = np.zeros(len(sources))
     room = np.full(len(sources), width)  # Each finished translation narrows its beam by one.
     while len(owners):
         scores = decoder.step()
         best, tokens = (x.cpu().numpy() for x in scores.topk(min(width, scores.shape[1]), dim=1))
         rows, columns = np.nonzero(best > -np.inf)
-        owners, totals = owners[rows], totals[rows] + best[rows, columns]
+        owners = owners[rows]
+        totals = totals[rows] + best[rows, columns]
         order = np.lexsort((-totals, owners))
         ranks = np.arange(len(order)) - owners.searchsorted(owners[order])
         kept = order[ranks < room[owners[order]]]
@@ -186,7 +194,8 @@ def beam_search(
             finished[owners[i]].append(decoder.ended(int(rows[i]), float(totals[i])))
             room[owners[i]] -= 1
         live = kept[~ended]
-        owners, totals = owners[live], totals[live]
+        owners = owners[live]
+        totals = totals[live]
         if len(live):
             chosen = np.stack([rows[live], tokens[rows, columns][live]])
             decoder.extend(*torch.from_numpy(chosen).to(scores.device))

@@ -15,7 +15,8 @@ from simultrans.nmt.teacher_forcing import log_probabilities
 
 Candidates = Sequence[Sequence[Hypothesis]]  # For each sentence.
 
-_FITTING_STEPS, _FITTING_RATE = 200, 0.05
+_FITTING_STEPS = 200
+_FITTING_RATE = 0.05
 _SHRINKAGE = 20.0  # In BLEU times sentences. It keeps the weights near where they began.
 
 
@@ -28,7 +29,8 @@ class Weights(NamedTuple):
 
 
 # For models that come with none of their own. They were chosen on validation text.
-DEFAULT_WEIGHTS, DEFAULT_WEIGHTS_WITH_LM = Weights(0.3, 0.0, 0.4), Weights(0.7, 0.45, 1.2)
+DEFAULT_WEIGHTS = Weights(0.3, 0.0, 0.4)
+DEFAULT_WEIGHTS_WITH_LM = Weights(0.7, 0.45, 1.2)
 
 
 def recovery(
@@ -37,7 +39,8 @@ def recovery(
     """Each log P(sentence | translation), and the tokens that it sums over."""
     codec = reverse.codec
     known = {text: codec.labels(text) for text in set(sentences)}
-    sources, labels = list(map(codec.sentence, translations)), [known[text] for text in sentences]
+    sources = list(map(codec.sentence, translations))
+    labels = [known[text] for text in sentences]
     scores = log_probabilities(reverse.network, codec.start, sources, labels, len(codec.pieces))
     return scores, np.array(list(map(len, labels)))
 
@@ -80,11 +83,13 @@ class Judge(NamedTuple):
     ) -> Weights:
         """The weights under which BLEU is best, if candidates are drawn by their scores. That is
         smoother than the BLEU of the first choice, so a few hundred sentences are enough."""
-        found, unit = list(map(usable, found)), self.forward.info.target_unit
+        found = list(map(usable, found))
+        unit = self.forward.info.target_unit
         width = max(map(len, found), default=0)
         if width < 2:
             return self.default_weights
-        evidence, counts = np.zeros((len(found), width, 4)), np.zeros((len(found), width, 10))
+        evidence = np.zeros((len(found), width, 4))
+        counts = np.zeros((len(found), width, 10))
         absent = np.arange(width) >= np.array([max(len(group), 1) for group in found])[:, None]
         for i, rows in enumerate(self.evidence(sentences, found)):
             texts = [units.spaced(self.forward.codec.decode(h.tokens), unit) for h in found[i]]

@@ -7,18 +7,20 @@ from pathlib import Path
 
 from simultrans.data.languages import parse_pair, same_pair
 from simultrans.errors import UserError
+from simultrans.files import is_native
 from simultrans.nmt.interface import Translator
 from simultrans.nmt.language_model import LanguageModel, Scorer
 from simultrans.nmt.loading import open_model, place
 from simultrans.nmt.model import TranslationModel
-from simultrans.nmt.pretrained.tuned import RECORD, training_record
+from simultrans.nmt.pretrained.tuned import training_record, was_trained_here
 from simultrans.nmt.search.beam import Hypothesis, search
 from simultrans.nmt.search.judge import Candidates, Judge, Weights
 from simultrans.nmt.search.settings import Name, Search
 from simultrans.nmt.translator import LocalTranslator
 
 _JUDGED_AT_ONCE = 512  # Sentences.
-_FEWEST_COPIED, _COPIED_SHARE = 4, 0.85
+_FEWEST_COPIED = 4
+_COPIED_SHARE = 0.85
 
 
 class Searcher:
@@ -34,7 +36,9 @@ class Searcher:
             raise UserError(
                 "--beam, --temperature and --reverse need a model's weights, and not a server."
             )
-        self.how, self.model, self.judge = how, translator.model, None
+        self.how = how
+        self.model = translator.model
+        self.judge = None
         self._no_copies = no_copies or bool(how.reverse)
         if how.reverse:
             source, target = parse_pair(self.model.info.pair)
@@ -43,7 +47,8 @@ class Searcher:
             self.weights = stored_weights(Path(name), self.judge)
 
     def candidates(self, sentences: Sequence[str]) -> Candidates:
-        how, model = self.how, self.model
+        how = self.how
+        model = self.model
         count = how.beam if how.temperature else 1
         repeated = [text for text in sentences for _ in range(count)]
         each = search(model, repeated, how.beam // count, how.temperature, how.seed)
@@ -78,14 +83,13 @@ def weights_key(judge: Judge) -> str:
 
 
 def stored_weights(folder: Path, judge: Judge) -> Weights:
-    trained = any((folder / file).is_file() for file in ("model.json", RECORD))
-    fitted = training_record(folder).get("judge", {}) if trained else {}
+    fitted = training_record(folder).get("judge", {}) if was_trained_here(folder) else {}
     own = fitted.get(weights_key(judge))
     return Weights(**own) if own else judge.default_weights
 
 
 def _open_reverse(name: Name, prompt: str | None, pair: str) -> TranslationModel:
-    own = Path(name, "model.json").is_file()
+    own = is_native(name)
     try:
         model = open_model(name, None if own else pair, prompt)
     except UserError as error:

@@ -38,7 +38,7 @@ _ALIGNMENTS = [name for name in STATE if "alignment" in name]
 _NO_CLASS = math.log(13) - 1.5  # As for a word that lies further back than is looked.
 # The values that some features take for another source language, and with no attention.
 WITHOUT = {
-    "has_classes": {name: _NO_CLASS * name.startswith("since") for name in ENGLISH},
+    "has_classes": {name: _NO_CLASS if name.startswith("since") else 0.0 for name in ENGLISH},
     "has_attention": dict.fromkeys(_ATTENTION_SHARES, -2.0)
     | dict.fromkeys(_ALIGNMENTS, -1.5)
     | {"aligned_unconfirmed": 0.0, "aligned_doubt": 0.0},
@@ -72,7 +72,9 @@ def seen_features(
 
 
 def _stability(guess: Guess, answer: Answer) -> list[float]:
-    words, stability, doubted = guess.words, guess.stability, guess.reading == Action.DOUBT
+    words = guess.words
+    stability = guess.stability
+    doubted = guess.reading == Action.DOUBT
     doubts = [1 - confidence for confidence in reversed(stability.confidences)][doubted:]
     pairs = zip(words, guess.earlier, strict=False)
     same = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

@@ -95,8 +95,11 @@ def state_features(
     source: Sequence[str], written: Sequence[str], answer: Answer, passed_over: Candidate | None
 ) -> list[float]:
     assert answer.scalars is not None
-    scalars, candidate, last = answer.scalars, answer.words[0], source[-1]
-    text, recent = candidate.text, [word.lower() for word in reversed(source[-_FAR:])]
+    scalars = answer.scalars
+    candidate = answer.words[0]
+    last = source[-1]
+    text = candidate.text
+    recent = [word.lower() for word in reversed(source[-_FAR:])]
     classes = [_CLASS_OF.get(word) for word in recent]
     stem = text.lower().strip(".,;:!?\"'„“”«»()")[:4]
     copy = _first([len(stem) > 2 and word.lstrip("\"'“‘(").startswith(stem) for word in recent])

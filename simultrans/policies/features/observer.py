@@ -100,7 +100,8 @@ class Observer:
         answers = {i: m.answer for i, m in enumerate(machines) if m.answer is not None}
         if not answers:
             return observations
-        rows, size = list(answers), self.vector_size
+        rows = list(answers)
+        size = self.vector_size
         if size:
             joined = b"".join(answer.vectors for answer in answers.values())
             vectors = np.frombuffer(joined, np.float16).reshape(len(rows), -1)
@@ -132,8 +133,11 @@ class Observer:
 
 def _scalars(machine: Machine) -> tuple[float, ...]:
     assert machine.answer is not None and machine.answer.scalars is not None
-    scalars, candidate, before = machine.answer.scalars, machine.candidate, machine.passed_over
-    delays, last_word = machine.delays, machine.source[-1]
+    scalars = machine.answer.scalars
+    candidate = machine.candidate
+    before = machine.passed_over
+    delays = machine.delays
+    last_word = machine.source[-1]
     worst_lag = max(machine.lags, default=0)
     return (
         # Probabilities are spread over -2 to 2, to weigh as much as the other inputs.

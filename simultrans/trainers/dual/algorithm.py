@@ -21,6 +21,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
+from simultrans.config import build
 from simultrans.envs.round_trip import Trip
 from simultrans.nmt.search.judge import Weights
 from simultrans.trainers.algorithm import BaseAlgorithm, configure_common
@@ -34,9 +35,10 @@ from simultrans.trainers.dual.learner import FINITE, DualLearner, TranslatorModu
 from simultrans.trainers.dual.players import reverse
 from simultrans.trainers.dual.runner import SPACE, RoundTripRunner
 from simultrans.trainers.dual.sampler import GameSampler
-from simultrans.trainers.dual.settings import DualSettings, dual_settings
+from simultrans.trainers.dual.settings import DualSettings
 from simultrans.trainers.translation.prefixes import Example
 from simultrans.trainers.translation.supervised import validation_bleu
+from simultrans.upgrades.runs import DUAL_KEYS
 
 Batches = dict[str, Columns]  # By module.
 
@@ -54,7 +56,7 @@ class DualConfig(AlgorithmConfig):
 
     @property
     def settings(self) -> DualSettings:
-        return dual_settings({"forward_share": 1.0} | self.dual)  # Version 1 had no such key.
+        return build(DualSettings, DUAL_KEYS | self.dual)
 
     def get_default_learner_class(self) -> type:
         return DualLearner
@@ -80,7 +82,8 @@ def dual_config(settings: DualSettings, inputs: DualInputs) -> Any:
     from simultrans.trainers.dual.distillation import Distillation
 
     config = DualConfig(Distillation if settings.distil_epochs else None)
-    config.inputs, config.dual = inputs, settings.model_dump()
+    config.inputs = inputs
+    config.dual = settings.model_dump()
     config.environment(observation_space=SPACE, action_space=SPACE)
     config.multi_agent(policies=set(inputs.models), policy_mapping_fn=lambda pair, _: pair)
     # There are no connectors whose state RLlib would have to merge.
@@ -94,7 +97,8 @@ def dual_config(settings: DualSettings, inputs: DualInputs) -> Any:
 
 
 class DualLearning(BaseAlgorithm, Algorithm):
-    exported, criterion = "models", "BLEU"
+    exported = "models"
+    criterion = "BLEU"
 
     @classmethod
     def get_default_config(cls) -> DualConfig:
@@ -156,7 +160,8 @@ class DualLearning(BaseAlgorithm, Algorithm):
     def _batches(
         self, pair: str, games: list[list[Trip]], bilingual: list[Example], rng: np.random.Generator
     ) -> Batches:
-        settings, back = self.settings, reverse(pair)
+        settings = self.settings
+        back = reverse(pair)
         batches: Batches = {}
         if back != settings.teacher:
             batches[back] = backward_columns(games, bilingual, self._codecs[back], settings)
@@ -175,7 +180,8 @@ class DualLearning(BaseAlgorithm, Algorithm):
 
     def _learn(self, played: int | None = None) -> None:
         """`played` sets the learning rate."""
-        batches, self._due = self._due, {}
+        batches = self._due
+        self._due = {}
         if not batches:
             return
         for result in self.learn(batches, None, self.sampled if played is None else played):
@@ -218,5 +224,6 @@ class DualLearning(BaseAlgorithm, Algorithm):
             model.save(folder / pair, training)
 
     def sync_runners(self) -> None:
-        self._due, weights = {}, self.learner_group.get_weights()
+        self._due = {}
+        weights = self.learner_group.get_weights()
         self.env_runner_group.foreach_env_runner(lambda runner: runner.load(weights))

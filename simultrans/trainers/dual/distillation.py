@@ -24,11 +24,13 @@ Judged = list[tuple[str, list[str], np.ndarray]]  # A sentence, its translations
 
 class Distillation(DualLearning):
     def training_step(self) -> None:
-        settings, played = self.settings, self.sampled
+        settings = self.settings
+        played = self.sampled
         rng = np.random.default_rng([settings.seed, played])
         judged: dict[str, Judged] = {}
         for pair, sampler in self._samplers.items():
-            weights, sentences = self._fit(pair), sampler.round(played)
+            weights = self._fit(pair)
+            sentences = sampler.round(played)
             say(f"Translating and judging {len(sentences):,} sentences with the {pair} model.")
             if not (games := self._game(pair, sentences, int(rng.integers(2**31)), weights)()):
                 return  # Every runner is being restarted.
@@ -41,7 +43,8 @@ class Distillation(DualLearning):
     def _fit(self, pair: str) -> Weights:
         """The judge's weights for the models as they are now."""
         self.models()
-        runner, text = self.env_runner, self._validation[pair]
+        runner = self.env_runner
+        text = self._validation[pair]
         players = runner.translator(pair), runner.translator(reverse(pair))
         lm = runner.lms[parse_pair(pair)[1]]
         judge = Judge(*players, lm)
@@ -52,7 +55,9 @@ class Distillation(DualLearning):
 
     def _teach(self, pair: str, judged: dict[str, Judged], rng: np.random.Generator) -> None:
         """Each epoch draws one translation of each sentence, so near ties are both learnt."""
-        settings, codec, batches = self.settings, self._codecs[pair], []
+        settings = self.settings
+        codec = self._codecs[pair]
+        batches = []
         for epoch in range(math.ceil(settings.distil_epochs)):
             own = _drawn(judged.get(pair, []), rng)
             back = [(text, sentence) for sentence, text in _drawn(judged[reverse(pair)], rng)]

@@ -27,7 +27,9 @@ Columns = dict[str, np.ndarray]
 
 ROLE = "reinforce"  # The column that is true in the forward model's batch.
 _NEGLIGIBLE = 1e-6
-_LEAST_GAP, _FULL_GAP = 1.0, 4.0  # Of two rewards, in nats.
+# Between two rewards, in nats.
+_LEAST_GAP = 1.0
+_FULL_GAP = 4.0
 _NEVER = -1e4  # A logit whose probability is zero, and which leaves sums finite.
 
 
@@ -43,10 +45,12 @@ def contrast(trips: Sequence[Trip]) -> np.ndarray:
     """Advantages for the best-paid trip and against the first, which is the greedy one. They are
     bounded, so that a loop, whose reward is far below any other, does not fill the batch."""
     rewards = np.array([trip.reward for trip in trips])
-    values, gap = np.zeros(len(trips)), rewards.max() - rewards[0]
+    values = np.zeros(len(trips))
+    gap = rewards.max() - rewards[0]
     if gap > _LEAST_GAP:
         size = len(trips) * min(gap / _FULL_GAP, 1)
-        values[rewards.argmax()], values[0] = size, -size
+        values[rewards.argmax()] = size
+        values[0] = -size
     return values
 
 
@@ -61,15 +65,18 @@ def forward_columns(
         for trips in games
     ]
     chances = _chances(np.array([np.abs(values).sum() for values in each]), settings.forward_share)
-    examples, weights = [], []
+    examples = []
+    weights = []
     for i in np.flatnonzero(rng.random(len(games)) < chances).tolist():
-        trips, source = games[i], codec.sentence(games[i][0].sentence)
+        trips = games[i]
+        source = codec.sentence(games[i][0].sentence)
         for trip, advantage in zip(trips, each[i] / chances[i], strict=True):
             if abs(advantage) < _NEGLIGIBLE:  # As when all of a sentence's samples coincide.
                 continue
             examples.append(Example.of(source, [*trip.tokens, codec.end]))
             weights.append(np.full(len(trip.tokens) + 1, advantage / len(trips) / len(games)))
-            weights[-1][-1] *= not trip.capped  # A forced end was not the model's choice.
+            if trip.capped:  # A forced end was not the model's choice.
+                weights[-1][-1] = 0
     return _columns(examples, weights, reinforce=True) if examples else {}
 
 
@@ -87,7 +94,8 @@ def backward_columns(
     codec: Codec,
     settings: DualSettings,
 ) -> Columns:
-    examples, shares = list(bilingual), [1.0] * len(bilingual)
+    examples = list(bilingual)
+    shares = [1.0] * len(bilingual)
     for trips in games:
         if settings.reconstruct_from == "best":
             trips = [max(trips, key=lambda trip: trip.reward)]
@@ -95,7 +103,8 @@ def backward_columns(
         for text, count in Counter(trip.text for trip in trips).items():
             examples.append(Example.of(codec.sentence(text), codec.labels(trips[0].sentence)))
             shares.append((1 - settings.alpha) * count / len(trips))
-    total, weights = len(games) + len(bilingual), []
+    total = len(games) + len(bilingual)
+    weights = []
     for (_, labels, _), share in zip(examples, shares, strict=True):
         tokens = len(labels) if settings.per_token else 1
         weights.append(np.full(len(labels), share / total / tokens))
@@ -143,7 +152,8 @@ def weighted_loss(
 ) -> Tensor:
     """Its gradient is minus the gradient to be ascended."""
     real = batch["labels"] >= 0
-    labels, weights = batch["labels"][real].long(), batch["weights"][real]
+    labels = batch["labels"][real].long()
+    weights = batch["weights"][real]
     if not batch[ROLE][0]:
         return cross_entropy(logits, labels, settings.label_smoothing, weights)
     barred = torch.zeros(logits.shape[1], dtype=logits.dtype, device=logits.device)

@@ -36,7 +36,8 @@ Tunable: TypeAlias = "NativeModel | PretrainedModel"
 Texts = dict[str, tuple[str, ...]]  # By language.
 
 MAX_SENTENCES = 2_000_000
-_HELD_OUT, _HELD_OUT_SHARE = 500, 5
+_HELD_OUT = 500
+_HELD_OUT_SHARE = 5
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ class DualInputs:
         pair: str | None = None,
         prompts: Sequence[str | None] = (),
         valid: Sequence[str | Path] | Sentences = (),
+        encoding: str = "utf-8",
     ) -> Self:
         """`monolingual` is a prepared corpus or a text file for each language, the first model's
         source first. At most `max_sentences` are taken of each text. `valid` is parallel text to
@@ -86,10 +88,10 @@ class DualInputs:
             validation = {x: tuple(prepared.texts("valid", x)) for x in languages}
         elif valid:
             if not isinstance(valid, Sentences):
-                valid = Sentences.parallel([Path(path) for path in valid], languages)
+                valid = Sentences.parallel([Path(path) for path in valid], languages, encoding)
             validation = dict(zip(languages, (valid.sources, valid.references or ()), strict=True))
         paths = [Path(path) for path in monolingual]
-        texts = read_monolingual(paths, languages, prepared or validation, max_sentences)
+        texts = read_monolingual(paths, languages, prepared or validation, max_sentences, encoding)
         if not (aligned := bool(prepared or valid)):
             for language, path in zip(languages, paths, strict=True):
                 texts[language], validation[language] = _hold_out(texts[language], path)
@@ -173,7 +175,8 @@ class DualInputs:
 
     def short_sentences(self, pair: str, max_length: int) -> list[str]:
         """The monolingual sentences that the model for `pair` can be given."""
-        language, unit = parse_pair(pair)[0], self.info(pair).source_unit
+        language = parse_pair(pair)[0]
+        unit = self.info(pair).source_unit
         texts = self.monolingual[language]
         if kept := [text for text in texts if len(units.split(text, unit)) <= max_length]:
             return kept

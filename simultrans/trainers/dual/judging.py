@@ -20,7 +20,8 @@ def store_weights(inputs: DualInputs, folder: Path, sentences: int) -> None:
         inputs = inputs.with_model(pair, folder / pair)
     models = {pair: inputs.translator(pair) for pair in inputs.models}
     for pair, model in models.items():
-        text, judge = inputs.validation_for(pair, sentences), Judge(model, models[reverse(pair)])
+        text = inputs.validation_for(pair, sentences)
+        judge = Judge(model, models[reverse(pair)])
         found = search(model, text.sources, JUDGED_BEAM)
         judges = (
             [judge, judge._replace(lm=inputs.lm(parse_pair(pair)[1]))] if inputs.lms else [judge]

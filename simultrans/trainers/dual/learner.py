@@ -21,9 +21,11 @@ _LOGITS = "logits"
 class TranslatorModule(TorchRLModule):
     def setup(self) -> None:
         self.settings = settings = self.model_config["settings"]
-        inputs, pair = self.model_config["inputs"], self.model_config["pair"]
+        inputs = self.model_config["inputs"]
+        pair = self.model_config["pair"]
         self.model = inputs.model(pair, settings.dropout, settings.lora_rank, settings.seed)
-        self.network, self.codec = self.model.network, self.model.codec
+        self.network = self.model.network
+        self.codec = self.model.codec
         trained = [name for name, values in self.named_parameters() if values.requires_grad]
         self._sent = trained if inputs.pretrained else list(self.state_dict())
 
@@ -44,7 +46,8 @@ class DualLearner(TorchLearner):
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         module = self.module[module_id]
-        settings, parameters = module.unwrapped().settings, self.get_parameters(module)
+        settings = module.unwrapped().settings
+        parameters = self.get_parameters(module)
         for role, decay in (("forward", 0.0), ("backward", settings.weight_decay)):
             optimizer = (
                 adamw(module, decay)

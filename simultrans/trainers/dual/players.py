@@ -7,11 +7,11 @@ from typing import NamedTuple
 from simultrans.data.corpus import Corpus
 from simultrans.data.languages import parse_pair
 from simultrans.errors import UserError
-from simultrans.files import Bundle
+from simultrans.files import Bundle, is_native
 from simultrans.nmt.language_model import describe_lm
 from simultrans.nmt.loading import open_model
 from simultrans.nmt.model import ModelInfo
-from simultrans.nmt.pretrained.tuned import RECORD
+from simultrans.nmt.pretrained.tuned import was_trained_here
 
 
 class PretrainedStart(NamedTuple):
@@ -41,7 +41,7 @@ def two_directions(
     names: Sequence[str], prompts: Sequence[str | None], pair: str | None, corpus: Corpus | None
 ) -> dict[str, Bundle | PretrainedStart]:
     """By pair. One name stands for both directions, each of which tunes its own copy."""
-    own = [Path(name, "model.json").is_file() for name in names]
+    own = [is_native(name) for name in names]
     if len(names) not in (1, 2) or own == [True]:
         raise UserError("Give --model twice: a translator and its reverse.")
     if len(set(own)) == 2:
@@ -51,9 +51,10 @@ def two_directions(
         )
     if len(prompts) not in (0, 2):
         raise UserError("Give --prompt twice, in the models' order. Write '' where none is needed.")
-    if corpus and len(corpus.languages) == 2 and not (own[0] or Path(names[0], RECORD).is_file()):
+    if corpus and len(corpus.languages) == 2 and not was_trained_here(Path(names[0])):
         pair = pair or "-".join(corpus.languages)
-    names, prompts = (names[0], names[-1]), [prompt or None for prompt in prompts or ("", "")]
+    names = (names[0], names[-1])
+    prompts = [prompt or None for prompt in prompts or ("", "")]
     first = open_model(names[0], pair, prompts[0]).info
     second = open_model(names[1], None if own[0] else reverse(first.pair), prompts[1]).info
     if second.pair != reverse(first.pair):

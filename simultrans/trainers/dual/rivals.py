@@ -34,7 +34,8 @@ _NEGLIGIBLE_WEIGHT = 0.05
 
 def train_rival(inputs: DualInputs, settings: RivalSettings, paths: RunPaths) -> None:
     """Write both directions under `paths.result`, each from its best round."""
-    given, count = inputs, settings.validation_sentences
+    given = inputs
+    count = settings.validation_sentences
     validation = {pair: inputs.validation_for(pair, count) for pair in inputs.models}
     rounds: dict[str, list[Path]] = {pair: [] for pair in inputs.models}
     for number in range(1, max(settings.rounds, 1) + 1):
@@ -57,10 +58,8 @@ def train_rival(inputs: DualInputs, settings: RivalSettings, paths: RunPaths) ->
             }
             training |= {"settings": settings.model_dump(), "round": best + 1}
             training["history"] = [epoch for record in records for epoch in record["history"]]
-            # A pretrained model may be better than anything that this text can teach it.
-            if given.pretrained and scores[best] < validation_bleu(
-                given.model(pair).translator(), validation[pair]
-            ):
+            # The model may be better than anything that this text can teach it.
+            if scores[best] < validation_bleu(given.model(pair).translator(), validation[pair]):
                 say(f"No round improves on the {pair} model, so it stays as it was.")
                 given.model(pair).save(scratch / pair, training | {"round": 0})
             else:
@@ -76,15 +75,14 @@ def _train_round(
     number: int,
     paths: RunPaths,
 ) -> None:
-    started, settings = (
-        time.monotonic(),
-        settings.model_copy(update={"seed": settings.seed + number}),
-    )
+    started = time.monotonic()
+    settings = settings.model_copy(update={"seed": settings.seed + number})
     synthetic = back_translate(inputs, reverse(pair), settings, number) if settings.rounds else []
     sources, targets = (inputs.parallel[x] * settings.repeat_real for x in parse_pair(pair))
     sources += tuple(row[0] for row in synthetic)
     targets += tuple(row[1] for row in synthetic)
-    weights, real = [row[2] for row in synthetic], len(sources) - len(synthetic)
+    weights = [row[2] for row in synthetic]
+    real = len(sources) - len(synthetic)
     model = inputs.model(pair, settings.dropout, settings.lora_rank, settings.seed)
     model.network.to(best_device())
     trainer: EpochTrainer
@@ -109,10 +107,8 @@ def back_translate(
     inputs: DualInputs, pair: str, settings: RivalSettings, number: int
 ) -> list[tuple[str, str, float]]:
     """Translations under `pair` of its monolingual text, each with its original and a weight."""
-    translator, sentences = (
-        inputs.translator(pair),
-        inputs.short_sentences(pair, settings.max_length),
-    )
+    translator = inputs.translator(pair)
+    sentences = inputs.short_sentences(pair, settings.max_length)
     if (size := settings.round_sentences) and size < len(sentences):
         order = np.random.default_rng(settings.seed - number).permutation(len(sentences))
         share = order.take(range((number - 1) * size, number * size), mode="wrap")

@@ -30,7 +30,8 @@ class RoundTripRunner(EnvRunner, Checkpointable):
 
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
-        self.inputs, self.settings = config.inputs, config.settings
+        self.inputs = config.inputs
+        self.settings = config.settings
         self.device = best_device() if self.settings.runner_gpus else torch.device("cpu")
         self.module = config.get_multi_rl_module_spec(spaces=self.get_spaces()).build()
         self.models: dict[str, Tunable] = {p: self.module[p].model for p in self.inputs.models}
@@ -41,7 +42,8 @@ class RoundTripRunner(EnvRunner, Checkpointable):
     @cached_property
     def lms(self) -> dict[str, Scorer]:
         """By language. One that serves both is loaded once."""
-        given, (first, second) = self.inputs.lms, self.inputs.lms
+        given = self.inputs.lms
+        (first, second) = self.inputs.lms
         lms = {first: self.inputs.lm(first)}
         lms[second] = lms[first] if given[first] == given[second] else self.inputs.lm(second)
         for lm in lms.values():

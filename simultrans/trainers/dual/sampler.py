@@ -23,7 +23,8 @@ class GameSampler:
         backward: Tunable,
         settings: DualSettings,
     ) -> None:
-        self.backward, self.settings = backward, settings
+        self.backward = backward
+        self.settings = settings
         self.sentences = inputs.short_sentences(pair, settings.max_length)
         self.lengths = np.array([len(text) for text in self.sentences])
         self.ranks = self.lengths.argsort(kind="stable").argsort() / len(self.lengths)
@@ -32,13 +33,15 @@ class GameSampler:
         self._paths = settings.prefix_share, settings.max_wait
         if isinstance(backward, NativeModel):
             self._batcher = PrefixBatcher(*backward, *self._paths)
-        self._epoch, self._order = -1, np.arange(0)
+        self._epoch = -1
+        self._order = np.arange(0)
 
     def sample(self, played: int, rng: np.random.Generator) -> tuple[list[str], list[Example]]:
         """`played` counts the sentences of both languages. The pairs are for the backward model."""
         size = self.settings.batch_size
         bilingual = min(round(size * self.settings.bilingual_share(played)), size - 1)
-        bilingual *= bool(self.pairs)
+        if not self.pairs:
+            bilingual = 0
         drawn = [self._at(played // self.settings.sides + i) for i in range(size - bilingual)]
         ranks = self.ranks[rng.choice(drawn, bilingual)] + rng.uniform(-_REACH, _REACH, bilingual)
         ranks = 1 - np.abs(1 - np.abs(ranks))  # Reflected at both ends, so that no pair is rarer.
@@ -56,7 +59,7 @@ class GameSampler:
     def real(self, monolingual: int, rng: np.random.Generator) -> list[Example]:
         """Pairs for the backward model, to go with so many monolingual sentences."""
         share = self.settings.bilingual_floor
-        count = round(monolingual * share / (1 - share)) * bool(self.pairs)
+        count = round(monolingual * share / (1 - share)) if self.pairs else 0
         chosen = np.resize(rng.permutation(len(self.pairs)), count)
         return [self._example(a, b, rng) for a, b in (self.pairs[i] for i in chosen)]
 
@@ -72,5 +75,6 @@ class GameSampler:
             rng = np.random.default_rng([self.settings.seed, epoch])
             budget = int(2 * self.settings.batch_size * self.lengths.mean())
             batches = token_batches(self.lengths, budget, rng)
-            self._epoch, self._order = epoch, np.concatenate([rng.permutation(b) for b in batches])
+            self._epoch = epoch
+            self._order = np.concatenate([rng.permutation(b) for b in batches])
         return int(self._order[offset])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,6 +11,13 @@ from simultrans.config import MAX_BEAM, MAX_TEMPERATURE, build, merge, take_pres
 from simultrans.envs.round_trip import Rules
 from simultrans.errors import UserError
 from simultrans.models.hardware import Precision
+from simultrans.runs import resumed_values
+from simultrans.trainers.dual.presets import (
+    DUAL_PRESETS,
+    PRETRAINED_DUAL_PRESETS,
+    PRETRAINED_RIVALS,
+    RIVALS,
+)
 from simultrans.trainers.settings import RLSettings
 from simultrans.trainers.translation.settings import TuningSettings
 
@@ -116,69 +124,6 @@ class DualSettings(Rules, RLSettings):
         return self.bilingual_start + landed * (self.bilingual_floor - self.bilingual_start)
 
 
-DUAL_PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
-    # Both gradients are unbiased estimates of the expected reward's.
-    "sampled": {
-        "search": "sample",
-        "forward_share": 1.0,
-        "overlap": False,
-        "reconstruct_from": "all",
-        "per_token": True,
-        "alpha": 0.5,
-        "steps": 39_000,
-        "batch_size": 64,
-        "bilingual_floor": 0.1,
-        "forward_rate": 2e-4,
-        "backward_rate": 2e-3,
-    },
-    "distil": {
-        "start": "joint",
-        "distil_epochs": 1.5,
-        "samples": 8,
-        "steps": 26_000,
-        "validate_every": 1,
-        "batch_size": 64,
-        "backward_rate": 2e-3,
-        "env_runners": 0,
-    },
-    # For translators that back-translation can take no further.
-    "refine": {
-        "start": "joint",
-        "against_greedy": True,
-        "prior": 0.5,
-        "forward_share": 1.0,
-        "steps": 6000,
-        "validate_every": 3000,
-        "batch_size": 128,
-        "bilingual_start": 0.1,
-        "bilingual_floor": 0.1,
-        "forward_rate": 1.5e-4,
-        "backward_rate": 1.5e-4,
-    },
-    # The slides' pseudo-code, with their batch size and length limit.
-    "paper": {
-        "search": "beam",
-        "forward_share": 1.0,
-        "overlap": False,
-        "samples": 2,
-        "baseline": False,
-        "reconstruct_from": "all",
-        "per_token": False,
-        "batch_size": 80,
-        "max_length": 50,
-        "optimizer": "sgd",
-        "alpha": 0.005,
-        "forward_rate": 0.02,
-        "backward_rate": 0.7,
-        "anneal": False,
-        "weight_decay": 0.0,
-        "label_smoothing": 0.0,
-        "prefix_share": 0.0,
-    },
-}
-
-
 class RivalSettings(TuningSettings):
     """Training on the real pairs and on back-translations, made afresh for each round."""
 
@@ -212,56 +157,47 @@ class RivalSettings(TuningSettings):
         return self
 
 
-_RIVALS: dict[str, dict[str, Any]] = {
-    "continued": {"rounds": 0, "epochs": 4, "learning_rate": 5e-4, "dropout": None},
-    "pseudo": {"epochs": 4, "beam": 3, "learning_rate": 3e-3},
-    "joint": {"rounds": 2, "epochs": 2, "beam": 2, "keep": "all", "learning_rate": 3e-3},
-}
-
-
-# A pretrained model is large, needs small steps, and gets through little text.
-_PRETRAINED: dict[str, Any] = {
-    "lora_rank": 16,
-    "dropout": 0.0,
-    "weight_decay": 0.0,
-    "prefix_share": 0.0,
-    "validation_sentences": 200,
-}
-PRETRAINED_DUAL = _PRETRAINED | {
-    "steps": 4000,
-    "validate_every": 1000,
-    "batch_size": 32,
-    "forward_rate": 1e-4,
-    "backward_rate": 1e-3,
-}
-PRETRAINED_RIVAL = _PRETRAINED | {
-    "epochs": 1,
-    "beam": 1,
-    "batch_tokens": 600,
-    "learning_rate": 1e-3,
-    "checkpoint_steps": 100,
-}
+# These keys steer REINFORCE, which distilling does not use.
+_GAME_KEYS = ("alpha", "forward_rate", "forward_share", "baseline", "reconstruct_from", "prior")
 
 
 def system_settings(
-    name: str, values: Mapping[str, Any], prefix: str = "", pretrained: bool = False
+    name: str,
+    values: Mapping[str, Any],
+    prefix: str = "",
+    pretrained: bool = False,
+    run: Path | None = None,
+    preset: str = "game",
 ) -> DualSettings | RivalSettings:
-    """A system's name starts with its method."""
+    """A system's name starts with its method. If another release began it in `run`, it keeps the
+    settings that it began with."""
     match = re.fullmatch(r"(dual|continued|pseudo|joint)[\w.-]*", name)
     if not match:
         raise UserError(
             f"'{name}' cannot name a system. Start it with dual, pseudo, joint or continued, and "
             "go on with letters, digits, '.', '-' and '_'."
         )
-    if match[1] == "dual":
-        return dual_settings(values, prefix, pretrained)
-    defaults = _RIVALS[match[1]] | (PRETRAINED_RIVAL if pretrained else {})
-    return build(RivalSettings, merge(defaults, values), prefix)
+    began = resumed_values(run, f"models/{name}", values) if run else None
+    if match[1] != "dual":
+        table = (PRETRAINED_RIVALS if pretrained else RIVALS)[match[1]]
+        return build(RivalSettings, began or merge(table, values), prefix)
+    if began:
+        return build(DualSettings, began, prefix)
+    return dual_settings(values, prefix, pretrained, preset)
 
 
 def dual_settings(
-    values: Mapping[str, Any], prefix: str = "", pretrained: bool = False
+    values: Mapping[str, Any], prefix: str = "", pretrained: bool = False, preset: str = "game"
 ) -> DualSettings:
-    """With `pretrained`, the defaults suit Hugging Face models."""
-    chosen = take_preset(values, DUAL_PRESETS)
-    return build(DualSettings, merge(PRETRAINED_DUAL if pretrained else {}, chosen), prefix)
+    """`values` over the preset that they name, or else over `preset`. With `pretrained`, the
+    tables are those for Hugging Face models."""
+    tables = PRETRAINED_DUAL_PRESETS if pretrained else DUAL_PRESETS
+    chosen = take_preset(values, tables | {"default": tables[preset]})
+    settings = build(DualSettings, chosen, prefix)
+    unused = [key for key in _GAME_KEYS if key in values]
+    if settings.distil_epochs and unused:
+        raise UserError(
+            f"{prefix}{unused[0]} belongs to the round-trip game, and distilling has no use for "
+            "it. Drop it, or give the preset game."
+        )
+    return settings

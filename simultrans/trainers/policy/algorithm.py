@@ -25,13 +25,7 @@ from simultrans.policies.learned import RULE, START, LearnedPolicy
 from simultrans.trainers.algorithm import BaseAlgorithm
 from simultrans.trainers.policy.runner import Rollout, SampleRequest, final_scores
 from simultrans.trainers.policy.settings import PolicySettings
-
-
-def _released_attribute(key: str) -> property:
-    def write(config: "PolicyOptions", value: Any) -> None:
-        config.settings = config.settings.model_copy(update={key: value})
-
-    return property(lambda config: getattr(config.settings, key), write)
+from simultrans.upgrades.pickles import policy_config
 
 
 class PolicyOptions:
@@ -42,12 +36,10 @@ class PolicyOptions:
     validation_sentences: Sentences | None = None
     validation_passages: Sequence[Passage] = ()
 
-    # Release 1's checkpoints hold these one by one.
-    optimizer_name = _released_attribute("optimizer")
-    reward_scale = _released_attribute("reward_scale")
-    warm_start = _released_attribute("warm_start")
-    baseline = _released_attribute("baseline")
-    episodes_per_sentence = _released_attribute("episodes_per_sentence")
+    def update_from_dict(self, config_dict: dict[str, Any]) -> Any:
+        """RLlib restores a checkpoint's config through this."""
+        upgraded = policy_config(config_dict, self.settings)
+        return super().update_from_dict(upgraded)  # type: ignore[misc]
 
 
 def register_optimizer(learner: Any, module_id: str, config: Any) -> None:
@@ -63,7 +55,8 @@ def register_optimizer(learner: Any, module_id: str, config: Any) -> None:
 
 
 class PolicyAlgorithm(BaseAlgorithm):
-    exported, criterion = "policy", "return"
+    exported = "policy"
+    criterion = "return"
     learner_name: str
     _evaluation_set: EvaluationSet | None = None
 
@@ -104,8 +97,10 @@ class PolicyAlgorithm(BaseAlgorithm):
 
     def _mean_score(self, translator: RemoteTranslator) -> float:
         """Of the validation sentences in the env. The server still holds most of their steps."""
-        text, network = self.config.validation_sentences, self.policy().network
-        indices, settings = text.complete(), self.task.model_dump()
+        text = self.config.validation_sentences
+        network = self.policy().network
+        indices = text.complete()
+        settings = self.task.model_dump()
         env = SimulTransVectorEnv(
             len(indices), None, False, model=translator, sources=text, **settings
         )
@@ -152,10 +147,8 @@ class PolicyAlgorithm(BaseAlgorithm):
         self.env_runner_group.foreach_env_runner(lambda runner: runner.module.set_state(weights))
 
     def collect(self, length: int | None, epsilon: float | None, repeats: int = 1) -> list[Rollout]:
-        seed, oracle = (
-            (self.config.seed or 0, self.sampled),
-            self.sampled < self.config.settings.warm_start,
-        )
+        seed = (self.config.seed or 0, self.sampled)
+        oracle = self.sampled < self.config.settings.warm_start
         request = SampleRequest(self._weights(), seed, length, epsilon, repeats, oracle)
         rollouts: list[Rollout] = self.on_runners(lambda runner: runner.collect(request))
         steps = sum(int(rollout.valid.sum()) for rollout in rollouts)

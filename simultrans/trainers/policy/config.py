@@ -10,7 +10,6 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from simultrans.data.sentences import Sentences
 from simultrans.models.policy import PolicyShape
-from simultrans.models.support import SupportNetwork
 from simultrans.nmt.remote.client import RemoteTranslator
 from simultrans.policies.features.live import SEEN
 from simultrans.policies.features.observer import BOUND, Observer
@@ -22,12 +21,9 @@ from simultrans.trainers.policy.pg import SimulPGConfig
 from simultrans.trainers.policy.ppo import SimulPPOConfig
 from simultrans.trainers.policy.runner import ArrayEnvRunner
 from simultrans.trainers.policy.settings import PolicySettings
-from simultrans.trainers.policy.start import Start, prepare_start, rule_support
+from simultrans.trainers.policy.start import Start, prepare_start
 
 _FINAL_RATE = 0.05  # An annealed learning rate ends at this share of its start.
-# What the rule's whole margin is worth in reward. Set too high, DQN learns to cancel the rule.
-_MARGIN_WORTH = 0.02
-_STEEPNESS = 20.0
 
 
 def algorithm_config(
@@ -35,30 +31,26 @@ def algorithm_config(
     server: str,
     train: Sentences,
     validation: Sentences | None = None,
-    support: SupportNetwork | None = None,
     start: Start | None = None,
 ) -> Any:
     """The config of `settings.learner`'s Algorithm, for the running NMT server `server`.
 
-    Under `features=named`, dense settings take `support-rule`'s support, unless one is given.
     Under `features=live` the grids are labelled here, unless they come with a `start`.
     """
     translator = RemoteTranslator(server, settings.server_timeout)
-    info, live = translator.info, settings.features == "live"
+    info = translator.info
+    live = settings.features == "live"
     observer = Observer(info, settings.features, settings.phrases)
     if live and start is None:
         with tempfile.TemporaryDirectory() as scratch:
             start = prepare_start(settings, server, train, Path(scratch))
-    elif not live and settings.dense_sentences and support is None:
-        support = rule_support()
     shape = PolicyShape(
         vector_size=observer.vector_size,
         scalar_size=observer.scalar_size,
         actions=observer.actions,
         layers=settings.layers,
         bottleneck=settings.bottleneck,
-        rule_weight=0.0 if support is None else _rule_weight(settings),
-        spoken_column=SEEN.index("spoken") * live,
+        spoken_column=SEEN.index("spoken") if live else 0,
     )
     config = {"dqn": _dqn, "pg": _pg, "ppo": _ppo}[settings.learner](settings)
     rate = settings.learning_rate
@@ -91,19 +83,14 @@ def algorithm_config(
         ),
         model_config={
             "shape": shape.model_dump(),
-            "support": safetensors.torch.save(support.state_dict()) if support else None,
             "start": safetensors.torch.save(start.weights) if start else None,
         },
     )
-    config.translator_info, config.validation_sentences = info, validation
+    config.translator_info = info
+    config.validation_sentences = validation
     config.settings = settings
     config.validation_passages = start.passages if start else ()
     return configure_common(config, settings)
-
-
-def _rule_weight(settings: PolicySettings) -> float:
-    """A Q-value is in units of reward, and a logit must be steep enough to follow the rule."""
-    return settings.reward_scale * _MARGIN_WORTH if settings.learner == "dqn" else _STEEPNESS
 
 
 def _dqn(settings: PolicySettings) -> Any:

@@ -7,11 +7,11 @@ from queue import SimpleQueue
 
 import numpy as np
 import torch
-from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from simultrans.envs.labels import Arrival, Grid
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
+from simultrans.models.pacing import ESTIMATES, Estimator
 from simultrans.nmt.interface import Translator
 from simultrans.policies.features.live import WITHOUT, hide
 from simultrans.policies.features.named import AFTER_WAIT, STATE
@@ -21,8 +21,10 @@ from simultrans.upgrades.digests import stable_digest
 
 SHARD = 10  # Sentences that are labelled together, and stored in one file.
 HIDDEN = 0.2  # The share of states that are shown without word classes, and without attention.
-_BATCH, _EPOCHS = 512, 12
-_FRESH_RATE, _TUNING_RATE = 5e-3, 5e-4
+_BATCH = 512
+_EPOCHS = 12
+_FRESH_RATE = 5e-3
+_TUNING_RATE = 5e-4
 _DIALS = (2.0, 4.0, 7.0)
 # LAAL is this much higher against people's translations than against the model's own, on
 # validation news and talks.
@@ -62,13 +64,13 @@ def labelled(
     return Grid.join([grid.result() for grid in grids])
 
 
-def fit_support(network: nn.Sequential, grid: Grid, seed: int, fresh: bool) -> None:
-    """In place: gently onwards from its weights, unless they are `fresh`. A network with several
-    outputs also learns the support after each action, and to do without some features."""
+def fit_support(network: Estimator, grid: Grid, seed: int, fresh: bool) -> None:
+    """In place: gently onwards from its weights, unless they are `fresh`. It learns the support
+    now and after each action, and to do without some features."""
     if not len(grid.support):
         return
     torch.manual_seed(seed)
-    rng, outputs = np.random.default_rng(seed), len(network[-1].weight)  # type: ignore[arg-type]
+    rng = np.random.default_rng(seed)
     after = np.arange(len(grid.support))[:, None] + grid.moves
     # Nothing is lost on a word that is written once the sentence has ended.
     targets = np.column_stack([grid.support, np.where(grid.moves, grid.support[after], 1)])
@@ -81,14 +83,14 @@ def fit_support(network: nn.Sequential, grid: Grid, seed: int, fresh: bool) -> N
         rows = rng.integers(len(targets), size=_BATCH)
         batch = grid.features[rows].astype(np.float32)
         batch[::2, len(STATE) - AFTER_WAIT : len(STATE)] = 0  # As if reached by a COMMIT.
-        for flag in WITHOUT if outputs > 1 else ():
+        for flag in WITHOUT:
             hide(batch, flag, rng.random(_BATCH) < HIDDEN)
-        logits = network(torch.from_numpy(batch[:, : network[0].in_features]))
+        logits = network(torch.from_numpy(batch))
         losses = binary_cross_entropy_with_logits(
-            logits, torch.from_numpy(targets[rows, :outputs]).float(), reduction="none"
+            logits, torch.from_numpy(targets[rows]).float(), reduction="none"
         )
         optimizer.zero_grad()
-        (losses[:, 0].mean() + losses[:, 1:].sum(1).mean() / outputs).backward()
+        (losses[:, 0].mean() + losses[:, 1:].sum(1).mean() / ESTIMATES).backward()
         optimizer.step()
         schedule.step()
     network.requires_grad_(False).eval()

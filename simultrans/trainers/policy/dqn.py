@@ -37,13 +37,15 @@ class SimulDQN(PolicyAlgorithm, DQN):
     def setup(self, config: Any) -> None:
         super().setup(config)
         config = self.config
-        capacity, size = config.replay_buffer_config["capacity"], config.observation_space.shape[0]
+        capacity = config.replay_buffer_config["capacity"]
+        size = config.observation_space.shape[0]
         # Checkpoints leave it out, so after a restore learning pauses until it has refilled.
         self.replay = ArrayReplay(capacity, size, config.n_step, config.gamma)
         self._updates_owed = 0.0
 
     def training_step(self) -> None:
-        config, before = self.config, self.sampled
+        config = self.config
+        before = self.sampled
         epsilon = float(np.interp(before, *np.transpose(config.epsilon)))
         for rollout in self.collect(config.rollout_fragment_length, epsilon):
             self.replay.add(rollout, config.settings.reward_scale)
@@ -51,7 +53,8 @@ class SimulDQN(PolicyAlgorithm, DQN):
             return
 
         # Counted per sampled step, so the replay ratio does not shift with the number of runners.
-        fresh, size = self.sampled - before, config.train_batch_size_per_learner
+        fresh = self.sampled - before
+        size = config.train_batch_size_per_learner
         self._updates_owed += fresh * config.training_intensity / size
         rng = np.random.default_rng([config.seed or 0, before])
         # RLlib refreshes the target network only between calls, so there is one for each period.

@@ -12,16 +12,13 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
 from simultrans.models.policy import PolicyNetwork, PolicyShape
-from simultrans.models.support import SupportedPolicyNetwork, policy_network
+from simultrans.models.support import policy_network
 from simultrans.trainers.algorithm import TensorBatch
 
 
 class _NetworkModule(TorchRLModule):
     def setup(self) -> None:
         self.network = policy_network(PolicyShape(**self.model_config["shape"]))
-        if isinstance(self.network, SupportedPolicyNetwork):
-            stored = safetensors.torch.load(self.model_config["support"])
-            self.network.support.requires_grad_(False).load_state_dict(stored)
         if start := self.model_config.get("start"):
             self.network.load_state_dict(safetensors.torch.load(start), strict=False)
 

@@ -55,13 +55,15 @@ class PGLearner(TorchLearner):
             surprise = batch[Columns.VALUE_TARGETS] - fwd_out[Columns.VF_PREDS]
             # Centred: while the values lag the policy, every action would look bad at once, and
             # a few steps away from all that was tried can wreck it.
-            advantages, value_loss = (surprise - surprise.mean()).detach(), surprise.square().mean()
+            advantages = (surprise - surprise.mean()).detach()
+            value_loss = surprise.square().mean()
         else:
-            advantages, value_loss = batch[Columns.ADVANTAGES], torch.zeros(())
+            advantages = batch[Columns.ADVANTAGES]
+            value_loss = torch.zeros(())
         log_chances = policy.log_prob(batch[Columns.ACTIONS])
         if ratio := config.settings.trust_ratio:
             moved = (log_chances.detach() - batch[Columns.ACTION_LOGP]) * advantages.sign()
-            advantages = advantages * (moved < math.log(ratio))
+            advantages = advantages.masked_fill(moved >= math.log(ratio), 0)
         # Imitating the oracle is the same loss, with its every action counted as good.
         policy_loss = -(log_chances * torch.where(batch[_IMITATE], 1.0, advantages)).mean()
         entropy = policy.entropy().mean()

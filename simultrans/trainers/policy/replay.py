@@ -10,7 +10,9 @@ class ArrayReplay:
     """A ring of rows. A row's successor is written after it, so it is never overwritten first."""
 
     def __init__(self, capacity: int, observation_size: int, n_step: int, discount: float) -> None:
-        self.capacity, self.n_step, self.discount = capacity, n_step, discount
+        self.capacity = capacity
+        self.n_step = n_step
+        self.discount = discount
         self.observations = np.zeros((capacity, observation_size), np.float16)
         self.actions = np.zeros(capacity, np.int8)
         self.rewards = np.zeros(capacity, np.float32)
@@ -36,7 +38,8 @@ class ArrayReplay:
 
     def add(self, rollout: Rollout, reward_scale: float) -> None:
         length, envs = rollout.actions.shape
-        rewards, spans = np.zeros((length + 1, envs)), np.zeros((length + 1, envs), np.int16)
+        rewards = np.zeros((length + 1, envs))
+        spans = np.zeros((length + 1, envs), np.int16)
         terminated = np.zeros((length + 1, envs), bool)
         for ahead in range(min(self.n_step, length)):
             steps = slice(length - ahead)
@@ -67,7 +70,8 @@ class ArrayReplay:
         # A restarted runner starts afresh, so what it shows is compared with what was stored.
         same = (self.observations[tails % self.capacity] == rollout.observations[0]).all(axis=1)
         reused = needed[0] & same & (tails >= max(self._written - self.capacity, 0))
-        rows[0, reused], needed[0, reused] = tails[reused], False
+        rows[0, reused] = tails[reused]
+        needed[0, reused] = False
         rows[needed] = self._written + np.arange(needed.sum())
         self._written += int(needed.sum())
         self._tails[rollout.runner] = rows[-1]

@@ -46,17 +46,21 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
         self.module.set_state(request.weights)
         rng = np.random.default_rng([*request.seed, self.worker_index or 0])
         # Held back until the rollout is whole, so that a failed one is never carried on from.
-        observation, self._observation = self._observation, None
+        observation = self._observation
+        self._observation = None
         if observation is None or request.length is None:
-            seed, options = int(rng.integers(2**31)), {"repeats": request.repeats}
+            seed = int(rng.integers(2**31))
+            options = {"repeats": request.repeats}
             observation, _ = env.reset(seed=seed, options=options)
             self._between = np.zeros(env.num_envs, bool)
 
-        observations, returns = [observation.astype(np.float16)], []
+        observations = [observation.astype(np.float16)]
+        returns = []
         steps: list[tuple[np.ndarray, ...]] = []
         while len(steps) < request.length if request.length else not self._between.all():
             labels = env.oracle_actions() if request.oracle else None
-            playing, actions = ~self._between, np.zeros(env.num_envs, np.int64)
+            playing = ~self._between
+            actions = np.zeros(env.num_envs, np.int64)
             taught = None if labels is None else labels[playing]
             actions[playing] = self._choose(observation[playing], request.epsilon, taught, rng)
             observation, rewards, terminated, _, infos = env.step(actions)
@@ -74,7 +78,8 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
             returns += final_scores(infos)
         self._observation = observation
         actions, rewards, terminated, valid, labels = map(np.stack, zip(*steps, strict=True))
-        seen, runner = np.stack(observations), self.worker_index or 0
+        seen = np.stack(observations)
+        runner = self.worker_index or 0
         return Rollout(seen, actions, rewards, terminated, valid, labels, returns, runner)
 
     @torch.inference_mode()
@@ -87,7 +92,8 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
     ) -> np.ndarray:
         scores = self.module.network(torch.from_numpy(observation))[0].numpy()
         if labels is not None:
-            best, epsilon = labels, _STRAY
+            best = labels
+            epsilon = _STRAY
         elif epsilon is None:
             return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
         else:

@@ -13,17 +13,14 @@ from simultrans.envs import passages as spoken
 from simultrans.envs.labels import Arrival, Grid, label
 from simultrans.errors import UserError
 from simultrans.models.pacing import Estimator, PacingNetwork
-from simultrans.models.support import SupportedPolicyNetwork, SupportNetwork
 from simultrans.nmt.remote.client import RemoteTranslator
 from simultrans.policies.features.live import SEEN
-from simultrans.policies.features.named import STATE
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.specs import shipped
 from simultrans.trainers.policy import dense
 from simultrans.trainers.policy.settings import PolicySettings
 
 _LONGEST_LABELLED = 60  # Labelling costs the square of a sentence's length.
-_RELEASED_SHARD = 60
 _VALIDATION_SHARE = 8  # At most one passage in this many is set aside.
 
 
@@ -55,28 +52,6 @@ def _text(
     return list(map(Arrival.of_text, sources[: settings.dense_sentences]))
 
 
-def rule_support() -> SupportNetwork:
-    network = shipped("support-rule").network
-    assert isinstance(network, SupportedPolicyNetwork)
-    return network.support
-
-
-def learn_support(
-    settings: PolicySettings, server: str, train: Sentences, folder: Path, released: Path
-) -> SupportNetwork:
-    """For `features=named`. A run of release 0.2 has its first shards in `released`."""
-    translator = RemoteTranslator(server, settings.server_timeout)
-    grids = [Grid.load(file) for file in sorted(released.glob("*.safetensors"))]
-    if rest := _text(settings, translator, train)[len(grids) * _RELEASED_SHARD :]:
-        labellers = _labellers(settings, server)
-        grids.append(dense.labelled(labellers, rest, folder, translator.info.fingerprint))
-    torch.manual_seed(settings.seed)
-    fresh = settings.dense_start == "scratch"
-    network = SupportNetwork(len(STATE)) if fresh else rule_support()
-    dense.fit_support(network, Grid.join(grids), settings.seed, fresh)
-    return network
-
-
 def prepare_start(
     settings: PolicySettings,
     server: str,
@@ -88,8 +63,10 @@ def prepare_start(
     """For `features=live`. The grids are kept in `folder`, and `more` are played beside them."""
     translator = RemoteTranslator(server, settings.server_timeout)
     count = min(len(passages) // _VALIDATION_SHARE, settings.validation_sentences // 2)
-    held, passages = passages[:count], passages[count:]
-    grids, labellers = list(more), _labellers(settings, server)
+    held = passages[:count]
+    passages = passages[count:]
+    grids = list(more)
+    labellers = _labellers(settings, server)
     live = spoken.listening_session(translator) if passages else None
     heard = [s for p in passages if live for s in spoken.sources(live, p)]
     for sources in (_text(settings, translator, train), heard):

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from simultrans.checkpoints import newest_whole
 from simultrans.data.sentences import Sentences
 from simultrans.envs.labels import Grid
 from simultrans.envs.passages import Passage
+from simultrans.errors import UserError
 from simultrans.evaluation.companions import Companion, companions
 from simultrans.evaluation.comparison import resample_traces
 from simultrans.evaluation.scores import summarise
@@ -15,7 +17,6 @@ from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.files import atomic
 from simultrans.live.segmentation.linear import learn_segmenter
 from simultrans.metrics.significance import Resampled, gain_over_curve, level_at
-from simultrans.models.support import SupportNetwork
 from simultrans.nmt.interface import Translator
 from simultrans.nmt.remote.client import RemoteTranslator
 from simultrans.policies.learned import START_FOLDER, LearnedPolicy
@@ -26,7 +27,7 @@ from simultrans.trainers.loop import Report, train_to_end, training_curve
 from simultrans.trainers.policy import dense
 from simultrans.trainers.policy.config import algorithm_config
 from simultrans.trainers.policy.settings import PolicySettings
-from simultrans.trainers.policy.start import learn_support, prepare_start
+from simultrans.trainers.policy.start import prepare_start
 
 
 def train_policy(
@@ -36,20 +37,27 @@ def train_policy(
     validation: Sentences,
     paths: RunPaths,
     report: Report | None = None,
-    support: SupportNetwork | None = None,
     passages: Sequence[Passage] = (),
     more: Sequence[Grid] = (),
 ) -> None:
     """Export the policy with the best validation return, and beside it the one that the run began
-    with. Given `support`, none is learnt. `passages` and `more` grids are played with the text."""
+    with. `passages` and `more` grids are played with the text."""
     translator = RemoteTranslator(server, settings.server_timeout)
-    info, grids, start = translator.info, paths.run / "grids", None
+    info = translator.info
+    start = None
     if settings.features == "live":
-        start = prepare_start(settings, server, train, grids, passages, more)
-    elif settings.dense_sentences and support is None:
-        support = learn_support(settings, server, train, grids, paths.checkpoints / "states")
-    config = algorithm_config(settings, server, train, validation, support, start)
-    from_zero = start.is_policy if start else support is not None
+        start = prepare_start(settings, server, train, paths.run / "grids", passages, more)
+    config = algorithm_config(settings, server, train, validation, start)
+    # A run that resumes keeps its network, which an earlier release may have built differently.
+    if latest := newest_whole(paths.checkpoints, set_aside=True):
+        shape = LearnedPolicy.load(latest / "policy").network.shape
+        config.model_config["shape"].update(shape.model_dump())
+    elif settings.dense_sentences and start is None:
+        raise UserError(
+            f"{paths.name} was to correct support-rule, which is no longer done, and has no "
+            "checkpoint to resume. Train it under another --name."
+        )
+    from_zero = start is not None and start.is_policy
     folder, history = train_to_end(config, settings, paths, report, from_zero, keep_start=True)
     best = LearnedPolicy.load(folder)
     text = EvaluationSet.prepare(info, validation, lambda: translator)
@@ -99,7 +107,8 @@ def _gains_over_companions(
         curves.setdefault(over, []).append(scores := resampled(companion.policy))
         return float(scores["LAAL"].latency[0])
 
-    own, curves = resampled(policy), dict[str, list[dict[str, Resampled]]]()
+    own = resampled(policy)
+    curves = dict[str, list[dict[str, Resampled]]]()
     for companion in companions("policy", policy, start):
         companion.run_around(float(own["LAAL"].latency[0]), run)
     return [
@@ -113,7 +122,8 @@ def _gains_over_companions(
 def _gain_over_wait_k(translator: Translator, text: EvaluationSet, scores: dict[str, Any]) -> float:
     """At equal LAAL, between the two k that lie either side."""
     curve: dict[int, tuple[float, float]] = {}
-    k, longest = max(round(scores["LAAL"]), 1), max(map(len, text.sources))
+    k = max(round(scores["LAAL"]), 1)
+    longest = max(map(len, text.sources))
     while 1 <= k <= max(longest, 1) and k not in curve:
         found = summarise(trace_policy(translator, WaitK(k), text), lowercase=True)
         curve[k] = found["LAAL"] or 0.0, found["BLEU"]

@@ -50,7 +50,10 @@ class EpochTrainer(ABC):
         self, network: nn.Module, lengths: np.ndarray, settings: EpochSettings, paths: RunPaths
     ) -> None:
         """`lengths` are the tokens that each example is trained on."""
-        self.network, self.lengths, self.settings, self.paths = network, lengths, settings, paths
+        self.network = network
+        self.lengths = lengths
+        self.settings = settings
+        self.paths = paths
         self.device = next(network.parameters()).device
         parallel = distributed.is_available() and distributed.is_initialized()
         self.rank = distributed.get_rank() if parallel else 0
@@ -84,7 +87,8 @@ class EpochTrainer(ABC):
 
     def train(self) -> None:
         """Train to the last epoch or to early stopping, then export the best epoch."""
-        settings, progress = self.settings, self.progress
+        settings = self.settings
+        progress = self.progress
         total = settings.epochs * self.steps_per_epoch
         started = time.monotonic() - progress.seconds
         with progress_bar(f"Training {self.paths.name}", total) as show:

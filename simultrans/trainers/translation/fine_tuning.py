@@ -10,7 +10,7 @@ from simultrans.data.corpus import Corpus, Ragged
 from simultrans.data.languages import parse_pair
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
-from simultrans.files import read_json, write_json
+from simultrans.files import is_native, read_json, write_json
 from simultrans.nmt.folder import NativeModel
 from simultrans.nmt.loading import open_model, place
 from simultrans.nmt.model import ModelInfo, TranslationModel
@@ -49,8 +49,10 @@ class FineTuning:
 
     def trainer(self, folder: Path | str, paths: RunPaths, device: torch.device) -> EpochTrainer:
         """`folder` holds the model, or is its Hugging Face name."""
-        train, validation, settings = self.train, self.validation, self.settings
-        if not Path(folder, "model.json").is_file():
+        train = self.train
+        validation = self.validation
+        settings = self.settings
+        if not is_native(folder):
             from simultrans.trainers.translation.pretrained import PretrainedTrainer
             from simultrans.trainers.translation.tunable import PretrainedModel
 
@@ -66,7 +68,8 @@ class FineTuning:
         sides = (model.source, train.sources), (model.target, train.references or ())
         sources, targets = (Ragged.of(map(side.encode, texts)) for side, texts in sides)
         trainer = SupervisedTrainer(model, Examples(sources, targets), validation, settings, paths)
-        trainer.validation_wait, trainer.origin = settings.validation_wait, self.start.origin
+        trainer.validation_wait = settings.validation_wait
+        trainer.origin = self.start.origin
         return trainer
 
 

@@ -15,7 +15,8 @@ from simultrans.trainers.translation.settings import LMSettings
 
 
 class LMTrainer(EpochTrainer):
-    metric, larger_is_better = "perplexity", False
+    metric = "perplexity"
+    larger_is_better = False
 
     def __init__(
         self,
@@ -25,7 +26,8 @@ class LMTrainer(EpochTrainer):
         paths: RunPaths,
         device: torch.device,
     ) -> None:
-        tokenizer, self.sentences = corpus.tokenizer(language), corpus.tokens("train", language)
+        tokenizer = corpus.tokenizer(language)
+        self.sentences = corpus.tokens("train", language)
         self.validation = corpus.texts("valid", language, settings.validation_sentences)
         sizes = settings.model_dump(include={"dim", "layers", "dropout"})
         torch.manual_seed(settings.seed)

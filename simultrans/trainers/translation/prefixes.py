@@ -44,12 +44,14 @@ def cut_at_random(
 ) -> Example:
     """For a pretrained model. A `share` of pairs is cut at a point of a random read/write path.
     Those have no end token, so the model learns to go on from a prefix and not to close it."""
-    words, labels = units.split(source, codec.source_unit), np.asarray(labels)
+    words = units.split(source, codec.source_unit)
+    labels = np.asarray(labels)
     if rng.random() < share and len(labels) > 1:
         opens = [True, *(codec.opens[token] for token in labels[1:-1])]
         reads = random_path(len(words), sum(opens), max_wait, rng)[np.cumsum(opens) - 1]
         if (cut := rng.choice(reads)) < len(words):
-            words, labels = words[:cut], labels[:-1][reads <= cut]
+            words = words[:cut]
+            labels = labels[:-1][reads <= cut]
     return Example.of(codec.source(tuple(words)).ids, labels)
 
 
@@ -67,7 +69,9 @@ class PrefixBatcher:
     def __init__(
         self, network: Seq2Seq, source: Tokenizer, target: Tokenizer, share: float, max_wait: int
     ) -> None:
-        self.network, self.share, self.max_wait = network, share, max_wait
+        self.network = network
+        self.share = share
+        self.max_wait = max_wait
         self.source_starts, self.target_starts = (
             np.array([piece.startswith(WORD_START) for piece in tokenizer.pieces])
             for tokenizer in (source, target)

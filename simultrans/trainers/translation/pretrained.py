@@ -24,7 +24,8 @@ class TeacherForced(nn.Module):
 
     def __init__(self, network: Any, start: Sequence[int]) -> None:
         super().__init__()
-        self.network, self.start = network, start
+        self.network = network
+        self.start = start
 
     def forward(self, sources: Sequence[Ids], labels: Sequence[Ids]) -> Tensor:
         return forced_logits(self.network, self.start, sources, labels)
@@ -45,8 +46,10 @@ class PretrainedTrainer(EpochTrainer):
         synthetic_weights: Sequence[float] = (),
     ) -> None:
         """The last pairs may be synthetic. They have weights, and are trained on whole."""
-        self.model, self.codec = model, model.codec
-        self.sources, self.validation = train.sources, validation
+        self.model = model
+        self.codec = model.codec
+        self.sources = train.sources
+        self.validation = validation
         self.targets = Ragged.of(map(self.codec.labels, train.references or ()))
         self.real = len(train) - len(synthetic_weights)
         self.weights = np.concatenate([np.ones(self.real), synthetic_weights], dtype=np.float32)
@@ -58,8 +61,9 @@ class PretrainedTrainer(EpochTrainer):
         return nn.ParameterList(p for p in self.network.parameters() if p.requires_grad)
 
     def example(self, index: int, rng: np.random.Generator) -> Example:
-        share = self.settings.prefix_share * (index < self.real)
-        source, labels = self.sources[index], self.targets[index]
+        share = self.settings.prefix_share if index < self.real else 0.0
+        source = self.sources[index]
+        labels = self.targets[index]
         return cut_at_random(self.codec, source, labels, share, self.settings.max_wait, rng)
 
     def _loss(self, indices: np.ndarray, rng: np.random.Generator) -> Tensor:

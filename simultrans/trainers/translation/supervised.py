@@ -88,7 +88,9 @@ class SupervisedTrainer(EpochTrainer):
         settings: TuningSettings,
         paths: RunPaths,
     ) -> None:
-        self.model, self.examples, self.validation = model, examples, validation
+        self.model = model
+        self.examples = examples
+        self.validation = validation
         self.label_smoothing = settings.label_smoothing
         self.batcher = PrefixBatcher(*model, settings.prefix_share, settings.max_wait)
         super().__init__(model.network.train(), examples.targets.lengths + 1, settings, paths)
@@ -112,7 +114,8 @@ class SupervisedTrainer(EpochTrainer):
     def _loss(self, indices: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
         examples = self.examples
         pairs = [(examples.sources[i], examples.targets[i]) for i in indices]
-        whole = indices >= (examples.synthetic_from or len(self.lengths))
+        real = len(self.lengths) if examples.synthetic_from is None else examples.synthetic_from
+        whole = indices >= real
         batch = self.batcher(pairs, rng, whole.tolist())
         weights = None
         if examples.weights is not None:

@@ -32,9 +32,12 @@ class PretrainedModel:
         seed: int = 0,
     ) -> None:
         """`start` says what the model is asked to do, and is recorded as its origin."""
-        self.name, self.start, self.pair = name, start, start.pair
+        self.name = name
+        self.start = start
+        self.pair = start.pair
         self._model = open_pretrained(name, start.pair, start.prompt, general=True)
-        self.codec, self.network = self._model.codec, self._model.network.float()
+        self.codec = self._model.codec
+        self.network = self._model.network.float()
         if dropout is not None:
             _set_dropout(self.network, dropout)
         self._lora = None

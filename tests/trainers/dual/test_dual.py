@@ -157,10 +157,10 @@ def test_the_recipe_learns_from_monolingual_text_and_reports(cluster, dual_run, 
 
 
 @pytest.mark.slow
-def test_refining_goes_on_from_a_rival_and_is_charged_for_it(cluster, dual_run, cli, tmp_path):
+def test_the_game_goes_on_from_a_rival_and_is_charged_for_it(cluster, dual_run, cli, tmp_path):
     run = shutil.copytree(dual_run.run, tmp_path / "run")
     alone = [f"systems.{name}=null" for name in ("continued", "pseudo")] + ["evaluate.policies=[]"]
-    alone += [f"systems.dual.{key}" for key in ("preset=refine", "steps=80", "env_runners=0")]
+    alone += [f"systems.dual.{key}" for key in ("start=joint", "steps=80", "env_runners=0")]
     wrong = cli("run", dual_run.recipe, "--out", run, *alone, "systems.dual.start=dual")
     assert "start=dual is not a rival" in wrong.error
     assert cli("run", dual_run.recipe, "--out", run, *alone).ok
@@ -172,7 +172,7 @@ def test_refining_goes_on_from_a_rival_and_is_charged_for_it(cluster, dual_run, 
 
 
 def test_preferring_the_best_paid_to_the_greedy_raises_its_reward(cluster, dual_run):
-    values = {"preset": "refine", "alpha": 1.0, "prior": 0.0, "samples": 4, "anneal": False}
+    values = toy.AGAINST_GREEDY | {"alpha": 1.0, "prior": 0.0, "samples": 4, "anneal": False}
     values |= {"forward_rate": 0.005, "bilingual_start": 0.0, "bilingual_floor": 0.0}
     settings = dual_settings(BRIEF | values | {"validate_every": 10**6, "weight_decay": 0.0})
     algorithm = dual_config(settings, dual_run.inputs).build_algo()
@@ -191,8 +191,7 @@ def test_preferring_the_best_paid_to_the_greedy_raises_its_reward(cluster, dual_
 
 
 def test_the_reinforce_term_alone_raises_the_reward_and_spares_the_rest(cluster, dual_run):
-    values = {
-        "preset": "sampled",
+    values = toy.UNBIASED | {
         "alpha": 1.0,
         "forward_rate": 0.005,
         "samples": 4,

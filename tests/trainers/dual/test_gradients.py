@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+import toy
 
 from simultrans.data.tokenizers import BOS, EOS, train_tokenizer
 from simultrans.envs.round_trip import RoundTripGame
@@ -26,7 +27,7 @@ from simultrans.trainers.translation.supervised import new_network
 
 SENTENCE = "b a b"
 PLAIN = {"max_tokens": 2, "label_smoothing": 0.0, "precision": "float32", "alpha": 0.3}
-EXACT = PLAIN | {"preset": "sampled"}
+EXACT = PLAIN | toy.UNBIASED
 RNG = np.random.default_rng(0)
 
 
@@ -189,7 +190,7 @@ def test_the_game_samples_middles_as_often_as_the_gradient_assumes():
 
 
 def test_against_greedy_the_greedy_translation_leads_and_no_other_repeats_it():
-    settings = dual_settings(PLAIN | {"preset": "refine", "samples": 3})
+    settings = dual_settings(PLAIN | toy.AGAINST_GREEDY | {"samples": 3})
     forward, _, _, game = new_game("gru", settings)
     (trips,) = game.play([SENTENCE], 0)
     model = forward.translator()
@@ -210,7 +211,7 @@ def test_against_greedy_the_greedy_translation_leads_and_no_other_repeats_it():
     ],
 )
 def test_against_greedy_only_a_clearly_better_translation_teaches(rewards, weights):
-    settings = dual_settings(PLAIN | {"preset": "refine"})
+    settings = dual_settings(PLAIN | toy.AGAINST_GREEDY)
     forward, _, _, game = new_game("gru", settings)
     beam = [Hypothesis(forward.target.encode("x " * n), 0.0, False) for n in (1, 2, 3)]
     (trips,) = game.judge([SENTENCE], [beam])

@@ -125,7 +125,7 @@ def test_pretrained_models_judge_one_another():
 
 def test_a_system_that_is_null_is_not_trained_for_another(dual_run, cli, tmp_path):
     none = [f"systems.{name}=null" for name in ("continued", "pseudo", "joint")]
-    result = cli("run", dual_run.recipe, "--out", tmp_path, *none, "systems.dual.preset=refine")
+    result = cli("run", dual_run.recipe, "--out", tmp_path, *none, "systems.dual.start=joint")
     assert "goes on from joint" in result.err and not (tmp_path / "models").exists()
 
 

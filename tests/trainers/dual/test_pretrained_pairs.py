@@ -51,7 +51,7 @@ def test_one_direction_teaches_the_other(train, cli, texts):
 @pytest.mark.slow
 def test_with_no_pairs_at_all_the_round_trip_improves_and_only_lora_travels(train, texts):
     brief = ["steps=48", "validate_every=16", "batch_size=2", "max_tokens=20", "lora_rank=1"]
-    result = train("t5_prompted", *brief, "backward_rate=0.03")
+    result = train("t5_prompted", "--preset=game", *brief, "backward_rate=0.03")
     assert result.ok and "only the round trip" in result.err, result.error
     last = checkpoints(texts / "run/checkpoints/dual")[-1]
     history = json.loads((last / "progress.json").read_text())["history"]
@@ -59,6 +59,14 @@ def test_with_no_pairs_at_all_the_round_trip_improves_and_only_lora_travels(trai
     weights = (last / "models/de-en/model.safetensors").stat().st_size
     (state,) = last.glob("learner_group/learner/rl_module/de-en/module_state.pkl")
     assert state.stat().st_size < weights / 5
+
+
+@pytest.mark.slow
+def test_by_default_the_judge_is_distilled_into_the_models_of_joint(train, texts):
+    result = train("t5_prompted", "--valid", texts / "valid.tsv", "steps=8", "max_tokens=12")
+    assert result.ok, result.error
+    assert (texts / "run/models/joint/de-en").is_dir()
+    assert "batches of judged translations" in result.err
 
 
 def test_a_recipe_takes_given_models_and_splits_its_only_pairs(cli, texts, tmp_path_factory):

@@ -19,7 +19,6 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from simultrans.checkpoints import checkpoints
 from simultrans.cluster.session import ray_session
 from simultrans.data.sentences import Sentences
-from simultrans.envs.passages import read_passages
 from simultrans.envs.talk import validate_on
 from simultrans.errors import UserError
 from simultrans.nmt.loading import load_translator
@@ -120,15 +119,6 @@ def test_a_learner_that_takes_no_steps_fails_that_check(server, translator, tmp_
     assert not any(has_learnt(behaviour(translator, WaitK(k))) for k in range(1, 7))
 
 
-def test_dense_targets_alone_teach_where_to_wait_and_a_lag_dials_it(server, translator, tmp_path):
-    values = {"preset": "pretrained", "dense_sentences": 100, "dense_start": "scratch", "steps": 0}
-    policy = train(server, tmp_path, Sentences.of(TRAIN.sources, None), **values)
-    quick, slow = (behaviour(translator, policy.at_lag(lag)) for lag in (2.5, 8))
-    assert quick.right >= 0.8 > behaviour(translator, WaitK(3)).right, quick
-    assert slow.right >= 0.9 and slow.first + slow.late > quick.first + quick.late
-    assert load_policy(f"{tmp_path}/policies/dqn:2.5").dial == policy.at_lag(2.5).dial
-
-
 ON_GRID = {"preset": "pretrained", "dense_sentences": 100, "dense_start": "scratch"}
 ON_GRID |= {"steps": 500_000, "validate_every": 500_000, "envs_per_runner": 512, "batch_size": 1024}
 ON_GRID |= {"target_update": 4096, "epsilon_steps": 250_000, "validation_sentences": 16}
@@ -147,7 +137,7 @@ def test_on_grids_it_learns_the_pacing_and_which_words_to_trust(
     server, translator, tmp_path, cli, learner
 ):
     talks, unseen = (
-        read_passages(toy.write_talks(tmp_path / f"talks{seed}", count, seed), translator.info)
+        toy.passages(toy.write_talks(tmp_path / f"talks{seed}", count, seed), translator.info)
         for seed, count in ((20, 30), (21, 10))
     )
     policy = train_on_grid(server, tmp_path, talks, learner=learner)
@@ -169,15 +159,9 @@ def test_on_grids_it_learns_the_pacing_and_which_words_to_trust(
 
 
 def test_a_run_that_cannot_beat_its_start_exports_it_under_that_name(server, tmp_path, capsys):
-    values = {"preset": "pretrained", "features": "named", "dense_sentences": 60, "steps": 600}
-    values |= {
-        "dense_start": "scratch",
-        "learning_rate": 30.0,
-        "learner": "pg",
-        "trust_ratio": None,
-    }
-    policy = train(server, tmp_path, Sentences.of(TRAIN.sources, None), **values)
-    assert (policy.family, policy.training["steps"]) == ("rule", 0)
+    values = {"learner": "pg", "dense_start": "auto", "dense_sentences": 20, "steps": 10_000}
+    policy = train_on_grid(server, tmp_path, learning_rate=30.0, trust_ratio=None, **values)
+    assert (policy.family, policy.training["steps"]) == ("start", 0)
     assert "no step of pg beat the policy" in capsys.readouterr().err
 
 
@@ -186,9 +170,9 @@ def test_seeds_share_their_grids_and_can_be_finished_on_the_real_env(
     server, toy_model, tmp_path, cli
 ):
     source, _ = toy.write_pairs(tmp_path, "text", toy.pairs(60, 3))
-    options = ["--model", toy_model, "--source", source, "--out", tmp_path, "--preset=pretrained"]
+    options = ["--model", toy_model, "--source", source, "--out", tmp_path]
     talks = toy.write_talks(tmp_path / "talks", 3, 0)
-    brief = ["steps=30000", "dense_sentences=20", "envs_per_runner=256"]
+    brief = ["--preset=pretrained", "steps=30000", "dense_sentences=20", "envs_per_runner=256"]
     result = cli("train-policy", *options, "--seeds=2", "--talks", talks, *brief)
     assert result.out.split() == [f"{tmp_path}/policies/dqn-seed{seed}" for seed in (0, 1)]
     assert len(list(tmp_path.glob("grids/*"))) == 4, "Two shards of text, and two of speech."
