@@ -1,27 +1,34 @@
-"""Rewrite the manual's tables of keys and features from the code: python docs/generate.py"""
+"""Rewrite the manual's lists of keys and features from the code: python docs/generate.py"""
 
 import json
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from simultrans.config import Settings
 from simultrans.data.prepare import PrepareSettings
-from simultrans.envs.task import Task
 from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.policies.features.live import SPEECH
 from simultrans.policies.features.named import PACE, STATE
 from simultrans.policies.features.observer import SCALARS
-from simultrans.trainers.dual.settings import DUAL_PRESETS, dual_settings, system_settings
-from simultrans.trainers.policy.settings import POLICY_PRESETS, policy_settings
+from simultrans.trainers.dual.presets import (
+    DUAL_PRESETS,
+    PRETRAINED_DUAL_PRESETS,
+    PRETRAINED_RIVALS,
+    RIVALS,
+)
+from simultrans.trainers.dual.settings import DualSettings, RivalSettings
+from simultrans.trainers.policy.presets import POLICY_PRESETS
+from simultrans.trainers.policy.settings import PolicySettings
 from simultrans.trainers.translation.settings import (
     NMT_PRESETS,
     FineTuningSettings,
     LMSettings,
     NMTSettings,
 )
-from simultrans.web.settings import DeploymentSettings, ServeSettings
+from simultrans.web.settings import DeploymentSettings, ModelSettings, ServeSettings
 
 _BLOCK = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -45,51 +52,88 @@ def _meaning(settings: Settings, key: str) -> str:
     return meaning + "".join(f". At most {limit:,}" for limit in limits)
 
 
-def keys(variants: Mapping[str, Settings], but: Container[str] = ()) -> str:
-    """A column for each variant, blank where it is the same as the first."""
-    first, *others = (settings.model_dump(mode="json") for settings in variants.values())
-    rows = (
-        [
-            f"`{key}`",
-            _yaml(value),
-            *(_yaml(other[key]) * (other[key] != value) for other in others),
-            _meaning(next(iter(variants.values())), key),
-        ]
-        for key, value in first.items()
+def keys(settings: Settings, but: Container[str] = ()) -> str:
+    return "".join(
+        f"- `{_assignments({key: value})}`: {_meaning(settings, key)}\n"
+        for key, value in settings.model_dump(mode="json").items()
         if key not in but
     )
-    return _table(["Key", *variants, "Meaning"], rows)
 
 
-def features(meanings: Mapping[str, str], first: int = 0) -> str:
-    rows = ([str(i), f"`{name}`", text] for i, (name, text) in enumerate(meanings.items(), first))
-    return _table(["Index", "Name", "Meaning"], rows)
+def besides(settings: Settings, known: Settings) -> str:
+    """The keys that mean what they do in `known` are only listed."""
+    values = settings.model_dump(mode="json")
+    shared = {
+        key: value
+        for key, value in values.items()
+        if key in type(known).model_fields and _meaning(settings, key) == _meaning(known, key)
+    }
+    return f"These are as above: `{_assignments(shared)}`\n\n{keys(settings, shared)}"
+
+
+def _assignments(table: Mapping[str, Any]) -> str:
+    return " ".join(
+        f"{key}={_yaml(value).strip('`').replace(' ', '')}" for key, value in table.items()
+    )
+
+
+def presets(tables: Mapping[str, Mapping[str, Any]]) -> str:
+    return "".join(
+        f"- {name}: `{_assignments(table)}`\n" for name, table in tables.items() if table
+    )
+
+
+def policy_presets() -> str:
+    """What a preset's learners share, and then what each has besides."""
+    tables = {}
+    for name, learners in POLICY_PRESETS.items():
+        each = learners.values()
+        shared = {
+            k: v for k, v in learners["dqn"].items() if all((k, v) in t.items() for t in each)
+        }
+        tables[f"**{name}**"] = shared
+        for learner, table in learners.items():
+            own = {key: value for key, value in table.items() if key not in shared}
+            tables[f"**{name}**, with {learner}"] = own
+    return presets(tables)
+
+
+def features(meanings: Mapping[str, str]) -> str:
+    """Neighbours of one meaning share a row."""
+    rows = (
+        [" ".join(f"`{name}`" for name in names), meaning]
+        for meaning, names in groupby(meanings, meanings.__getitem__)
+    )
+    return _table(["Name", "Meaning"], rows)
 
 
 def tables() -> dict[str, str]:
-    policies = {f"`{name}`": policy_settings({}, name) for name in POLICY_PRESETS}
-    policies |= {f"`learner={name}`": policy_settings({"learner": name}) for name in ("pg", "ppo")}
-    duals = {f"`{name}`": dual_settings({"preset": name}) for name in DUAL_PRESETS}
-    rivals = {f"`{name}`": system_settings(name, {}) for name in ("pseudo", "joint", "continued")}
+    def named(own: Mapping[str, Any], pretrained: Mapping[str, Any]) -> dict[str, Any]:
+        found = {f"**{name}**": table for name, table in own.items()}
+        return found | {f"**{name}**, Hugging Face": table for name, table in pretrained.items()}
+
+    own_scalars = {name: meaning for name, meaning in SCALARS.items() if name not in STATE}
     return {
-        "prepare": keys({"Default": PrepareSettings()}),
-        "train-nmt": keys({f"`{name}`": NMTSettings(**v) for name, v in NMT_PRESETS.items()}),
-        "fine-tuning": keys({"Default": FineTuningSettings()}),
-        "train-lm": keys({"Default": LMSettings()}),
-        "train-policy": keys(policies),
-        "train-dual": keys(duals | {"Hugging Face models": dual_settings({}, pretrained=True)}),
-        "rivals": keys(
-            rivals | {"`pseudo`, Hugging Face": system_settings("pseudo", {}, "", True)}
-        ),
-        "evaluate": keys({"Default": EvaluationSettings()}),
-        "serve": keys({"Default": ServeSettings()}),
+        "prepare": keys(PrepareSettings()),
+        "train-nmt": keys(NMTSettings()),
+        "nmt-presets": presets(named(NMT_PRESETS, {})),
+        "fine-tuning": besides(FineTuningSettings(), NMTSettings()),
+        "train-lm": besides(LMSettings(), NMTSettings()),
+        "train-policy": keys(PolicySettings()),
+        "policy-presets": policy_presets(),
+        "train-dual": besides(DualSettings(), PolicySettings()),
+        "dual-presets": presets(named(DUAL_PRESETS, PRETRAINED_DUAL_PRESETS)),
+        "rivals": besides(RivalSettings(), NMTSettings()),
+        "rival-presets": presets(named(RIVALS, PRETRAINED_RIVALS)),
+        "evaluate": keys(EvaluationSettings()),
+        "serve": keys(ServeSettings()),
         "ray-serve": keys(
-            {"Default": DeploymentSettings(model="NAME")}, ServeSettings.model_fields
+            DeploymentSettings(model="NAME"),
+            {*ServeSettings.model_fields, *ModelSettings.model_fields},
         ),
-        "task": keys({"Default": Task()}),
-        "scalars": features(SCALARS),
+        "scalars": " ".join(f"`{name}`" for name in SCALARS) + "\n\n" + features(own_scalars),
         "named": features(STATE | PACE),
-        "live": features(SPEECH, len(STATE)),
+        "live": features(SPEECH),
     }
 
 

@@ -72,6 +72,10 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
         yield f"{key} was {json.dumps(old)}, now {json.dumps(new)}"
 
 
+class InUse(UserError):
+    """Another process is writing there."""
+
+
 @contextmanager
 def sole_writer(lock_file: Path, doing: str) -> Iterator[None]:
     """Keep other processes out. The system frees the lock of one that is killed."""
@@ -80,9 +84,7 @@ def sole_writer(lock_file: Path, doing: str) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise UserError(
-            f"Another process is {doing}. Wait for it, or choose another --out."
-        ) from None
+        raise InUse(f"Another process is {doing}. Wait for it, or choose another --out.") from None
     try:
         yield
     finally:

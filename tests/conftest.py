@@ -13,7 +13,7 @@ from simultrans.cli.main import main
 from simultrans.config import build
 from simultrans.data.prepare import PrepareSettings, prepare
 from simultrans.live.segmentation.linear import learn_segmenter
-from simultrans.nmt.loading import load_translator
+from simultrans.nmt.loading import Model, load_translator
 from simultrans.nmt.translator import LocalTranslator
 from simultrans.process import tune_memory
 from simultrans.recipes import dual
@@ -46,6 +46,36 @@ defaults supervised translator auto s3 pretrained cases speech commands fuzz"""
 def pytest_collection_modifyitems(items):
     order = {f"test_{name}": i for i, name in enumerate(LONGEST.split())}
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def t5_is_loaded_once():
+    """Dozens of commands run over t5-small in this process, and would each take seconds to load
+    it. They share its frozen weights, and still start with empty caches."""
+    begin, translator = Model.__init__, Model.translator
+    opened, placed = {}, {}
+
+    def begin_once(self, name, pair=None, prompt=None):
+        if name != "google-t5/t5-small" or prompt:
+            return begin(self, name, pair, prompt)
+        if pair not in opened:
+            begin(self, name, pair)
+            opened[pair] = vars(self) | {"_stored": None, "shared_as": pair}
+        vars(self).update(opened[pair])
+
+    def place_once(self, precision="auto", simultaneous=True, *arguments, **options):
+        if "shared_as" not in vars(self):
+            return translator(self, precision, simultaneous, *arguments, **options)
+        key = self.shared_as, self.runs_as(precision, simultaneous)["precision"]
+        self._placed = placed.get(key)
+        found = translator(self, precision, simultaneous, *arguments, **options)
+        placed[key] = self._placed
+        return found
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Model, "__init__", begin_once)
+        patch.setattr(Model, "translator", place_once)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -104,7 +104,7 @@ def eventually(check):
 
 @contextmanager
 def server(*arguments, secret=SECRET, port=0, **options):
-    if "--out" not in map(str, arguments) and "cwd" not in options:
+    if not {"--out", "--config"} & set(arguments) and "cwd" not in options:
         arguments += ("--no-store",)
     command = toy.command("serve", "--port", port, *arguments)
     env = os.environ | ({"SIMULTRANS_SECRET": secret} if secret else {})

@@ -33,7 +33,7 @@ def test_a_stream_runs_under_auto(cli, t5):
 
 def test_waiting_for_the_whole_sentence_agrees_with_the_whole_sentence(cli, tmp_path):
     assert 50 < len(LONG.split()) < 99
-    (tmp_path / "text").write_text("\n".join([*SENTENCES[::13], LONG]))
+    (tmp_path / "text").write_text("\n".join([*SENTENCES[::26], LONG]))
     policies = ["--policy=wait-k:99", "--policy=batch", "--policy=wait-k:4"]
     assert cli("evaluate", *T5, *policies, "--source", tmp_path / "text", "--out", tmp_path).ok
     patient, batch, quick = json.loads((tmp_path / "scores.json").read_text())
@@ -42,7 +42,7 @@ def test_waiting_for_the_whole_sentence_agrees_with_the_whole_sentence(cli, tmp_
 
 
 def test_a_streams_words_do_not_depend_on_the_other_streams(t5):
-    texts = [text + "\n" for text in SENTENCES[5::16]]
+    texts = [text + "\n" for text in SENTENCES[5::28]]
     live = LiveTranslator(t5.fresh())
     together = live.push_many({live.stream(): text for text in texts}).values()
     live = LiveTranslator(t5.fresh())

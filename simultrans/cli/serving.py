@@ -49,8 +49,9 @@ def serve(
     tls_key: Annotated[Path | None, options.file_option("Its private key.")] = None,
     rooms: Annotated[int, typer.Option(min=0, help="Rooms to have open at the start.")] = 1,
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder that keeps the rooms and their talks.")
-    ] = Path("talks"),
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder that keeps the talks. Default: ./talks."),
+    ] = None,
     no_store: Annotated[
         bool, typer.Option("--no-store", help="Keep nothing on disk. All is lost when it stops.")
     ] = False,
@@ -77,10 +78,10 @@ def _serve(settings: "EventSettings") -> None:
 
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
-    from simultrans.runs import sole_writer
     from simultrans.web import server
     from simultrans.web.access import SECRET_VARIABLE, checked_url, find_secret
-    from simultrans.web.directions import directions, load_directions
+    from simultrans.web.directions import directions, languages, load_directions
+    from simultrans.web.folder import default_folder, hold
     from simultrans.web.service import Service
 
     wanted = directions(
@@ -99,11 +100,13 @@ def _serve(settings: "EventSettings") -> None:
     with ExitStack() as stack:
         listening = stack.enter_context(server.bind(host, settings.port))
         if out:
-            out.mkdir(0o700, parents=True, exist_ok=True)  # Talks are for their audience alone.
-            stack.enter_context(sole_writer(out / ".locks" / "serve", f"serving from {out}"))
-        secret = find_secret(out)
+            stack.enter_context(hold(out))
         base = url or server.base_url(listening, host, tls_cert is not None)
         translators = load_directions(wanted, settings.precision, settings.cache_mb)
+        if out is None and not settings.no_store:
+            pairs = [translator.info.pair for translator in translators]
+            out = stack.enter_context(default_folder(*languages(pairs, settings.language)))
+        secret = find_secret(out)
         informed = any(translator.info.takes_background for translator in translators)
         options.check_context(settings.context, settings.asr or informed)
         service = Service(translators, settings, settings, secret, out, None, settings.language)
@@ -115,6 +118,9 @@ def _serve(settings: "EventSettings") -> None:
             service.open_room()
         for room in service.rooms.open.values():
             links = service.links(room, base)
+            links["speaker"] = service.links(room, url or server.speaker_url(listening, base))[
+                "speaker"
+            ]
             if room.name:
                 print(f"\n{room.name}")
             segno.make_qr(links["audience"]).terminal(compact=True, border=2)
@@ -133,8 +139,5 @@ def _serve(settings: "EventSettings") -> None:
         if server.is_private(listening) and not url:
             say("Only this machine can connect. For phones, add --host 0.0.0.0.")
         elif base.startswith("http:"):
-            say(
-                "Warning: without --tls-cert, links and captions cross the network in the clear, "
-                "and a browser gives the microphone only to a page opened at localhost."
-            )
+            say("Warning: without --tls-cert, links and captions cross the network in the clear.")
         server.run(service, listening, base, tls_cert, settings.tls_key)

@@ -37,7 +37,8 @@ class Int8Weight:
         # need all eight: with seven, t5-small strays three times as far from float32.
         levels = _LEVELS if getattr(torch.cpu, "_is_vnni_supported", bool)() else _LEVELS // 2
         weight = weight.detach().float()
-        scales = weight.abs().amax(dim=1).clamp(min=1e-12).double() / levels
+        largest = torch.maximum(weight.amax(dim=1), -weight.amin(dim=1))
+        scales = largest.clamp(min=1e-12).double() / levels
         zeros = torch.zeros(len(scales), dtype=torch.long)
         with warnings.catch_warnings(action="ignore"):  # That quantised tensors are deprecated.
             rounded = torch.quantize_per_channel(weight, scales, zeros, 0, torch.qint8)

@@ -57,7 +57,7 @@ def open_model(
 def choose_precision(
     model: TranslationModel, device: torch.device, precision: str, simultaneous: bool = True
 ) -> str:
-    """What `auto` means here. On a CPU, whole sentences are always translated in float32."""
+    """What `auto` means here. On a CPU it is int8 only for live use, where speed counts most."""
     if precision not in PRECISIONS:
         raise UserError(f"Unknown precision '{precision}'. {choices(precision, PRECISIONS)}")
     if precision == "int8" and not has_int8():
@@ -160,8 +160,9 @@ class Model:
             self._stored = None
             self._placed = replace(self._traits, network=network, precision=precision)
         elif self._placed is None or self._placed.precision != precision:
-            self._placed = None
-            gc.collect()
+            if self._placed is not None:
+                self._placed = None
+                gc.collect()
             stored = self._stored or self._open()
             self._stored = None
             self._placed = place(stored, device, precision)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from simultrans.data.languages import parse_language, parse_pair, short_tag
 from simultrans.errors import UserError
 from simultrans.nmt.interface import PlacedTranslator
 from simultrans.nmt.loading import Model
@@ -27,6 +28,18 @@ def directions(
         (models[i % len(models)], pairs[i] if pairs else None, prompts[i] if prompts else None)
         for i in range(count)
     ]
+
+
+def languages(pairs: Sequence[str], spoken: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those that a room may be spoken in, and those that it is translated into. With several of
+    the first, each is also one of the second."""
+    sides = [[short_tag(side) for side in parse_pair(pair)] for pair in pairs]
+    others = [short_tag(parse_language(name)) for name in spoken]
+    sources = list(dict.fromkeys([source for source, _ in sides] + others)) or ["en"]
+    targets = [target for _, target in sides]
+    if len(sources) > 1:
+        targets += sources
+    return sources, list(dict.fromkeys(targets))
 
 
 def load_directions(

@@ -37,7 +37,7 @@ class EventSettings(ModelSettings, ServeSettings):
     url: str | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
-    out: Path = Path("talks")
+    out: Path | None = None
     no_store: bool = False
     rooms: int = Field(1, ge=0)  # With no names.
     named_rooms: tuple[NamedRoom, ...] = ()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from simultrans.errors import UserError
-from simultrans.files import check_version, parse_json, write_text
+from simultrans.files import atomic, check_version, parse_json
 from simultrans.upgrades.formats import FORMATS
 
 Record = dict[str, Any]
@@ -20,7 +20,9 @@ class Journal:
 
     def begin(self, header: Record, records: Sequence[Record] = ()) -> None:
         versioned = {"format": "simultrans-room", "format_version": FORMATS["room"], **header}
-        write_text(self.path, "".join(map(_line, [versioned, *records])))
+        with atomic(self.path) as scratch:
+            scratch.touch(0o600)  # It holds the addresses that captions are sent to.
+            scratch.write_bytes("".join(map(_line, [versioned, *records])).encode())
 
     def read(self, to_append: bool) -> tuple[Record, list[Record]]:
         """The header and the records, in today's format. A last line that a crash cut short is

@@ -98,7 +98,7 @@ class Rooms:
             with room.saving():
                 room.journal.append()
                 with atomic(path := self._past_path(room, talk.number)) as scratch:
-                    shutil.copyfile(room.journal.path, scratch)
+                    shutil.copy(room.journal.path, scratch)
                 self._write_downloads(talk, path)
                 room.journal.begin(header, [record])
             if room.unsaved:

@@ -13,6 +13,7 @@ from simultrans.errors import UserError
 from simultrans.web.app import application
 from simultrans.web.service import Service
 
+_CONTAINERS = ipaddress.IPv4Network("172.16.0.0/12")
 _SPARE_CONNECTIONS = 500  # For pages and downloads.
 _READ_TO_REFUSE = 16  # A message up to this many times the limit is read, to be told the reason.
 
@@ -48,14 +49,34 @@ def is_private(listening: socket.socket) -> bool:
 
 
 def base_url(listening: socket.socket, host: str, secure: bool) -> str:
-    """For a server on all addresses, it has the first that others could reach."""
+    """For a server on all addresses, it has the one that a phone is likeliest to reach."""
     bound, port = listening.getsockname()[:2]
     if ipaddress.ip_address(bound).is_unspecified:
-        own = (a for found in psutil.net_if_addrs().values() for a in found)
-        outward = (a.address for a in own if a.family == socket.AF_INET)
-        host = next((a for a in outward if not a.startswith("127.")), "localhost")
+        host = network_address()
     scheme = "https" if secure else "http"
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+
+
+def network_address() -> str:
+    """A VPN's adapter is point to point. A container's usually has an address in 172.16/12."""
+    states = psutil.net_if_stats()
+    found = []
+    for name, addresses in psutil.net_if_addrs().items():
+        for each in addresses:
+            if each.family != socket.AF_INET or not (name in states and states[name].isup):
+                continue
+            address = ipaddress.IPv4Address(each.address)
+            if not (address.is_loopback or address.is_link_local):
+                found.append((bool(each.ptp), address in _CONTAINERS, each.address))
+    return min(found, key=lambda entry: entry[:2])[2] if found else "localhost"
+
+
+def speaker_url(listening: socket.socket, base: str) -> str:
+    """Without TLS, a browser gives the microphone only to a page on its own computer."""
+    bound, port = listening.getsockname()[:2]
+    if base.startswith("http:") and ipaddress.ip_address(bound).is_unspecified:
+        return f"http://localhost:{port}"
+    return base
 
 
 def run(

@@ -16,7 +16,6 @@ from simultrans.data import units
 from simultrans.data.languages import (
     closest_language,
     language_name,
-    parse_language,
     parse_pair,
     short_tag,
 )
@@ -27,6 +26,7 @@ from simultrans.nmt.interface import PlacedTranslator
 from simultrans.printing import printable
 from simultrans.process import release_threads
 from simultrans.web.access import matches, room_key
+from simultrans.web.directions import languages
 from simultrans.web.outputs import Output
 from simultrans.web.pipeline import Pipeline
 from simultrans.web.room import Room
@@ -61,9 +61,9 @@ class Service:
         secret: str,
         out: Path | None = None,
         asr_device: torch.device | None = None,
-        languages: Sequence[str] = (),
+        spoken: Sequence[str] = (),
     ) -> None:
-        """`languages` may be spoken too, besides the translators' sources."""
+        """The languages in `spoken` may be spoken too, besides the translators' sources."""
         self.settings = settings
         self.secret = secret
         self._encoding = models.encoding
@@ -74,8 +74,7 @@ class Service:
             lives[source, target] = LiveTranslator(translator, models.policy, **options)
         if len(lives) < len(translators):
             raise UserError("A --pair is given twice. Give each once.")
-        spoken = [*(source for source, _ in lives), *map(short_tag, map(parse_language, languages))]
-        sources = list(dict.fromkeys(spoken)) or ["en"]
+        sources, targets = languages([each.info.pair for each in translators], spoken)
         recogniser = None
         if models.asr:
             from simultrans.speech.whisper import Whisper
@@ -83,7 +82,7 @@ class Service:
             recogniser = Whisper(models.asr, asr_device, models.full_window)
             for source in sources:
                 recogniser.language(source)
-        self.workers = workers = Workers(sources, lives, recogniser, **options)
+        self.workers = workers = Workers(sources, targets, lives, recogniser, **options)
         lacking = [
             f"{a}-{b}" for a in sources for b in workers.targets if a != b and (a, b) not in lives
         ]

@@ -36,6 +36,7 @@ class Workers:
     def __init__(
         self,
         sources: Sequence[str],
+        targets: Sequence[str],
         lives: Mapping[Pair, LiveTranslator],
         recogniser: "Recogniser | None",
         silence: float,
@@ -47,11 +48,7 @@ class Workers:
         self._recogniser = recogniser
         self.silence = silence
         self.verbatim = verbatim
-        # With several of those, each language has a transcript of all that is said.
-        targets = [target for _, target in lives]
-        if len(sources) > 1:
-            targets += sources
-        self.targets = list(dict.fromkeys(targets))
+        self.targets = list(targets)
         self.segmentations = {source: live.segmentation for (source, _), live in lives.items()}
         for tag in set(sources) - self.segmentations.keys():
             shipped = RecurrentSegmenter.shipped(language_code(tag))

@@ -52,10 +52,10 @@ def test_a_second_writer_is_told(prepare, tmp_path):
 
 
 def test_each_command_gives_a_remedy_for_cp1252_that_it_accepts(prepare, cli, toy_model, tmp_path):
-    assert "encoding=cp1252" in prepare("de\ten\n", encoding="cp1252").error
-    assert prepare("de\ten\n", "encoding=cp1252", encoding="cp1252").ok
-    error = cli("translate", "--model", toy_model, tmp_path / "a.tsv").error
-    assert "UTF-8" in error and "encoding=" not in error
+    assert "--encoding cp1252" in prepare("de\ten\n", encoding="cp1252").error
+    assert prepare("de\ten\n", "--encoding=cp1252", encoding="cp1252").ok
+    command = ["translate", "--model", toy_model, tmp_path / "a.tsv"]
+    assert "--encoding cp1252" in cli(*command).error and cli(*command, "--encoding=cp1252").ok
 
 
 @pytest.mark.parametrize(

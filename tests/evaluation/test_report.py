@@ -91,8 +91,11 @@ def test_a_policy_is_shown_beside_its_start_and_one_that_is_its_start_says_so(
 ):
     policy = shipped("support-rule")
     policy.observer = replace(policy.observer, info=translator.info)
-    policy.learner = "dqn"  # As release 0.2 stored it.
+    policy.learner = "dqn"
     policy.save(tmp_path / "untrained")
+    # Version 2 named it for its learner, though it never took a step.
+    stored = tmp_path / "untrained/policy.json"
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"format_version": 2}))
     policy.training = policy.training | {"steps": 5}
     policy.save(tmp_path / "trained")
     shutil.copytree(tmp_path / "untrained", tmp_path / "trained/start")

@@ -62,12 +62,11 @@ STATE = {
     "since_mark": "Words read since one ended in a mark",
     "since_auxiliary": "Since an auxiliary verb",
     "since_subordinator": "Since a word that opens a clause",
-    **{f"last_{name}": f"Whether the last word is of the class `{name}`" for name in _CLASSES},
-    **{f"previous_{name}": f"The same for the word before it: `{name}`" for name in _CLASSES},
-    **{f"last_ends_{ending}": f"Whether the last word ends in -{ending}" for ending in _ENDINGS},
+    **{f"last_{name}": "Whether the last word is of this class" for name in _CLASSES},
+    **{f"previous_{name}": "The same for the word before it" for name in _CLASSES},
+    **{f"last_ends_{ending}": "Whether the last word has this ending" for ending in _ENDINGS},
     **{
-        f"alignment_{depth}": f"Words back that are attended to most, {depth}/{_DEPTHS} of the way "
-        "up the decoder"
+        f"alignment_{depth}": "How many words back attention peaks, at six depths of the decoder"
         for depth in range(1, _DEPTHS + 1)
     },
     "nearest_alignment": "The least of those, over the upper half",
