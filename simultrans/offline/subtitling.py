@@ -48,7 +48,9 @@ def whole_translator(
 ) -> WholeTranslator:
     """Of ended sentences, in order. Without a `search`, a chat model is told the ones before."""
     info = translator.info
-    preparation = Preparation(info, translator.alphabet, False, glossary, verbatim, style, about)
+    preparation = Preparation(
+        info, translator.alphabet, Batch.head_start, glossary, verbatim, style, about
+    )
     translation = Translation(preparation, "read-write")
 
     def in_turn(sentence: Sentence) -> str:

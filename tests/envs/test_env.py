@@ -22,6 +22,7 @@ pacings = st.sampled_from(["read-write", "thesis"])
 
 
 def make(translator, sources=SOURCES, references=REFERENCES, **options):
+    options = {"features": "both"} | options
     return gymnasium.make(
         "SimulTrans-v0", model=translator, sources=sources, references=references, **options
     )

@@ -117,6 +117,7 @@ def test_no_look_ahead(case):
             "SimulTrans-v0",
             model=LocalTranslator(case.translator.model, 16),
             sources=[units.join(second[:4] + rest, unit)],
+            features="both",
             reward="regret",
             render_mode="ansi",
         )
