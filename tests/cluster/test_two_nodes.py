@@ -256,12 +256,12 @@ def test_training_outlives_a_server_a_runner_and_a_node(cluster, toy_model):
 @pytest.mark.parametrize(("gpus", "asks"), [(0, False), (0.5, True)])
 def test_only_a_server_that_holds_a_gpu_looks_for_one(cluster, toy_model, gpus, asks):
     def probe(_):
-        from simultrans.nmt import server
+        from simultrans.nmt.remote import actor
 
         asked, files = [], [ray.put(Bundle.of(toy_model))]
-        server.best_device = lambda: asked.append(True) or torch.device("cpu")
+        actor.best_device = lambda: asked.append(True) or torch.device("cpu")
         options = {"pair": None, "prompt": None, "precision": "float32", "cache_mb": 1}
-        server.NMTServer("toy", files, 1, options)
+        actor.NMTServer("toy", files, 1, options)
         return bool(asked)
 
     with serve(toy_model, gpus=gpus) as name:

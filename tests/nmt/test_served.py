@@ -125,7 +125,7 @@ def test_every_policy_that_needs_no_attention_works_and_the_rest_say_why(server)
         LiveTranslator(translator, "alignatt:2")
     task = {"model": translator, "sources": [SAID], "reward": "support"}
     with pytest.raises(UserError, match="shows no states"):
-        gymnasium.make("SimulTrans-v0", **task).reset()
+        gymnasium.make("SimulTrans-v0", features="thesis", **task).reset()
     assert gymnasium.make("SimulTrans-v0", **task).reset()[0].any(), "The default features work."
     env, done = gymnasium.make("SimulTrans-v0", features="live", **task), False
     env.reset(seed=0)

@@ -62,8 +62,13 @@ def test_with_no_pairs_at_all_the_round_trip_improves_and_only_lora_travels(trai
 
 
 @pytest.mark.slow
-def test_by_default_the_judge_is_distilled_into_the_models_of_joint(train, texts):
-    result = train("t5_prompted", "--valid", texts / "valid.tsv", "steps=8", "max_tokens=12")
+def test_by_default_the_judge_is_distilled_into_the_models_of_joint(cli, texts, tmp_path_factory):
+    family, backward = families.saved("t5_prompted", tmp_path_factory)
+    options = ["--model", families.saved("marian", tmp_path_factory)[1], "--model", backward]
+    options += ["--pair=en-de", "--prompt=", f"--prompt={family.prompt}"]
+    options += ["--monolingual", texts / "en", "--monolingual", texts / "de"]
+    options += ["--lm", families.saved("gpt2", tmp_path_factory)[1], "--out", texts / "run"]
+    result = cli("train-dual", *options, "--valid", texts / "valid.tsv", "steps=8")
     assert result.ok, result.error
     assert (texts / "run/models/joint/de-en").is_dir()
     assert "batches of judged translations" in result.err
