@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+ESLINT := eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0
 
-.PHONY: install quickstart simuleval test test-slow test-all lint
+.PHONY: install quickstart simuleval test test-slow test-all lint-pages lint
 
 install: .venv/.installed
 
@@ -26,6 +27,10 @@ test-slow: install
 
 test-all: install
 	$(PYTEST) $(ARGS)
+
+lint-pages: install
+	npm install --silent --no-save --no-package-lock --prefix .venv/js $(ESLINT)
+	NODE_PATH=.venv/js/node_modules .venv/js/node_modules/.bin/eslint simultrans/web/pages
 
 lint: install
 	$(BIN)/ruff check .

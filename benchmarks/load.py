@@ -10,6 +10,7 @@ import re
 import secrets
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -52,8 +53,15 @@ def serving(arguments: Sequence[str], checkout: Path | None = None) -> Iterator[
     command = [sys.executable, "-P", "-m", "simultrans", "serve", "--port=0", "--rooms=0"]
     root = (checkout or Path(__file__).parents[1]).resolve()
     env = os.environ | {SECRET_VARIABLE: secret, "PYTHONPATH": str(root)}
-    command += [*arguments, "max_rooms=1000"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+    with (
+        tempfile.TemporaryDirectory() as out,
+        subprocess.Popen(
+            [*command, f"--out={out}", *arguments, "max_rooms=1000"],
+            stdout=subprocess.PIPE,
+            text=True,
+            env=env,
+        ) as process,
+    ):
         try:
             assert process.stdout is not None
             matches = (re.match(r"Serving at (\S+)\. ", line) for line in process.stdout)

@@ -78,10 +78,10 @@ def _serve(settings: "EventSettings") -> None:
 
     from simultrans.policies.specs import load_policy
     from simultrans.progress import say
+    from simultrans.rooms.folder import default_folder, hold
     from simultrans.web import server
     from simultrans.web.access import SECRET_VARIABLE, checked_url, find_secret
     from simultrans.web.directions import directions, languages, load_directions
-    from simultrans.web.folder import default_folder, hold
     from simultrans.web.service import Service
 
     wanted = directions(
@@ -110,17 +110,14 @@ def _serve(settings: "EventSettings") -> None:
         informed = any(translator.info.takes_background for translator in translators)
         options.check_context(settings.context, settings.asr or informed)
         service = Service(translators, settings, settings, secret, out, None, settings.language)
-        known = {room.name for room in service.rooms.open.values()}
-        for new in (room for room in settings.named_rooms if room.name not in known):
-            terms = {"glossary": service.read_glossary(new.glossary)} if new.glossary else {}
-            service.open_room(new.name).record(terms)
-        while len(service.rooms.open) < settings.rooms:
-            service.open_room()
-        for room in service.rooms.open.values():
+        for named in settings.named_rooms:
+            service.keep_named_room(named.name, named.glossary)
+        while len(service.host.open) < settings.rooms:
+            service.host.open_room()
+        for room in (each.state for each in service.host.open):
             links = service.links(room, base)
-            links["speaker"] = service.links(room, url or server.speaker_url(listening, base))[
-                "speaker"
-            ]
+            at_the_server = url or server.speaker_url(listening, base)
+            links["speaker"] = service.links(room, at_the_server)["speaker"]
             if room.name:
                 print(f"\n{room.name}")
             segno.make_qr(links["audience"]).terminal(compact=True, border=2)

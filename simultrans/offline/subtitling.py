@@ -71,18 +71,27 @@ def whole_translator(
     ]
 
 
+Part = tuple[float, float, list[str]]  # The start and end of its speech, and its lines.
+
+
 def cues_over_speech(passages: Sequence[TimedTranslation]) -> list[Cue]:
+    return cues_in_order([part for passage in passages for part in parts_over_speech(passage)])
+
+
+def parts_over_speech(passage: TimedTranslation) -> list[Part]:
     """Each starts with the word that stands at the same share of the spoken sentence."""
-    timed: list[tuple[float, float, list[str]]] = []
-    for passage in passages:
-        layout = Layout(passage.language)
-        end = passage.times[-1] + _LAST_WORD_SECONDS
-        words = layout.words(passage.text)
-        seconds = end - passage.times[0]
-        parts = layout.cues(words, int(seconds / _LONGEST_SECONDS) + 1)
-        sizes = list(accumulate((width(layout.join(part)) for part in parts), initial=0))
-        starts = [_start_at(passage, size / sizes[-1]) for size in sizes[:-1]]
-        timed += zip(starts, [*starts[1:], end], map(layout.wrap, parts), strict=True)
+    layout = Layout(passage.language)
+    end = passage.times[-1] + _LAST_WORD_SECONDS
+    words = layout.words(passage.text)
+    seconds = end - passage.times[0]
+    parts = layout.cues(words, int(seconds / _LONGEST_SECONDS) + 1)
+    sizes = list(accumulate((width(layout.join(part)) for part in parts), initial=0))
+    starts = [_start_at(passage, size / sizes[-1]) for size in sizes[:-1]]
+    return list(zip(starts, [*starts[1:], end], map(layout.wrap, parts), strict=True))
+
+
+def cues_in_order(timed: Sequence[Part]) -> list[Cue]:
+    """They never overlap, and each stays long enough to be read where there is time."""
     cues = list[Cue]()
     free = 0.0
     for (start, end, lines), (following, *_) in pairwise([*timed, (float("inf"), 0, [])]):

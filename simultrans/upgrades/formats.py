@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from simultrans.upgrades import rooms, runs
+from simultrans.upgrades import runs
 
 Fields = dict[str, Any]
 
@@ -25,7 +25,7 @@ FORMATS = {
     "segmenter": 1,
     "recurrent-segmenter": 1,
     "tuning": 1,
-    "room": 3,
+    "room": 4,
     "guesses": 1,
     "talk-evaluation": 2,
 }
@@ -90,5 +90,4 @@ _STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {
     ("evaluation", 2): _evaluation_2,
     ("talk-evaluation", 1): _talk_evaluation_1,
     ("grid", 1): _grid_1,
-    ("room", 1): rooms.from_version_1,
 }

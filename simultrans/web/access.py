@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from simultrans.errors import UserError
 from simultrans.files import atomic
+from simultrans.rooms.state import RoomState
 
 SECRET_VARIABLE = "SIMULTRANS_SECRET"
-ROOM_ID = re.compile(r"[0-9a-f]{32}")
 _SHORTEST_SECRET = 16
 
 
@@ -37,12 +37,9 @@ def find_secret(out: Path | None) -> str:
     return secret
 
 
-def new_room_id() -> str:
-    return secrets.token_hex(16)
-
-
-def room_key(secret: str, room: str) -> str:
-    return urlsafe_b64encode(hmac.digest(secret.encode(), room.encode(), "sha256")[:18]).decode()
+def room_key(secret: str, room: RoomState) -> str:
+    digest = hmac.digest(secret.encode(), (room.ids[0] + room.salt).encode(), "sha256")
+    return urlsafe_b64encode(digest[:18]).decode()
 
 
 def matches(given: str, *accepted: str) -> bool:

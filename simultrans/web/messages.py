@@ -21,21 +21,36 @@ class Hello(Message):
     key: str
     sender: str = Field("", max_length=64)  # A name that it keeps from connection to connection.
     first: int = Field(1, ge=1, le=1 << 53)  # The number of its next message.
+    numbered: bool = False  # Then each block of audio starts with its own number.
+    heartbeat: bool = False  # Then it answers each status, and is gone if it does not.
+    replace: bool = True  # Whether it may cut off another sender.
 
 
-class Text(Message):
+class Counted(Message):
+    number: int | None = Field(None, ge=1, le=1 << 53)
+
+
+class Envelope(Counted):
+    """What is read of a message before the rest, which may be refused."""
+
+    model_config = ConfigDict(extra="ignore")
+    type: str = ""
+
+
+class Text(Counted):
     type: Literal["text"]
     text: str
     end: bool = False
     final: bool | None = None
 
 
-class Audio(Message):
+class Audio(Counted):
     type: Literal["audio"]
     rate: int = Field(ge=8000, le=192_000)
+    resume: bool = False
 
 
-class Lag(Message):
+class Lag(Counted):
     type: Literal["lag"]
     words: float = Field(ge=1, le=MAX_WANTED_LAG)
 
@@ -49,18 +64,21 @@ class About(Message):
     def _as_text(cls, text: str | None) -> str | None:
         return text and "\n".join(filter(None, map(printable, text.splitlines())))
 
+    def as_item(self) -> str:
+        return self.model_dump_json(include={"title", "context"})
 
-class NextTalk(About):
+
+class NextTalk(About, Counted):
     type: Literal["talk"]
 
 
-class Language(Message):
+class Language(Counted):
     type: Literal["language"]
     code: str | None = Field(max_length=40)  # None to have it recognised.
 
 
-class Stop(Message):
-    type: Literal["pause", "end"]
+class Stop(Counted):
+    type: Literal["pause", "end_talk", "end"]
 
 
 Spoken = Hello | Text | Audio | Lag | Language | NextTalk | Stop

@@ -5,7 +5,6 @@ serve run simultrans.web.ray_serve:build model=google-t5/t5-small pair=en-de rep
 
 import asyncio
 import os
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -16,9 +15,9 @@ from starlette.applications import Starlette
 from simultrans import config
 from simultrans.errors import UserError, require_extra
 from simultrans.models.hardware import best_device
-from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request
+from simultrans.nmt.interface import SERVER_TIMEOUT, Answer, Request, Unavailable
 from simultrans.process import tune_memory
-from simultrans.runs import sole_writer
+from simultrans.rooms.folder import hold
 from simultrans.web.access import SECRET_VARIABLE, checked_url, find_secret
 from simultrans.web.app import application
 from simultrans.web.directions import load_directions
@@ -29,8 +28,7 @@ require_extra("ray-serve", "Ray Serve", "fastapi")
 
 import ray  # noqa: E402
 from ray import serve  # noqa: E402
-
-_RETRY_SECONDS = 0.2
+from ray.serve.exceptions import RayServeException  # noqa: E402
 
 
 def _device() -> torch.device:
@@ -56,7 +54,7 @@ class TranslatorReplica:
 
 
 class ReplicatedTranslator:
-    """Asks again, of whichever replica Serve picks, when one dies with the question."""
+    """When a replica dies with a question, its room asks again, of whichever Serve picks."""
 
     def __init__(self, handle: Any, index: int, described: tuple[Any, ...]) -> None:
         self._handle = handle
@@ -64,15 +62,13 @@ class ReplicatedTranslator:
         self.info, self.alphabet, self.precision, self.pretrained = described
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
-        deadline = time.monotonic() + SERVER_TIMEOUT
-        while requests and (left := deadline - time.monotonic()) > 0:
-            try:
-                return self._handle.answer.remote(self._index, requests).result(timeout_s=left)
-            except (ray.exceptions.RayActorError, TimeoutError):
-                time.sleep(_RETRY_SECONDS)
-        if requests:
-            raise UserError(f"No translator replica has answered for {SERVER_TIMEOUT:g} s.")
-        return []
+        if not requests:
+            return []
+        try:
+            asked = self._handle.answer.remote(self._index, requests)
+            return asked.result(timeout_s=SERVER_TIMEOUT)
+        except (ray.exceptions.RayActorError, RayServeException, TimeoutError):
+            raise Unavailable("No translator replica answers.") from None
 
 
 @serve.ingress()
@@ -84,7 +80,7 @@ class RoomsReplica:
         self._lock = ExitStack()
         out = settings.out
         if out:
-            self._lock.enter_context(sole_writer(out / ".locks" / "serve", f"serving from {out}"))
+            self._lock.enter_context(hold(out))
         self._service = await asyncio.to_thread(
             Service, translators, settings, settings, find_secret(None), out, _device()
         )

@@ -1,9 +1,10 @@
 """Running the application on one machine."""
 
 import ipaddress
+import logging
 import socket
 import ssl
-from contextlib import suppress
+import sys
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,9 @@ from simultrans.web.service import Service
 _CONTAINERS = ipaddress.IPv4Network("172.16.0.0/12")
 _SPARE_CONNECTIONS = 500  # For pages and downloads.
 _READ_TO_REFUSE = 16  # A message up to this many times the limit is read, to be told the reason.
+_FILES_PER_ROOM = 4
+
+log = logging.getLogger(__name__)
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -79,6 +83,21 @@ def speaker_url(listening: socket.socket, base: str) -> str:
     return base
 
 
+def _allow_files(wanted: int) -> None:
+    """A process often starts with room for only 1,024 open files, and on macOS 256."""
+    if sys.platform != "win32":
+        import resource
+
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if most != resource.RLIM_INFINITY:
+            wanted = min(wanted, most)
+        if allowed != resource.RLIM_INFINITY and allowed < wanted:
+            try:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+            except (OSError, ValueError):
+                log.warning(f"This system allows only {allowed:,} connections. Raise `ulimit -n`.")
+
+
 def run(
     service: Service,
     listening: socket.socket,
@@ -88,9 +107,7 @@ def run(
 ) -> None:
     settings = service.settings
     connections = settings.max_listeners + settings.max_rooms + _SPARE_CONNECTIONS
-    with suppress(AttributeError):  # Linux often starts a process with room for 1,024 files.
-        most = psutil.Process().rlimit(psutil.RLIMIT_NOFILE)[1]
-        psutil.Process().rlimit(psutil.RLIMIT_NOFILE, (most, most))
+    _allow_files(connections + _FILES_PER_ROOM * settings.max_rooms)
     config = uvicorn.Config(
         application(service, base),
         log_level="error",

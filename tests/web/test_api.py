@@ -28,6 +28,7 @@ from serving import (
 from websockets.exceptions import InvalidStatus
 
 from simultrans import LiveTranslator
+from simultrans.rooms.folder import stored_rooms
 
 SOURCES, TARGETS = zip(*toy.pairs(8, 5), strict=True)
 LIMITS = ["max_listeners=6", "max_message_bytes=4096", "max_glossary_bytes=2000", "silence=0"]
@@ -261,8 +262,6 @@ def test_rooms_links_and_words_outlast_a_killed_server(toy_model, tmp_path, cli)
             say(speaker, SOURCES[:2])
             count = read_until(listener, lines, lambda _: text_of(lines).count("end") == 2)["count"]
             first.process.kill()
-    with (tmp_path / "open" / f"{room.room}.jsonl").open("a") as journal:
-        journal.write('{"language": "en", "li')
     assert (tmp_path / "secret").stat().st_mode & 0o077 == 0
 
     with server(*options, secret=None) as second:
@@ -276,7 +275,10 @@ def test_rooms_links_and_words_outlast_a_killed_server(toy_model, tmp_path, cli)
             second.process.wait(60)
     assert text_of(lines).splitlines() == list(TARGETS[:3])
     assert (tmp_path / "ended" / f"{done.room}.en.txt").read_text() == TARGETS[0] + "\n"
-    assert (tmp_path / "open" / f"{room.room}.jsonl").read_text().count('[" end"') == 4
+    (state,) = (state for state, _ in stored_rooms(tmp_path) if state.id == room.room)
+    assert [line.text.strip() for line in state.current.targets["en"].lines.values()] == list(
+        TARGETS[:4]
+    )
 
 
 def test_tls(toy_model, tmp_path, cli):

@@ -141,7 +141,6 @@ def test_a_sentence_goes_on_after_a_kill_as_if_there_had_been_none(toy_model, tm
         settle(speaker, "end")
         for name in ("vf.txt", "en.txt"):
             assert api.transcript(rooms[1], name) == api.transcript(rooms[0], name) != ""
-    assert not list(tmp_path.rglob("*.inbox*"))
 
 
 @pytest.mark.slow
@@ -224,7 +223,7 @@ def test_a_full_disk_withholds_acknowledgement_and_loses_nothing(toy_model, tmp_
         process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         api.process.terminate()
         assert "Traceback" not in api.process.communicate()[1]
-    (tmp_path / "open" / f"{'0' * 32}.jsonl").touch()
+    (tmp_path / "rooms" / f"{'0' * 32}.sqlite").write_text("It is damaged, and stops no other.")
     with server(*options) as api:
         assert api.call("GET", room.path).json()["state"] == "ended"
         assert api.transcript(room, "en.txt").splitlines() == list(TARGETS[:2])

@@ -7,8 +7,9 @@ import psutil
 import pytest
 from serving import send, server, settle
 
-from simultrans.web.folder import default_folder
-from simultrans.web.journal import Journal
+from simultrans.rooms import events
+from simultrans.rooms.folder import default_folder
+from simultrans.rooms.store import Store
 from simultrans.web.server import network_address
 
 
@@ -22,7 +23,7 @@ def test_talks_are_kept_unless_told_otherwise(toy_model, tmp_path):
         assert f"Talks are kept in {tmp_path / 'talks'}" in api.printed
         send(speaker, "text", text="ana pan miru ima stop", end=True)
         settle(speaker)
-    for private in (tmp_path / "talks", *tmp_path.glob("talks/open/*.jsonl")):
+    for private in (tmp_path / "talks", tmp_path / f"talks/rooms/{room.room}.sqlite"):
         assert not private.stat().st_mode & 0o077
     with server(*options, "--host=0.0.0.0", "--rooms=1", cwd=tmp_path) as api:
         assert api.transcript(room, "en.txt") == "ann sees bread now end\n"
@@ -33,8 +34,9 @@ def test_the_default_folder_is_one_that_this_server_can_use(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     with default_folder(["en"], ["de"]) as first, default_folder(["en"], ["de"]) as second:
         assert (first.name, second.name) == ("talks", "talks-2")
-        header = {"source": "en", "sources": ["en"], "targets": {"de": " "}}
-        Journal(first / "open" / "a.jsonl").begin(header)
+        (first / "rooms").mkdir()
+        opened = events.Opened("", 0, 0, ["en"], ["de"], {"en": " ", "de": " "})
+        Store(first / "rooms" / "a.sqlite").create([opened, events.TalkBegan(1, 0)])
     for target, expected in (("de", first), ("fr", second)):
         with default_folder(["en"], [target]) as folder:
             assert folder == expected

@@ -92,6 +92,8 @@ class Endpoint:
                 broken = broken + 1 if error.status == 500 else 0
                 if broken == _SAME_FAILURES and self._is_well():
                     raise Refused(str(error)) from None
+                if broken == _SAME_FAILURES and not self._has_answered:
+                    raise UserError(f"{error} Its own log has the cause.") from None
                 if not self.patient and not 0 < broken < _SAME_FAILURES:
                     raise
                 self._pause(error, attempt)

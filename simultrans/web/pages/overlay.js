@@ -1,10 +1,14 @@
 // For OBS and projectors. The address may have language, source=true, lines and size.
 // It is on air, so whatever goes wrong is told to the console and the title alone.
 
-import { follow } from "./captions.js";
-import { $, describeRoom } from "./room.js";
+import { captions } from "./captions.js";
+import { $, setText } from "./dom.js";
+import { describeRoom } from "./room.js";
+import { follow } from "./transcript.js";
 
-const FADE_MS = 8000, FADING_MS = 500;
+const FADE_MS = 8000;
+const FADING_MS = 500;
+const MOST_LINES = 20;
 const asked = new URLSearchParams(location.search);
 const complain = (problem) => console.warn((document.title = `Caption overlay: ${problem}`));
 
@@ -17,28 +21,43 @@ function number(name, usual, least, most) {
 $("window").style.setProperty("--lines", Math.round(number("lines", 2, 1, 10)));
 $("window").style.fontSize = `${number("size", 3, 0.5, 15)}vw`;
 
-let timer;
-function changed(message, text) {
-  const rows = $("captions").children, last = rows[rows.length - 1];
-  while (rows.length > 20) rows[0].remove();
+let drawCaptions, timer;
+let faded = true;
+
+function draw(view) {
+  drawCaptions(view);
+  const last = $("captions").lastChild;
   $("original").hidden = asked.get("source") !== "true" || !last || last.className === "own";
-  $("original").firstChild.textContent = last?.firstChild.textContent ?? "";
-  if (!last) $("window").classList.add("faded");
-  if (!text) return;
-  $("window").classList.remove("faded");
-  clearTimeout(timer);
-  timer = setTimeout(() => {
-    $("window").classList.add("faded");
-    timer = setTimeout(() => $("captions").replaceChildren(), FADING_MS);
-  }, FADE_MS);
+  setText($("original").firstChild, last?.firstChild.textContent ?? "");
+  $("window").classList.toggle("faded", faded || !last);
+}
+
+function changed(view, news) {
+  if (view.refusal) complain(view.refusal.message);
+  for (const line of [...view.lines.keys()].slice(0, -MOST_LINES)) view.lines.delete(line);
+  if (news.length) {
+    faded = false;
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      faded = true;
+      draw(view);
+      timer = setTimeout(() => {
+        view.lines.clear();
+        draw(view);
+      }, FADING_MS);
+    }, FADE_MS);
+  }
+  draw(view);
 }
 
 try {
-  const room = await describeRoom(), codes = room.readable.map(({ code }) => code);
+  const room = await describeRoom();
+  const codes = room.readable.map(({ code }) => code);
   const wanted = (asked.get("language") ?? codes[0]).toLowerCase();
   const language = codes.find((code) => code.toLowerCase() === wanted) ?? codes.find((code) => code.split("-")[0] === wanted.split("-")[0]);
   if (!language) complain(`language must be one of ${codes.join(", ")}.`);
-  follow($("captions"), room, language ?? codes[0], { query: "&screen=true", start: "latest", changed, refused: ({ message }) => complain(message) });
+  drawCaptions = captions($("captions"), room.source.code);
+  follow(room.room, language ?? codes[0], { screen: true, fromNow: true }, changed);
 } catch (error) {
   complain(error.message);
 }

@@ -1,11 +1,11 @@
 // The speaker's glossary: its terms can be typed, listed and removed while someone speaks.
 
-import { $, make, setText } from "./room.js";
+import { $, make, setText } from "./dom.js";
 
 const MOST_SHOWN = 200;
 
-// `ask` calls the room's API, and gives null once a refusal is shown. Returns what lists them anew.
-export function setUpTerms(room, ask) {
+// `ask` calls the room's API. Returns what lists them anew.
+export function setUpTerms(room, ask, warn) {
   const languages = room.languages.filter(({ code }) => code !== room.source.code);
   $("glossary-card").hidden = !languages.length;
   $("term").placeholder = $("term").ariaLabel = `The term in ${room.source.name}`;
@@ -14,7 +14,10 @@ export function setUpTerms(room, ask) {
   const patch = (term, valueOf) => change("PATCH", { terms: Object.fromEntries(fields.map((field) => [field.lang, { [term]: valueOf(field) }]).filter(([, own]) => own[term] !== "")) });
 
   async function list() {
-    const tables = Object.values((await ask("glossary")) ?? {}), terms = [...new Set(tables.flatMap(Object.keys))];
+    const answer = await ask("glossary").catch(() => null);
+    if (!answer) return;
+    const tables = Object.values(answer);
+    const terms = [...new Set(tables.flatMap(Object.keys))];
     const row = (term) => {
       const remove = make("button", { onclick: () => patch(term, () => null), ariaLabel: `Remove ${term}` }, "Remove");
       const translations = tables.filter((table) => Object.hasOwn(table, term)).map((table) => table[term]);
@@ -26,7 +29,8 @@ export function setUpTerms(room, ask) {
   }
 
   async function change(...request) {
-    const done = await ask("glossary", ...request);
+    warn("");
+    const done = await ask("glossary", ...request).catch((error) => warn(error.message));
     await list();
     return done;
   }

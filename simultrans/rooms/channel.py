@@ -52,7 +52,8 @@ class Stretch(NamedTuple):
 class Report(NamedTuple):
     stretch: Stretch
     words: list[Word]
-    progress: Position
+    position: Position
+    sentence: Sentence | None  # The one that it is on.
     busy: bool
     failure: str
     away: Unavailable | None
@@ -65,13 +66,18 @@ class Channel:
 
     new_stretch: Callable[[Sentence], Stretch]
     publish: Callable[[Report], None]
+    broke: Callable[[BaseException], None]  # Told of a failure that it cannot go on from.
     wants_draft: Callable[[], bool]
     stretches: deque[Stretch] = field(default_factory=deque)
     since: float | None = None  # When the input that it is busy with was accepted.
     queued: int = 0  # The source words that it has been given,
     taken: int = 0  # and those that it has begun on.
-    outage: str = ""  # Why it cannot go on, while its translator is away,
-    retry_at: float = 0.0  # and when that is asked again.
+    unpublished: int = 0  # Its reports that the room's writer has yet to take.
+    in_background: bool = False  # Then it gives way to all live words.
+
+    @property
+    def busy(self) -> bool:
+        return self.since is not None or self.unpublished > 0
 
     def add(self, sentences: Sequence[Sentence]) -> None:
         for language, group in groupby(sentences, key=lambda sentence: sentence.language):

@@ -1,6 +1,5 @@
 """A room's items become its source sentences, and checkpoints from which that can go on."""
 
-import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,15 +11,13 @@ from simultrans.data.languages import closest_language, language_code
 from simultrans.live.inputs import Input
 from simultrans.live.segmentation.sentences import Segmentation, Sentence
 from simultrans.live.source import Source
-from simultrans.web.inbox import Item
+from simultrans.rooms.events import Item
 
 if TYPE_CHECKING:
     from simultrans.speech.transcriber import Transcriber
 
 _CHECKPOINT_SECONDS = 10  # In a silence, so that its audio need not be kept.
 _TELLING_BYTES = 12
-
-log = logging.getLogger(__name__)
 
 
 class Heard(NamedTuple):
@@ -65,6 +62,9 @@ class Transcription:
             given = Input(item.text, self._time(item.time), item.end, item.final)
             ended = self._turn_to(self._written_in(item.text))
             yield self._heard(ended + self._take(given, together=True), item.id)
+        elif item.kind == "resume":
+            self._ahead = None
+            yield self._heard([], item.id, always=True)
         elif item.kind == "language":
             self.fixed = item.text or None
             yield self._heard(self._turn_to(self.fixed or self.language), item.id, always=True)
@@ -74,11 +74,6 @@ class Transcription:
             self._transcriber = self._began = self._saved_speech = None
             self._blocks.clear()
             yield self._heard(self._take(Input("", end=True)), item.id, always=True)
-
-    def drop_window(self) -> None:
-        """After the recogniser has failed on it."""
-        self._transcriber = self._saved_speech = None
-        self._blocks.clear()
 
     def _take(self, given: Input, together: bool = False) -> list[Sentence]:
         self.source.segmentation = self.segmentations[self.language]

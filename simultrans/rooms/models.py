@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, TypeVar
 
 import torch
 
+from simultrans.data import units
 from simultrans.data.languages import language_code
 from simultrans.data.units import Unit, unit_of
 from simultrans.errors import UserError
 from simultrans.live.segmentation.recurrent import RecurrentSegmenter
-from simultrans.live.segmentation.sentences import Segmentation
+from simultrans.live.segmentation.sentences import Segmentation, Sentence
 from simultrans.live.session import LiveTranslator
 from simultrans.live.text.glossary import Glossary, read_glossaries
 from simultrans.models.hardware import FreeCores, use_threads
-from simultrans.web.metrics import Metrics
-from simultrans.web.room import Room
-from simultrans.web.scheduler import Scheduler
-from simultrans.web.talk import Talk
+from simultrans.rooms.events import Terms
+from simultrans.rooms.metrics import Metrics
+from simultrans.rooms.scheduler import Scheduler
+from simultrans.rooms.talk import Talk
 
 if TYPE_CHECKING:
     from simultrans.speech.recogniser import Recogniser
@@ -29,10 +30,9 @@ _TEXT_THREADS = 4  # So that one room's long paste keeps no other waiting.
 
 T = TypeVar("T")
 Pair = tuple[str, str]
-Terms = dict[str, dict[str, str]]  # By language: the first spoken language's terms, translated.
 
 
-class Workers:
+class Models:
     def __init__(
         self,
         sources: Sequence[str],
@@ -40,14 +40,12 @@ class Workers:
         lives: Mapping[Pair, LiveTranslator],
         recogniser: "Recogniser | None",
         silence: float,
-        verbatim: bool,
     ) -> None:
         """`sources` are the languages that may be spoken."""
-        self.sources = sources
+        self.sources = list(sources)
         self.lives = lives
         self._recogniser = recogniser
         self.silence = silence
-        self.verbatim = verbatim
         self.targets = list(targets)
         self.segmentations = {source: live.segmentation for (source, _), live in lives.items()}
         for tag in set(sources) - self.segmentations.keys():
@@ -56,10 +54,11 @@ class Workers:
         self.lag = next((live.lag for live in lives.values()), None)
         self.hears = recogniser is not None
         self.metrics = Metrics()
-        self.scheduler = Scheduler(lambda: self._cores() // (1 + self._recognising))
+        self.scheduler = Scheduler(
+            list(lives.values()), lambda: self._cores() // (1 + self._recognising)
+        )
         # For a room that has none of its own.
         self.terms: Terms = {}
-        self.glossaries: dict[Pair, Glossary] = {}
         self.context = ""
         self._cores = FreeCores(threads := torch.get_num_threads())
         self._text = ThreadPoolExecutor(_TEXT_THREADS, "transcribing")
@@ -97,11 +96,14 @@ class Workers:
         context = self.context if talk.context is None else talk.context
         return "\n".join(filter(None, ["" if talk.title in context else talk.title, context]))
 
-    def terms_of(self, room: Room) -> Terms:
-        return self.terms if room.glossary is None else room.glossary
+    @property
+    def busy(self) -> bool:
+        """Whether live words are being worked on."""
+        return bool(self._recognising) or self.scheduler.has_live_work
 
-    def glossaries_of(self, room: Room) -> dict[Pair, Glossary]:
-        return self.glossaries if room.glossary is None else self.compile(room.glossary)
+    def unsettled(self, sentence: Sentence) -> str:
+        gap = units.gap(self.unit(sentence.language))
+        return "".join(gap + units.spell(word) for word in sentence.words[sentence.settled :])
 
     def compile(self, terms: Terms) -> dict[Pair, Glossary]:
         """For each pair. A table of the first language's terms also serves the other way round."""
