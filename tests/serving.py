@@ -8,7 +8,9 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
 
 import requests
 import toy
@@ -131,6 +133,7 @@ class Network:
         self._listening, self._open, self.target = sockets.create_server(("127.0.0.1", 0)), [], None
         self.base = f"http://127.0.0.1:{self._listening.getsockname()[1]}"
         self._up = True
+        self.delay = 0  # In seconds, for each piece.
         threading.Thread(target=self._accept, daemon=True).start()
 
     def new_target(self):
@@ -163,12 +166,36 @@ class Network:
             for ends in ((near, far), (far, near)):
                 threading.Thread(target=self._copy, args=(*ends, state), daemon=True).start()
 
-    @staticmethod
-    def _copy(source, sink, state):
+    def _copy(self, source, sink, state):
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                time.sleep(self.delay)
                 if not state.dead:
                     sink.sendall(data)
         with suppress(OSError):
             if not state.dead:
                 sink.shutdown(sockets.SHUT_RDWR)
+
+
+@contextmanager
+def zoom():
+    """A stand-in for its caption address, which takes each number once."""
+    service = SimpleNamespace(taken={})
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = self.rfile.read(int(self.headers["content-length"])).decode()
+            service.taken.setdefault(parse_qs(urlsplit(self.path).query)["seq"][0], text)
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listening:
+        threading.Thread(target=listening.serve_forever, daemon=True).start()
+        service.url = (
+            f"http://127.0.0.1:{listening.server_port}/closedcaption?signature=unguessable"
+        )
+        yield service
+        listening.shutdown()

@@ -39,9 +39,13 @@ async def unstrike(room: Room, number: int, line: int) -> None:
     def command(state: RoomState) -> list[Event]:
         if line not in _talk_with(state, number, line).struck:
             return []
-        if (lines := room.struck.pop((number, line), None)) is None:
+        if (undo := room.struck.pop((number, line), None)) is None:
             raise Refusal("gone", f"A strike can be undone for only {UNDO_SECONDS} seconds.")
-        return [events.Unstruck(number, line, {tag: asdict(each) for tag, each in lines.items()})]
+        talk = state.talks[number]
+        unfinished = [tag for tag, each in talk.reached.items() if each.at_line == line]
+        reached = [undo.reached[tag] for tag in unfinished if undo.reached[tag].at_line == line]
+        lines = {tag: asdict(each) for tag, each in undo.lines.items()}
+        return [events.Unstruck(number, line, lines), *reached]
 
     await room.do(command, number)
 
@@ -86,12 +90,12 @@ async def delete_talk(room: Room, number: int) -> None:
             raise Refusal("no_talk", "This room has no such talk. It may have been deleted.")
         if not state.talks[number].over:
             raise Refusal("current", "This talk is going on. End it first.")
-        new: list[Event] = [events.TalkDeleted(number)]
+        new: list[Event] = []
         if number == state.current.number:
             new.append(events.TalkBegan(number + 1, time.time()))
             if state.closed:
                 new.append(events.TalkEnded(number + 1, 0, 0, {}))
-        return new
+        return [*new, events.TalkDeleted(number)]
 
     await room.do(command)
 

@@ -84,18 +84,24 @@ class Host:
 
     @asynccontextmanager
     async def running(self, _: object = None) -> AsyncIterator[None]:
+        await self.start()
+        try:
+            yield
+        finally:
+            await self.stop()
+
+    async def start(self) -> None:
         release_threads()  # Those that loaded the models.
         self._workers = [worker.start() for worker in self.models.scheduler.workers]
         for hosted in self.rooms:
             hosted.start()
-        try:
-            await self._wait_for(lambda room: room.pipeline.ready)
-            yield
-        finally:
-            await self._finish_backlog()
-            for task in self._workers:
-                task.cancel()
-            await asyncio.gather(*(hosted.stop() for hosted in self.rooms))
+        await self._wait_for(lambda room: room.pipeline.ready)
+
+    async def stop(self) -> None:
+        await self._finish_backlog()
+        for task in self._workers or ():
+            task.cancel()
+        await asyncio.gather(*(hosted.stop() for hosted in self.rooms))
 
     async def _wait_for(self, condition: Callable[[HostedRoom], bool]) -> None:
         with suppress(TimeoutError):

@@ -146,7 +146,7 @@ class HostedRoom:
         if self._captioners.pop(service, None):
             self._tasks.pop(service).cancel()
         if self.state.outputs[service].url:
-            captioner = Captioner(self.room, service, self.translations.is_awaited)
+            captioner = Captioner(self.room, service)
             self._captioners[service] = captioner
             self._tasks[service] = Supervised(f"Sending captions to {service}", captioner.run)
 

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -32,11 +31,9 @@ class Captioner:
     """It reads the state as any listener does, so an address that is dead delays nobody. Its place
     is in the state too, so a restart neither loses a word nor hides one that it has skipped."""
 
-    def __init__(self, room: Room, service: str, awaited: Callable[[int, str], bool]) -> None:
-        """`awaited` says whether a talk's words in a language are still on their way."""
+    def __init__(self, room: Room, service: str) -> None:
         self._room = room
         self._service = service
-        self._awaited = awaited
         self._own = room.state.outputs[service]
         self._url = httpx.URL(self._own.url)
         self._problem = ""
@@ -99,7 +96,8 @@ class Captioner:
             if waiting <= 0 or transcript is None:
                 self._since = None
                 later = [number for number in state.talks if number > own.talk]
-                if (later or state.closed) and not self._awaited(own.talk, own.language):
+                talk = state.talks.get(own.talk)
+                if (later or state.closed) and (not talk or talk.is_translated(own.language)):
                     if not later:
                         return 0
                     await self._move(talk=later[0], after=0, until=0)

@@ -123,6 +123,7 @@ class Pipeline:
 
     def _start_again(self, state: RoomState) -> list[Event]:
         self.translations.stop()
+        self.room.struck.clear()  # What is taken up lacks those words, so they cannot come back.
         self.translations.broken = None
         self._transcription = None
         self._talk = 0

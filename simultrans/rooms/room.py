@@ -1,4 +1,4 @@
-"""A room's one writer. Its task takes a command, stores the events that come of it, applies them,
+"""A room's one writer. Its task takes a command, applies and stores the events that come of it,
 and only then tells anyone."""
 
 import asyncio
@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools import TTLCache
 
@@ -42,6 +42,13 @@ class Refusal(UserError):
         self.fields = fields
 
 
+class Undo(NamedTuple):
+    """What a strike has taken away, by language."""
+
+    lines: dict[str, Line]
+    reached: dict[str, events.Reached]
+
+
 class Room:
     def __init__(
         self, state: RoomState, store: Store, folder: Path | None, busy: Callable[[], bool]
@@ -54,13 +61,14 @@ class Room:
         self._jobs: asyncio.Queue[tuple[Callable[[], Awaitable[None]], asyncio.Future[None]]]
         self._jobs = asyncio.Queue()
         self._unwritten: list[Event] = []  # What a full disk has refused.
+        self._erasing: list[Event] = []  # Whose traces are still on the disk.
         self._unsynced = False
         self._syncing: asyncio.Future[None] | None = None
         self._synced_at = 0.0
         self._read_at: dict[int, float] = {}  # By talk.
         self.unsaved = ""  # Why its files cannot be written.
         self.saved = dict(state.senders.numbers)  # What may be acknowledged.
-        self.struck: TTLCache[tuple[int, int], dict[str, Line]] = TTLCache(1000, UNDO_SECONDS)
+        self.struck: TTLCache[tuple[int, int], Undo] = TTLCache(1000, UNDO_SECONDS)
         self.changed = Signal()  # For the room's own tasks.
         self.news: defaultdict[str, Signal] = defaultdict(Signal)  # For each language's listeners.
         self.messages: dict[str, dict[object, Any]] = {}  # Made for them since the last news.
@@ -117,34 +125,39 @@ class Room:
             talk.has_lines = True
 
     async def _commit(self, proposed: Sequence[Event]) -> None:
+        new = []
         for event in proposed:
             self._remember_struck(event)
-        new = [each for event in proposed for each in admit(self.state, event)]
+            for admitted in admit(self.state, event):
+                apply(self.state, admitted)
+                new.append(admitted)
         self._unwritten += new
         self._unsynced |= bool(new)
-        if any(map(_erases, new)):
-            await self._save(new)
-        elif not self.unsaved:
+        self._erasing += filter(_erases, new)
+        if not (self.unsaved or self._erasing):
             self._try(self._write)
-        for event in new:
-            apply(self.state, event)
         for event in new:
             if isinstance(event, events.Said):
                 self.tell(event.language)
             elif not isinstance(event, _UNSEEN):
                 self.tell()
         self.changed.send()
+        if any(map(_erases, new)):
+            await self._save()
 
     def _remember_struck(self, event: Event) -> None:
         if isinstance(event, events.Struck):
             transcripts = self.state.talks[event.talk].transcripts.items()
             lines = {tag: each.lines.get(event.line) for tag, each in transcripts}
             copies = {tag: Line(**asdict(line)) for tag, line in lines.items() if line}
-            self.struck[event.talk, event.line] = copies
-        elif isinstance(event, events.Said) and (event.talk, event.line) in self.struck:
-            line = self.struck[event.talk, event.line].setdefault(event.language, Line())
+            reached = dict(self.state.talks[event.talk].reached)
+            self.struck[event.talk, event.line] = Undo(copies, reached)
+        elif isinstance(event, events.Said) and (undo := self.struck.get((event.talk, event.line))):
+            line = undo.lines.setdefault(event.language, Line())
             line.words += event.words
             line.source = event.source or line.text.strip()
+        elif isinstance(event, events.Reached) and (event.talk, event.at_line) in self.struck:
+            self.struck[event.talk, event.at_line].reached[event.language] = event
 
     def _write(self) -> None:
         if self._unwritten:
@@ -162,15 +175,18 @@ class Room:
                 log.warning(f"Cannot write the room {self.state.id[:8]}… to --out: {reason}.")
             self.unsaved = reason
 
-    async def _save(self, new: Sequence[Event] = ()) -> None:
+    async def _save(self) -> None:
         def work() -> None:
-            for event in new:
+            for event in self._erasing:  # First, as nothing would lead to them after a kill.
                 if isinstance(event, events.TalkDeleted | events.Exported):
                     self.remove_files(event.talk)
             if self.unsaved:  # Emptying the log may make the room that is needed.
                 self._store.sync()
             self._write()
+            if any(not isinstance(event, events.Exported) for event in self._erasing):
+                self._store.scrub()
             self._store.sync()
+            self._erasing = []
             if self.state.closed:  # A server may have more of these than it may open files.
                 self._store.close()
 
@@ -244,7 +260,7 @@ class Room:
 
 
 def _erases(event: Event) -> bool:
-    """Whether something must be gone from the disk before anyone is told."""
+    """Whether something must be gone from the disk before its command is done."""
     if isinstance(event, events.Output):
         return not event.url
     if isinstance(event, events.Exported):

@@ -109,7 +109,7 @@ def admit(state: RoomState, event: Event) -> list[Event]:
     deleted, must not bring its words back."""
     if isinstance(event, events.Checkpoint) and state.current.struck:
         return [_without_words(event)]
-    if not isinstance(event, events.TalkEvent) or event.talk > state.current.number:
+    if not isinstance(event, events.TalkEvent) or isinstance(event, events.TalkBegan):
         return [event]
     if (talk := state.talks.get(event.talk)) is None:
         return []

@@ -20,6 +20,7 @@ _SETTINGS = """
     PRAGMA synchronous = NORMAL;
     PRAGMA wal_autocheckpoint = 0;
     PRAGMA secure_delete = ON;
+    PRAGMA temp_store = MEMORY;
     PRAGMA cache_size = 100;
 """
 _TABLES = f"""
@@ -100,6 +101,10 @@ class Store:
                 database.execute("UPDATE events SET fields = ? WHERE id = ?", (_encode(kept), id))
             else:
                 database.execute("DELETE FROM events WHERE id = ?", [id])
+
+    def scrub(self) -> None:
+        """A row that SQLite has moved from one page to another leaves a copy, until this."""
+        self._database.execute("VACUUM")
 
     def sync(self) -> None:
         """This also empties SQLite's log, which holds copies of what has been deleted."""

@@ -84,6 +84,8 @@ class Talk:
                 for language, fields in event.lines.items():
                     line = Line(**fields)
                     self.transcripts[language].revise(number, replace(line, words=list(line.words)))
+                if self.heard.lines.get(number, Line()).rewritten is not None:
+                    self.outdated |= {(number, language) for language in self.targets}
             case events.Corrected():
                 self._rewrite(self.heard, number, self.gap_of(number) + event.text, event.text)
                 for language in self.targets:
@@ -121,7 +123,12 @@ class Talk:
 
     @property
     def to_translate_again(self) -> list[tuple[int, str]]:
-        return sorted(each for each in self.outdated if each[0] not in self.struck)
+        """Once the live translation is past them."""
+        return sorted(
+            (line, language)
+            for line, language in self.outdated
+            if line not in self.struck and line < self.reached[language].at_line
+        )
 
     def language_of(self, line: int) -> str:
         return self.spoken.get(line, self._room.sources[0])
@@ -130,6 +137,10 @@ class Talk:
         return self._room.gaps[self.language_of(line)]
 
     def heard_words(self, line: int) -> events.Timed:
+        if (
+            line in self.struck
+        ):  # Stand-ins keep its length, so that it goes on and ends as it would.
+            return [("x", time) for _, time in self.heard.lines.get(line, Line()).words]
         unit: units.Unit = "word" if self.gap_of(line) else "char"
         timed = self.heard.lines.get(line, Line()).timed()
         return [(word, time) for text, time in timed for word in units.split_rest(text, unit)]

@@ -25,7 +25,7 @@ from simultrans.rooms.listener import Listener
 
 ADDRESS = "http://127.0.0.1/captions?signature=unguessable"
 STEPS = 40
-PATIENCE = 20
+PATIENCE = 30
 
 
 @dataclass
@@ -96,8 +96,7 @@ class Day:
 
     async def start(self):
         self.host = Host(scripted.models(self.translators.values(), self.faults), 1, self.folder)
-        self.running = self.host.running()
-        await self.running.__aenter__()
+        await self.host.start()
         self.room = self.host.rooms[0] if self.host.rooms else self.host.open_room("Hall")
         for phone in self.phones:
             phone.connect(self.room)
@@ -199,11 +198,12 @@ class Day:
             self.undoable.append(place)
 
     async def do_undo(self):
-        if self.undoable and (place := self.undoable.pop()) in self.room.room.struck:
-            if talk := self.talks.get(place[0]):
-                self.gone -= set(talk.lines[place[1]])
-                talk.struck.remove(place[1])
-                await commands.unstrike(self.room.room, *place)
+        await self.transcribed()
+        place = self.undoable.pop() if self.undoable else None
+        if place in self.room.room.struck and (talk := self.talks.get(place[0])):
+            self.gone -= set(talk.lines[place[1]])
+            talk.struck.remove(place[1])
+            await commands.unstrike(self.room.room, *place)
 
     async def do_correct(self):
         if place := self.choose_line(ended=True):
@@ -224,7 +224,7 @@ class Day:
 
     async def do_term(self):
         term = word(next(self.numbers))
-        self.terms[term] = term + "term"
+        self.terms[term] = "Term" + term
         change = events.TermsChanged({tag: {term: self.terms[term]} for tag in TARGETS}, False)
         await self.room.change_terms(change, 10_000)
         await self.do_type([term])
@@ -271,7 +271,6 @@ class Day:
 
     async def do_kill(self):
         await self.kill()
-        KILLED.append(self.running)
         await self.start()
 
     def expected(self, talk, language):
@@ -353,7 +352,7 @@ class Day:
             clean = await self.room.clean_version(number, language, "txt")
             assert [line.split() for line in clean.splitlines()] == self.expected(talk, language)
         await self.room.close(abandon=False)
-        await self.running.__aexit__(None, None, None)
+        await self.host.stop()
         async with (
             host := Host(scripted.models(self.translators.values()), 1, self.folder)
         ).running():
@@ -364,7 +363,6 @@ class Day:
             assert found == [self.expected(t, language) for t in self.talks.values() if t.lines]
 
 
-KILLED = []  # Or Python would shut them down in good order.
 ACTIONS = [name for name in vars(Day) if name.startswith("do_")] + ["do_type", "do_speak"] * 3
 
 

@@ -1,55 +1,23 @@
 """The pages, in Chromium."""
 
-import os
 import re
-import shutil
 import wave
-from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import toy
-from playwright.sync_api import expect, sync_playwright
+from browsing import LAPTOP, PHONE, chromium, needs_chromium, page_at, translations
+from playwright.sync_api import expect
 from serving import SECRET, Network, eventually, send, server, settle
 
 from simultrans.speech.audio import RATE, read_audio
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs `chromium` on the PATH")
-expect.set_options(timeout=90_000)
+pytestmark = needs_chromium
 
 SPEECH = Path(__file__).parents[2] / "simultrans/data/sample.opus"
 SOURCES, TARGETS = zip(*toy.pairs(3, 5), strict=True)
-PHONE = {"width": 390, "height": 780}
-
-
-@contextmanager
-def chromium(*flags):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=CHROMIUM, args=flags, chromium_sandbox=os.geteuid() != 0
-        )
-        yield browser
-        browser.close()
-
-
-@contextmanager
-def page_at(browser, url, **options):
-    """A page that raises no error, and asks nothing of any other site."""
-    page, faults = browser.new_page(**options), []
-    origin = re.match(r"http://[^/]+", url)[0]
-    page.on("pageerror", faults.append)
-    page.on("request", lambda r: origin in r.url or faults.append(r.url))
-    page.goto(url)
-    yield page
-    page.close()
-    assert not faults
-
-
-def translations(page):
-    return page.locator("#captions .target")
 
 
 def test_typed_text_reaches_a_phone_which_survives_a_reload_and_a_killed_server(
@@ -128,6 +96,19 @@ const voices = [{ lang: "en-GB", localService: true, default: true }];
 const synthesis = { getVoices: () => voices, speak: (each) => said.push(each), cancel() {} };
 Object.defineProperty(window, "speechSynthesis", { value: synthesis });
 """
+VOICE_FAULTS = """async () => {
+    const { phrases, speaker, voiceFor } = await import("/static/voice.js");
+    const pause = (ms) => new Promise((done) => setTimeout(done, ms));
+    const voices = ["fr-CA", "fr_FR", "nb-NO"].map((lang) => ({ lang, localService: true }));
+    speechSynthesis.getVoices = () => voices.map((each) => ({ ...each, default: false }));
+    const voice = speaker(voiceFor("fr"));
+    const backlog = phrases(voice.say);
+    for (const line of [0, 1, 2]) backlog.add({ talk: 1, line, text: ` ${line}, and ${line}.` });
+    voice.drop(({ line }) => line === 1);
+    await pause(4000); // The first never tells of its end.
+    for (const each of said) each.onend?.();
+    return [voiceFor("fr").lang, voiceFor("no").lang, said.map(({ text }) => text), said[0].rate];
+}"""
 
 
 def test_an_organiser_runs_talks_by_keyboard_and_a_phone_reads_and_listens(toy_model):
@@ -169,21 +150,32 @@ def test_an_organiser_runs_talks_by_keyboard_and_a_phone_reads_and_listens(toy_m
                 )
                 assert " ".join(each["text"] for each in said).split() == " ".join(TARGETS).split()
 
-                desk.get_by_text("Strike a caption").press("Enter")
-                desk.get_by_role("button", name="Strike").first.press("Enter")
+                desk.get_by_text("Read, correct or download").press("Enter")
+                desk.get_by_role("button", name="Edit").first.press("Enter")
+                desk.get_by_role("button", name="Strike the line").press("Enter")
                 expect(translations(phone)).to_have_text(list(TARGETS[1:]))
                 desk.get_by_label("title").fill("Second")
+                desk.keyboard.press("Enter")  # The question that follows is dismissed.
+                expect(desk.get_by_role("button", name="Start the next talk")).to_be_enabled()
+                assert len(api.call("GET", f"{room.path}/talks").json()) == 1
+                desk.once("dialog", lambda dialog: dialog.accept())
                 desk.keyboard.press("Enter")
                 expect(phone.get_by_role("heading", level=1)).to_contain_text("Second")
                 send(socket, "text", text=SOURCES[0], end=True)
                 expect(translations(phone)).to_have_text([TARGETS[0]])
-            desk.locator(".talk summary").press("Enter")
+                phone.get_by_text("Options").click()
+                phone.get_by_label("Talk").select_option(label="First")
+                expect(translations(phone)).to_have_text(list(TARGETS[1:]))
+                phone.get_by_role("button", name="Back to the latest").click()
+                expect(translations(phone)).to_have_text([TARGETS[0]])
+            desk.get_by_label("Talk", exact=True).select_option("1")
             with desk.expect_download() as download:
-                desk.locator(".talk .download").first.press("Enter")
+                desk.locator(".download").first.press("Enter")
             assert download.value.suggested_filename == "talk-1-First.en.txt"
             assert desk.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
         with page_at(browser, room.poster) as poster:
             expect(poster.locator("h1")).to_have_text("Hall <i>")
+            expect(poster.get_by_role("alert")).to_contain_text("No phone can open")
 
 
 def test_a_reader_keeps_their_place_and_their_choices(toy_model):
@@ -205,6 +197,22 @@ def test_a_reader_keeps_their_place_and_their_choices(toy_model):
             expect(tenth).to_be_in_viewport()
             phone.goto(room.audience)  # As by the QR code.
             expect(phone.get_by_label("Language")).to_have_value("vf")
+
+            expect(last).to_be_in_viewport()
+            phone.locator("#scroller").evaluate("box => box.scrollBy(0, -5)")  # As a slow drag.
+            expect(phone.locator("#latest")).to_be_visible()
+            with api.speak(room) as socket:
+                send(socket, "talk")
+                send(socket, "text", text="\n".join(s for s, _ in toy.pairs(41, 2)), end=True)
+                expect(phone.locator('[data-line="40"]')).to_be_in_viewport()
+        with page_at(browser, room.speaker, viewport=LAPTOP) as speaker:
+            expect(speaker.locator('[data-line="40"]')).to_be_in_viewport(ratio=0.9)
+            with page_at(browser, room.speaker) as other:
+                expect(other.locator("#warning")).to_contain_text("open somewhere else")
+                expect(speaker.locator("#text")).to_be_enabled()
+                other.get_by_text("Speak from here instead").click()
+                expect(other.locator("#text")).to_be_enabled()
+                expect(speaker.locator("#text")).to_be_disabled()
 
 
 def test_markup_stays_text_and_the_overlay_is_transparent(toy_model):
@@ -228,8 +236,12 @@ def test_markup_stays_text_and_the_overlay_is_transparent(toy_model):
             assert not page.locator("#captions img, #captions b").count()
             for part in ("html", "body"):
                 expect(page.locator(part)).to_have_css("background-color", "rgba(0, 0, 0, 0)")
+        with page_at(browser, room.audience, locale="fr-FR") as page:
+            page.evaluate(f"() => {{{VOICE}}}")
+            *found, rate = page.evaluate(VOICE_FAULTS)
+            assert found == ["fr_FR", "nb-NO", ["0,", "and 0.", "2,", "and 2."]] and rate > 1
         with page_at(browser, room.speaker.replace(room.key, SECRET[::-1])) as page:
-            expect(page.locator("#alert")).to_contain_text("not this room's key")
+            expect(page.locator("#warning")).to_contain_text("not this room's key")
             expect(page.locator("#text")).to_be_disabled()
 
 
@@ -257,7 +269,8 @@ def test_a_microphone_gives_captions_in_two_languages(tmp_path):
             speaker.locator("#context").blur()
             context = f"{room.path}/context"
             eventually(lambda: "tour" in api.call("GET", context, room.key).json()["context"])
-            speaker.get_by_text("Start the microphone").click()
+            speaker.get_by_text("Start the microphone").dblclick()
+            expect(speaker.locator("#sounding")).to_contain_text("Sending Fake")
             eventually(lambda: speaker.locator("#level").evaluate("meter => meter.value") > -50)
             # How Whisper words and cuts live speech depends on how busy the machine is.
             captions = phone.locator("#captions")
@@ -265,10 +278,20 @@ def test_a_microphone_gives_captions_in_two_languages(tmp_path):
             phone.get_by_label("Langue").select_option("de")
             expect(captions).to_contain_text(re.compile("nicht|trinken"))
 
+            speaker.get_by_label("Text to translate").fill("Thank you.")
+            speaker.keyboard.press("Enter")
+            expect(captions).to_contain_text(re.compile("Dank|danke"))
+            expect(speaker.locator("#warning")).to_contain_text("No sound is arriving from Fake")
+
             speaker.locator("#recording").set_input_files(SPEECH)
-            expect(speaker.locator("#playing")).to_have_text(SPEECH.name)
+            expect(speaker.locator("#playing")).to_contain_text(SPEECH.name)
+            speaker.get_by_label("Hear it here").uncheck()
             expect(captions).to_contain_text(re.compile("(nicht|trinken).*Wasser.*nicht", re.S))
             expect(captions).to_contain_text("Springbrunnen")
             speaker.on("dialog", lambda dialog: dialog.accept())
             speaker.get_by_text("End the talk").click()
-            expect(phone.get_by_role("status")).to_have_text("Warten")
+            expect(phone.get_by_role("status")).to_have_text("Beendet")
+            expect(speaker.locator("#player")).to_be_hidden()
+            with speaker.expect_download() as download:
+                speaker.locator(".download").first.click()
+            assert "Springbrunnen" in download.value.path().read_text()
