@@ -30,13 +30,14 @@ class Part(StrEnum):
     BUSY = "busy"
     ENDLESS = "endless"
     SERVE = "serve"
+    DISTURBANCE = "disturbance"
     SERVER = "server"
     SPEECH = "speech"
     DUAL = "dual"
 
 
 _ON_RAY = (Part.SAMPLING, Part.DQN, Part.GRID, Part.RECOVERY, Part.MEMORY, Part.SCALING)
-_ONLY_IF_NAMED = (Part.SERVE, Part.SERVER, Part.SPEECH, Part.DUAL)
+_ONLY_IF_NAMED = (Part.SERVE, Part.DISTURBANCE, Part.SERVER, Part.SPEECH, Part.DUAL)
 
 
 def bench(
@@ -55,11 +56,13 @@ def bench(
     ] = None,
     only: Annotated[
         list[Part] | None,
-        typer.Option(help="Repeatable. Default: all but serve, server, speech, dual."),
+        typer.Option(help="Repeatable. Default: all but serve, disturbance, server, speech, dual."),
     ] = None,
     steps: Annotated[int, typer.Option(min=200, help="Env steps for each case on Ray.")] = 24_000,
     sentences: Annotated[int, typer.Option(min=1, help="Sentences for the live parts.")] = 256,
-    words: Annotated[int, typer.Option(min=5, help="Words for 'endless' and 'serve'.")] = 100_000,
+    words: Annotated[
+        int, typer.Option(min=5, help="Words for the parts that serve, and 'endless'.")
+    ] = 100_000,
     policy: Annotated[
         str, typer.Option(help="The policy for 'endless', 'serve', 'server' and 'speech'.")
     ] = "wait-k:3",
@@ -162,14 +165,18 @@ def bench(
         keep(served(live, server, options.local_name(policy)))
     if Part.ENDLESS in parts:
         keep(_endless(model, info.pair, prompt, options.local_name(policy), train, test, words))
+    given = {"model": model, "pair": pair, "prompt": prompt, "policy": policy}
+    arguments = [f"--{flag}={value}" for flag, value in given.items() if value]
+    texts = [text.split() for text in test.sources if text]
     if Part.SERVE in parts:
         from benchmarks.capacity import capacity
         from benchmarks.load import load
 
-        given = {"model": model, "pair": pair, "prompt": prompt, "policy": policy}
-        arguments = [f"--{flag}={value}" for flag, value in given.items() if value]
-        texts = [text.split() for text in test.sources if text]
         keep(capacity(arguments, texts, baseline) if baseline else load(arguments, texts, words))
+    if Part.DISTURBANCE in parts:
+        from benchmarks.disturbance import disturbance
+
+        keep(disturbance(arguments, info.pair, texts, words, baseline))
     if Part.SPEECH in parts and asr and audio:
         from benchmarks.speech import speech
         from simultrans.live.session import LiveTranslator

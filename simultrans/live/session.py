@@ -159,7 +159,8 @@ class LiveTranslator:
         """Take each one step on, in one batch: a decision, or up to `most_words` of a sentence's
         ending. Returns those that have more to do."""
         machines = [machine for each in translations if (machine := each.next_machine())]
-        driver.step(self.translator, self._policy, machines, most_words)
+        if machines:
+            driver.step(self.translator, self._policy, machines, most_words)
         return [each for each in translations if each.next_machine()]
 
     def drafts(self, translations: Sequence[Translation]) -> list[str]:

@@ -188,6 +188,11 @@ def test_a_server_that_is_limited_or_breaks_costs_no_word(server, caplog):
     assert llama.KEY not in caplog.text + str(refused.value)
 
 
+def test_a_server_that_is_broken_from_the_start_is_not_waited_for(server):
+    with proxy(server, lambda body, ask: (500, {})) as seen, pytest.raises(UserError, match="500"):
+        load_translator(seen.url, PAIR)
+
+
 def test_a_wrong_address_name_or_key_gets_its_remedy(server, cli, monkeypatch):
     def error(address, *options):
         return cli("translate", "--model", address, *options, stdin=b"Hello.").error

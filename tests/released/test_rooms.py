@@ -1,11 +1,17 @@
 """The rooms that earlier releases kept."""
 
+import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from released.releases import EXPECTED
 from serving import ended, read_until, receive, send, server, settle, text_of
+
+from simultrans.rooms.events import Item
+from simultrans.rooms.folder import stored_rooms
 
 pytestmark = pytest.mark.slow
 
@@ -54,3 +60,27 @@ def test_rooms_of_version_3_keep_their_talks_their_strikes_and_their_output(stor
             send(speaker, "text", text=said[6], end=True)
             settle(speaker)
         assert api.transcript(going, "vf.txt").splitlines() == said[4:]
+    kept = b"".join(
+        p.read_bytes() for p in Path(rooms["serve"].split("--out")[1].split()[0]).rglob("*.*")
+    )
+    assert said[0].encode() in kept and said[1].encode() not in kept, "The struck line is erased."
+
+
+def test_what_a_killed_server_had_accepted_is_carried_over(stored):
+    stored("v3")
+    (journal,) = Path().glob("*/open/*.jsonl")
+    with journal.open("a") as file:
+        file.write('{"language": "en", "li')
+    journal.with_suffix(".inbox").unlink(missing_ok=True)
+    rows = [
+        (0, json.dumps({"last_id": 901, "current": "a", "numbers": {"a": 7}}), b""),
+        (901, json.dumps(["samples", 3.5, "", False, None, 1600, 901]), b"\1\2"),
+    ]
+    with closing(sqlite3.connect(journal.with_suffix(".inbox"))) as inbox, inbox:
+        inbox.execute("CREATE TABLE items (id INTEGER PRIMARY KEY, fields TEXT, samples BLOB)")
+        inbox.executemany("INSERT INTO items VALUES (?, ?, ?)", rows)
+    for _ in range(2):
+        (state,) = (state for state, _ in stored_rooms(journal.parents[1]) if not state.closed)
+        assert list(state.inbox) == [Item("samples", 3.5, position=1600, id=901, samples=b"\1\2")]
+        assert state.senders.numbers == {"a": 7}
+    assert not list(journal.parent.iterdir())

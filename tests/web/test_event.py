@@ -1,5 +1,6 @@
 """A day in a hall, over the API: talks, several languages, drafts, terms and caption services."""
 
+import gzip
 import json
 import re
 import threading
@@ -9,9 +10,10 @@ from urllib.parse import parse_qs, urlsplit
 import llama
 import pytest
 import recording
+import requests
 import srt
 import toy
-from serving import SECRET, eventually, read_until, receive, send, server, settle
+from serving import SECRET, error_of, eventually, read_until, receive, send, server, settle
 
 SOURCES, TARGETS = zip(*toy.pairs(6, 5), strict=True)
 
@@ -49,8 +51,12 @@ def test_talks_follow_one_another_under_the_same_links_and_outlast_a_kill(toy_mo
             say(socket, *SOURCES[3:5])
             settle(socket)
         assert api.call("DELETE", f"{room.path}/lines/0", room.key).ok
+        assert api.call("DELETE", f"/v1/rooms/{listed[0]['room']}", SECRET).ok
+    (tmp_path / "terms.csv").write_text("vf,en\nnothing,again\n")
     with server("--config", tmp_path / "event.yaml") as api:
-        assert len(api.call("GET", "/v1/event", SECRET).json()) == 3
+        assert len(api.call("GET", "/v1/event", SECRET).json()) == 3, "A closed room stays closed."
+        terms = api.call("GET", f"/v1/rooms/{listed[1]['room']}/glossary", SECRET).json()
+        assert terms == {"en": {"nothing": "again"}}
         talks = api.call("GET", f"{room.path}/talks").json()
         assert [(t["title"], t["state"]) for t in talks][1:] == [
             ("Später / heute", "ended"),
@@ -126,6 +132,7 @@ def test_captions_reach_zoom_and_youtube_in_order_though_they_fail_at_first(api)
                 urlsplit(self.path),
                 self.rfile.read(int(self.headers["content-length"])),
             )
+            assert ("charset" in self.headers["content-type"]) == (address.path == "/zoom")
             first = all(post[0] != address.path for post in posts)
             posts.append((address.path, address.query, body.decode()))
             self.reply(503 if first else 200)
@@ -224,3 +231,49 @@ def test_a_model_server_that_restarts_in_mid_sentence_costs_no_word(tmp_path_fac
             first, second = api.transcript(room, "fr.txt").splitlines()
     assert first.startswith(before) and len(first) > len(before)
     assert "sister" not in first and second != "The train is late."
+
+
+def test_a_renewed_link_shuts_out_whoever_has_only_the_old_one(api):
+    room = api.open_room()
+    for path in ("key", "link"):
+        assert api.call("POST", f"{room.path}/{path}", room.key).status_code == 401
+    with api.speak(room) as speaker, api.listen(room) as listener:
+        moved = api.call("POST", f"{room.path}/link", SECRET).json()
+        assert error_of(listener)["code"] == "no_room"
+        assert receive(speaker, lambda status: status["room"] == moved["room"] != room.room)
+        for path in ("", "/talks", "/qr.svg", "/transcripts/en.txt"):
+            assert api.call("GET", room.path + path).status_code == 404
+        assert api.call("GET", room.path, room.key).json()["room"] == moved["room"]
+        key = api.call("POST", f"{room.path}/key", SECRET).json()["key"]
+        assert error_of(speaker)["code"] == "wrong_key"
+    assert [api.call("GET", room.path, each).ok for each in (room.key, key)] == [False, True]
+
+
+def test_a_message_is_taken_once_by_its_own_number(api):
+    room = api.open_room()
+    for numbers in ([2, 5], [5, 2, 9]):
+        with api.speak(room, sender="a", numbered=True) as speaker:
+            for number in numbers:
+                send(speaker, "text", text=SOURCES[number % 6], end=True, number=number)
+            send(speaker, "text", text=7, number=numbers[-1] + 1)
+            assert error_of(speaker)["number"] == numbers[-1] + 1
+    assert api.call("POST", f"{room.path}/talks/1/end", room.key).json()["state"] == "ended"
+    assert api.transcript(room, "vf.txt").splitlines() == [SOURCES[n] for n in (2, 5, 3)]
+
+
+def test_odd_requests_are_refused_in_plain_words(api):
+    room, other = api.open_room(), api.open_room()
+    assert api.call("PATCH", room.path, SECRET, json={"name": "Saal"}).json()["name"] == "Saal"
+    assert api.call("PATCH", other.path, SECRET, json={"name": " saal"}).status_code == 409
+    packed = gzip.compress(b"vf,en\n" + b"a,b\n" * 1_000_000)
+    for name in ("glossary", "context"):
+        assert api.call("PUT", f"{room.path}/{name}", room.key, data=packed).status_code == 400
+    with api.speak(room) as speaker:
+        say(speaker, SOURCES[0])
+        settle(speaker)
+    for line, text, status in ((0, " ", 400), (0, "x" * 400, 400), (1, "ana", 404)):
+        response = api.call("PATCH", f"{room.path}/lines/{line}", room.key, json={"text": text})
+        assert response.status_code == status
+    assert api.transcript(room, "vf.txt") == SOURCES[0] + "\n"
+    page = requests.get(f"{api.base}/audience", headers={"accept": "text/html"})
+    assert page.text.startswith("There is no such page.")
