@@ -271,6 +271,7 @@ try {
   }
   const drawCaptions = captions($("captions"), room.source.code, editButtons(() => ({ room, key }), warn));
   const restore = keepPlace($("scroller"), { holdUnderPointer: true });
+  $("scroller").onpointerleave = ({ pointerType }) => pointerType === "mouse" && restore.toEnd();
   let following;
   showCaptions = () => {
     following?.close();
