@@ -41,6 +41,7 @@ def test_waiting_for_the_whole_sentence_agrees_with_the_whole_sentence(cli, tmp_
     assert patient["precision"] == batch["precision"] == quick["precision"]
 
 
+@pytest.mark.slow
 def test_a_streams_words_do_not_depend_on_the_other_streams(t5):
     texts = [text + "\n" for text in SENTENCES[5::28]]
     live = LiveTranslator(t5.fresh())

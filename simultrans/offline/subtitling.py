@@ -75,7 +75,8 @@ Part = tuple[float, float, list[str]]  # The start and end of its speech, and it
 
 
 def cues_over_speech(passages: Sequence[TimedTranslation]) -> list[Cue]:
-    return cues_in_order([part for passage in passages for part in parts_over_speech(passage)])
+    parts = [part for passage in passages for part in parts_over_speech(passage)]
+    return list(cues_in_order(parts))
 
 
 def parts_over_speech(passage: TimedTranslation) -> list[Part]:
@@ -90,11 +91,11 @@ def parts_over_speech(passage: TimedTranslation) -> list[Part]:
     return list(zip(starts, [*starts[1:], end], map(layout.wrap, parts), strict=True))
 
 
-def cues_in_order(timed: Sequence[Part]) -> list[Cue]:
+def cues_in_order(timed: Sequence[Part]) -> Iterator[Cue]:
     """They never overlap, and each stays long enough to be read where there is time."""
-    cues = list[Cue]()
     free = 0.0
-    for (start, end, lines), (following, *_) in pairwise([*timed, (float("inf"), 0, [])]):
+    neighbours = pairwise([*timed, (float("inf"), 0, [])])
+    for number, ((start, end, lines), (following, *_)) in enumerate(neighbours, 1):
         start = max(start, free)
         wanted = max(start + sum(map(width, lines)) / COLUMNS_PER_SECOND, start + _SHORTEST_SECONDS)
         end = min(
@@ -104,9 +105,8 @@ def cues_in_order(timed: Sequence[Part]) -> list[Cue]:
         )
         # A cue that is too brief to read holds the next one up, but only a little.
         end = max(end, min(wanted, following + 0.25), start + 0.4)
-        cues.append(Cue(len(cues) + 1, start, end, lines, ""))
+        yield Cue(number, start, end, lines, "")
         free = end + _GAP_SECONDS
-    return cues
 
 
 def _start_at(passage: TimedTranslation, share: float) -> float:

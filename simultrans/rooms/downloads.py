@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import chain
 
 from simultrans.files import write_text
-from simultrans.live.formats.captions import FORMATS, Captions, render
+from simultrans.live.formats.captions import FORMATS, Captions
 from simultrans.offline.subtitling import TimedTranslation, cues_in_order, parts_over_speech
 from simultrans.rooms import events
 from simultrans.rooms.room import Room
@@ -71,7 +71,8 @@ async def clean_version(room: Room, number: int, language: str, kind: str) -> st
             )
             yield ""
         if kind != "txt":
-            yield render(kind, cues_in_order(timed))
+            yield FORMATS[kind].header
+            yield from map(FORMATS[kind].text, cues_in_order(timed))
 
     return await _made(room, number, make)
 

@@ -34,7 +34,7 @@ class HostedRoom:
         self._models = models
         self._tasks: dict[str, Supervised] = {}
         self._captioners: dict[str, Captioner] = {}
-        self._told: object = None
+        self._announced = ""
         self._editing_terms = asyncio.Lock()
         self._cleaning = asyncio.Lock()
         # A closed room may be from a server of other languages.
@@ -67,11 +67,14 @@ class HostedRoom:
             self.room.tick()
             if not self.state.closed:
                 await self.intake.tick()
-            # Listeners are woken by events. These two also change with none.
-            talks = [number for number in self.state.talks if self.translations.is_awaited(number)]
-            if self._told != (told := (self.phase, [n for n in talks if self.state.talks[n].over])):
-                self._told = told
-                self.room.tell()
+            self.announce()
+
+    def announce(self) -> str:
+        """The phase. It also changes with no event, and then all listeners are woken here."""
+        if self._announced != self.phase:
+            self._announced = self.phase
+            self.room.tell()
+        return self._announced
 
     @property
     def finishing(self) -> bool:

@@ -43,6 +43,7 @@ class Listener:
     async def next_message(self, quiet: float | None = None) -> str | None:
         """After `quiet` seconds it gives one with no news. None is the end."""
         room = self._room
+        deadline = quiet and asyncio.get_running_loop().time() + quiet
         while True:
             if self._follows and self._talk not in room.state.talks:
                 self._turn()
@@ -64,9 +65,11 @@ class Listener:
             if self._follows and talk is not room.state.current and not self._is_awaited(talk):
                 self._turn()
                 continue
+            # A past talk's last words may be given up with no event, but the room's clock ticks.
+            polls = talk.over and self._is_awaited(talk)
             try:
-                async with asyncio.timeout(quiet):
-                    await room.news[self._language].wait()
+                async with asyncio.timeout_at(deadline):
+                    await (room.changed if polls else room.news[self._language]).wait()
             except TimeoutError:
                 self._told = None
 
@@ -80,9 +83,9 @@ class Listener:
     def _state(self, talk: Talk) -> str:
         current = talk is self._room.state.current
         if self._follows:
-            return self._hosted.phase if current else "paused"
+            return self._hosted.announce() if current else "paused"
         if not talk.over:
-            return self._hosted.phase
+            return self._hosted.announce()
         return "paused" if self._is_awaited(talk) else "ended"
 
     def _message(self, talk: Talk, state: str) -> str:

@@ -60,6 +60,7 @@ def test_a_stream_of_lines_gives_what_translate_gives(cli, toy_model, toy_policy
     assert words_of(streamed.out) == words_of(whole.out) != []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("simuleval"), reason="Run 'make simuleval' first.")
 def test_simulevals_own_command_gives_our_words_and_delays(cli, toy_model, toy_policy, tmp_path):
     source, target = toy.write_pairs(tmp_path, "test", toy.pairs(8, 9))

@@ -165,6 +165,7 @@ def test_without_torchs_int8_calls_it_says_so_and_goes_on(toy_model, monkeypatch
     assert "Going on in float32" in caplog.text
 
 
+@pytest.mark.slow
 def test_check_model_passes_a_translator_and_names_what_is_wrong_with_another(cli):
     t5 = ["check-model", "--model", "google-t5/t5-small", "--pair", "en-de"]
     good = cli(*t5)

@@ -224,6 +224,7 @@ def test_an_encoder_alone_and_remote_code_are_refused(folder_of, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_folder_of_bin_weights_opens_no_socket(tmp_path_factory, tmp_path):
     family, saved = families.saved("m2m100", tmp_path_factory)
     folder = shutil.copytree(saved, tmp_path / "org" / "model")

@@ -1,6 +1,6 @@
 """Any sequence of a day's events, against a simple model of the room.
 
-SOAK_SECONDS=3600 in the environment goes on with further seeds for so long.
+With SOAK_SECONDS=3600 in the environment, and `-o faulthandler_timeout=0`, it goes on for an hour.
 """
 
 import asyncio

@@ -5,6 +5,7 @@ import signal
 import socket
 import ssl
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -176,19 +177,24 @@ def test_a_second_speaker_takes_over_and_a_dropped_one_loses_nothing(api, room):
     eventually(lambda: api.transcript(room, "en.txt") == f"{TARGETS[0]}\n{TARGETS[1]}\n")
 
 
+@pytest.mark.skipif(not Path("/proc/net/tcp").exists(), reason="reads Linux's socket queues")
 def test_a_listener_that_never_reads_holds_up_nobody(api, room):
     raw = socket.socket()
     raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
     raw.connect(("127.0.0.1", int(api.base.rpartition(":")[2])))
-    stuck, lines = {"sock": raw, "max_queue": 1, "close_timeout": 0}, {}
+    lines = {}
     with (
-        api.socket(f"{room.path}/listen", **stuck),
+        api.socket(f"{room.path}/listen", sock=raw, max_queue=1, close_timeout=0),
         api.listen(room) as listener,
         api.speak(room) as speaker,
     ):
         say(speaker, SOURCES * 30)
         send(speaker, "end")
         read_until(listener, lines, ended)
+        # The others have been let go. The system still holds what it could not deliver to this one.
+        sockets = (row.split() for row in Path("/proc/net/tcp").read_text().splitlines())
+        (queues,) = (row[4] for row in sockets if row[2].endswith(f":{raw.getsockname()[1]:04X}"))
+        assert int(queues.partition(":")[0], 16) > 0
     assert len(lines) == 240
 
 
@@ -242,6 +248,7 @@ def test_health_and_metrics(api, room):
     assert api.call("GET", "/health").json()["status"] == "ok"
 
 
+@pytest.mark.slow
 def test_rooms_links_and_words_outlast_a_killed_server(toy_model, tmp_path, cli):
     options = ["--model", toy_model, "--policy", "wait-k:7", "--out", tmp_path, "max_rooms=2"]
     options += ["max_messages_per_second=5"]

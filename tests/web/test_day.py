@@ -1,6 +1,6 @@
 """A day run from the browser alone, and then any sequence of its events, against a simple model.
 
-SOAK_SECONDS=3600 in the environment goes on with further steps for so long.
+With SOAK_SECONDS=3600 in the environment, and `-o faulthandler_timeout=0`, it goes on for an hour.
 """
 
 import os

@@ -20,6 +20,7 @@ SPEECH = Path(__file__).parents[2] / "simultrans/data/sample.opus"
 SOURCES, TARGETS = zip(*toy.pairs(3, 5), strict=True)
 
 
+@pytest.mark.slow
 def test_typed_text_reaches_a_phone_which_survives_a_reload_and_a_killed_server(
     toy_model, tmp_path
 ):

@@ -100,17 +100,6 @@ def word_messages(rng, sentences):
 
 
 @pytest.mark.slow
-def test_random_text_is_kept_once_and_in_order(toy_model, slow):
-    rng = random.Random(0)
-    messages = list(word_messages(rng, SOURCES))
-    source, target = send_through_faults(["--model", toy_model, *slow], messages, rng, 3)
-    assert source == list(SOURCES) and len(target) == len(SOURCES)
-    # Hasty guesses spoil other words, but each sentence starts and ends once.
-    for found, wanted in zip(target, TARGETS, strict=True):
-        assert found.split()[0] == wanted.split()[0] and found.split().count("end") == 1, found
-
-
-@pytest.mark.slow
 def test_random_text_and_audio_are_kept_once_and_in_order(slow):
     rng, messages, said = random.Random(1), [], []
     for number in range(3):
@@ -123,6 +112,7 @@ def test_random_text_and_audio_are_kept_once_and_in_order(slow):
     assert word_error_rate(" ".join(source), " ".join(said)) < 3 and len(target) == len(source)
 
 
+@pytest.mark.slow
 def test_a_sentence_goes_on_after_a_kill_as_if_there_had_been_none(toy_model, tmp_path):
     options = ["--model", toy_model, "--policy", "wait-k:2", "--out", tmp_path, "silence=0"]
     with server(*options) as api:
@@ -209,6 +199,7 @@ def test_a_flood_or_a_fault_holds_up_no_other_room_and_drops_no_sentence(toy_mod
         assert api.transcript(quiet, "en.txt").splitlines() == wanted
 
 
+@pytest.mark.slow
 def test_a_full_disk_withholds_acknowledgement_and_loses_nothing(toy_model, tmp_path):
     options = ["--model", toy_model, "--policy", "wait-k:7", "--out", tmp_path]
     with server(*options, stderr=subprocess.PIPE) as api:

@@ -9,6 +9,7 @@ import torch
 import toy
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
+from safetensors.torch import load_file
 
 from simultrans.checkpoints import checkpoints
 from simultrans.cluster.session import ray_session
@@ -26,6 +27,7 @@ from simultrans.trainers.dual.runner import RoundTripRunner
 from simultrans.trainers.dual.sampler import GameSampler
 from simultrans.trainers.dual.settings import dual_settings
 from simultrans.trainers.dual.train import train_dual
+from simultrans.trainers.translation.prefixes import PrefixBatcher
 from simultrans.trainers.translation.settings import NMTSettings
 
 PAIRS = ("vf-en", "en-vf")
@@ -169,6 +171,25 @@ def test_the_game_goes_on_from_a_rival_and_is_charged_for_it(cluster, dual_run, 
         best = max(epoch["BLEU"] for epoch in joint["history"])
         assert dual["history"][0][f"{pair} BLEU"] == pytest.approx(best)
         assert dual["tokens"] == joint["tokens"] + dual["history"][-1]["tokens"] / 2
+
+
+def test_a_rival_that_only_harms_keeps_its_start(dual_run, cli, tmp_path, monkeypatch):
+    """With no corpus all its pairs are synthetic, and those are trained on whole."""
+    batch, whole = PrefixBatcher.__call__, []
+    monkeypatch.setattr(
+        PrefixBatcher, "__call__", lambda *given: whole.extend(given[3]) or batch(*given)
+    )
+    valid = tmp_path / "valid.tsv"
+    valid.write_text("".join(f"{a}\t{b}\n" for a, b in toy.pairs(20, 1)))
+    options = [*arguments(dual_run.run, corpus=[]), "--valid", valid, "--out", tmp_path / "run"]
+    harmful = ["epochs=1", "learning_rate=1", "round_sentences=60", "precision=float32"]
+    result = cli("train-dual", *options, "--system=pseudo", *harmful)
+    assert result.ok, result.error
+    assert whole and all(whole)
+    for pair in PAIRS:
+        start = load_file(dual_run.run / "models/nmt" / pair / "model.safetensors")
+        kept = load_file(tmp_path / "run/models/pseudo" / pair / "model.safetensors")
+        assert all(torch.equal(start[name], kept[name]) for name in start)
 
 
 def test_preferring_the_best_paid_to_the_greedy_raises_its_reward(cluster, dual_run):

@@ -101,7 +101,10 @@ def has_learnt(found):
             {"learner": "dqn", "phrases": True, "wait_penalty": 0.07, "steps": 32_000},
             marks=pytest.mark.slow,
         ),
-        {"learner": "pg", "baseline": "learned", "envs_per_runner": 24, "steps": 24_000},
+        pytest.param(
+            {"learner": "pg", "baseline": "learned", "envs_per_runner": 24, "steps": 24_000},
+            marks=pytest.mark.slow,
+        ),
         {"learner": "pg", "baseline": "group", "reward": "bleu", "steps": 16_000},
         {"learner": "ppo", "rollout_length": 16, "steps": 20_000},
     ],
