@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from simultrans.data import units
 from simultrans.errors import UserError
@@ -17,6 +17,7 @@ from simultrans.rooms.room import Refusal, Room
 from simultrans.rooms.state import RoomState
 from simultrans.rooms.talk import Talk
 from simultrans.rooms.tasks import Supervised
+from simultrans.rooms.translations import Glossaries
 
 TICK_SECONDS = 0.1
 BEHIND_SECONDS = 3.0  # Past this delay the speaker is told.
@@ -172,7 +173,7 @@ class HostedRoom:
             await self.room.record(change)
             await self.pipeline.use_settings()
 
-    async def turn(self, kind: Any, about: str = "") -> None:
+    async def turn(self, kind: Literal["talk", "end_talk"], about: str = "") -> None:
         """To the next talk, or to none. Returns once all that was accepted is in the last."""
         commands.check_open(self.state)
         ids = []
@@ -300,14 +301,15 @@ class HostedRoom:
         if language not in talk.targets:
             return
         async with self._cleaning:
-            terms = None
+            terms: Glossaries | None = None
             own = self.pipeline.file_terms if talk.ending.terms is None else talk.ending.terms
             while lines := self._unclean(await self.room.read(number), language):
                 if not self.fits:
                     raise Refusal(
                         "no_translator", "This server has other languages than that room."
                     )
-                terms = terms or await asyncio.to_thread(self._models.compile, own)
+                if terms is None:
+                    terms = await asyncio.to_thread(self._models.compile, own)
                 for line in lines:
                     await self._clean_line(await self.room.read(number), line, language, terms)
 
@@ -316,7 +318,7 @@ class HostedRoom:
         lines = sorted(talk.ends.keys() - talk.struck)
         return [line for line in lines if (line, language) not in talk.clean]
 
-    async def _clean_line(self, talk: Talk, line: int, language: str, terms: Any) -> None:
+    async def _clean_line(self, talk: Talk, line: int, language: str, terms: Glossaries) -> None:
         sentence = talk.sentence(line)
         edits = talk.edits
         rewritten = talk.targets[language].lines.get(line)

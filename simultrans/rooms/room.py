@@ -8,6 +8,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -119,7 +120,7 @@ class Room:
         self._read_at[number] = time.monotonic()
         if not talk.has_lines:
             talk.forget_lines()
-            replay = (apply(self.state, event) for event in self._store.lines(number))
+            replay = map(partial(apply, self.state), self._store.lines(number))
             # The room's own live words wait for this, so it gives way to nothing for long.
             await in_slices(replay, lambda: False)
             talk.has_lines = True

@@ -163,7 +163,7 @@ def _inbox(path: Path, done: int) -> Iterator[Fields]:
             raise UserError(
                 f"{path} is damaged ({error}). Move it elsewhere to go on without the input in it."
             ) from None
-    senders = next((json.loads(fields) for id, fields, _ in rows if id == 0), {})
+    senders: Fields = next((json.loads(fields) for id, fields, _ in rows if id == 0), {})
     last_id = max(senders.get("last_id", 0), done)
     yield {"type": "SendersChanged", "fields": senders | {"last_id": last_id}}
     for id, fields, samples in rows:

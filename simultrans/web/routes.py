@@ -41,6 +41,7 @@ class Routes:
     def __init__(self, service: Service, base: str | None) -> None:
         self.service = service
         self._base = base
+        self.most_bytes = service.settings.max_glossary_bytes
 
     def base(self, request: Request) -> str:
         return self._base or str(request.base_url).rstrip("/")
@@ -57,12 +58,14 @@ class Routes:
 
     async def body(self, request: Request, name: str = "request") -> bytes:
         content = b""
-        most = self.service.settings.max_glossary_bytes
         async for piece in request.stream():
             content += piece
-            if len(content) > most:
-                raise Refusal("too_large", f"A {name} may have {most:,} bytes.")
+            self.check_size(content, name)
         return content
+
+    def check_size(self, content: bytes, name: str) -> None:
+        if len(content) > self.most_bytes:
+            raise Refusal("too_large", f"A {name} may have {self.most_bytes:,} bytes.")
 
     async def fields(self, request: Request, kind: type[M]) -> M:
         content = await self.body(request)

@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from simultrans.data.text import open_bytes
 from simultrans.errors import UserError
 from simultrans.live.text.context import read_context
 from simultrans.rooms.commands import check_open
@@ -48,7 +49,7 @@ class Terms(Routes):
         change = TermsChanged(
             {tag: changes.get(tag, {}) for tag in tags}, method in ("PUT", "DELETE")
         )
-        await hosted.change_terms(change, _GLOSSARIES * self.service.settings.max_glossary_bytes)
+        await hosted.change_terms(change, _GLOSSARIES * self.most_bytes)
         hosted.pipeline.warn(warning)
         return JSONResponse({tag: len(table) for tag, table in hosted.pipeline.terms().items()})
 
@@ -68,7 +69,11 @@ class Terms(Routes):
             path = Path(scratch, f"{name}.{kind}")
             path.write_bytes(content)
             try:
+                with open_bytes(path) as unpacked:
+                    self.check_size(unpacked.read(self.most_bytes + 1), name)
                 return await run_in_threadpool(read, path)
+            except Refusal:
+                raise
             except UserError as error:
                 message = str(error).replace(str(path), f"The {name}")
                 raise Refusal(f"bad_{name}", message) from None

@@ -60,9 +60,7 @@ def test_rooms_of_version_3_keep_their_talks_their_strikes_and_their_output(stor
             send(speaker, "text", text=said[6], end=True)
             settle(speaker)
         assert api.transcript(going, "vf.txt").splitlines() == said[4:]
-    kept = b"".join(
-        p.read_bytes() for p in Path(rooms["serve"].split("--out")[1].split()[0]).rglob("*.*")
-    )
+    kept = b"".join(path.read_bytes() for path in Path("rooms").rglob("*") if path.is_file())
     assert said[0].encode() in kept and said[1].encode() not in kept, "The struck line is erased."
 
 

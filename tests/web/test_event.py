@@ -267,7 +267,9 @@ def test_odd_requests_are_refused_in_plain_words(api):
     assert api.call("PATCH", other.path, SECRET, json={"name": " saal"}).status_code == 409
     packed = gzip.compress(b"vf,en\n" + b"a,b\n" * 1_000_000)
     for name in ("glossary", "context"):
-        assert api.call("PUT", f"{room.path}/{name}", room.key, data=packed).status_code == 400
+        assert api.call("PUT", f"{room.path}/{name}", room.key, data=packed).status_code == 413
+    small = gzip.compress(b"vf,en\na,b\n")
+    assert api.call("PUT", f"{room.path}/glossary", room.key, data=small).json() == {"en": 1}
     with api.speak(room) as speaker:
         say(speaker, SOURCES[0])
         settle(speaker)

@@ -182,7 +182,13 @@ def test_a_rival_that_only_harms_keeps_its_start(dual_run, cli, tmp_path, monkey
     valid = tmp_path / "valid.tsv"
     valid.write_text("".join(f"{a}\t{b}\n" for a, b in toy.pairs(20, 1)))
     options = [*arguments(dual_run.run, corpus=[]), "--valid", valid, "--out", tmp_path / "run"]
-    harmful = ["epochs=1", "learning_rate=1", "round_sentences=60", "precision=float32"]
+    harmful = [
+        "epochs=1",
+        "batch_tokens=30",
+        "learning_rate=1",
+        "round_sentences=60",
+        "precision=float32",
+    ]
     result = cli("train-dual", *options, "--system=pseudo", *harmful)
     assert result.ok, result.error
     assert whole and all(whole)
