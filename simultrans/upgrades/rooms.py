@@ -37,9 +37,10 @@ def _earlier(journal: Path) -> Path:
 def _read(path: Path) -> Fields:
     """The header, and under `records` the rest. A line that a crash cut short is left out."""
     lines = path.read_bytes().split(b"\n")[:-1]
-    if not lines:
-        raise UserError(f"{path} is empty.")
-    header, *records = map(json.loads, lines)
+    try:
+        header, *records = map(json.loads, lines)
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Mend it, or move it elsewhere.") from None
     journal = header | {"records": records}
     return _from_version_1(journal) if header["format_version"] == 1 else journal
 
@@ -62,7 +63,8 @@ def read_room(path: Path) -> Iterator[Fields]:
         "gaps": _gaps(journal),
     }
     for past in _last(journal, "past") or ():
-        yield from _talk(_read(_earlier(path) / f"{past['talk']}.jsonl"), over=True)
+        if (earlier := _earlier(path) / f"{past['talk']}.jsonl").exists():
+            yield from _talk(_read(earlier), over=True)
     yield from _talk(journal, over=ended is not None)
     if lag := _last(journal, "lag"):
         yield {"type": "LagSet", "words": lag}

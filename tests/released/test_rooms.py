@@ -82,3 +82,15 @@ def test_what_a_killed_server_had_accepted_is_carried_over(stored):
         assert list(state.inbox) == [Item("samples", 3.5, position=1600, id=901, samples=b"\1\2")]
         assert state.senders.numbers == {"a": 7}
     assert not list(journal.parent.iterdir())
+
+
+def test_a_damaged_talk_is_named_and_its_room_opens_once_it_is_moved(stored, caplog):
+    stored("v3")
+    id = EXPECTED["v3"]["rooms"]["open"]["room"]
+    damaged = Path(f"rooms/talks/{id}/1.jsonl")
+    damaged.write_text("{\n")
+    assert id not in [state.id for state, _ in stored_rooms(Path("rooms"))]
+    assert f"{damaged} is damaged" in caplog.text
+    damaged.unlink()
+    (state,) = (state for state, _ in stored_rooms(Path("rooms")) if state.id == id)
+    assert 1 not in state.talks and state.current.words

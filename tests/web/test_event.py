@@ -279,3 +279,12 @@ def test_odd_requests_are_refused_in_plain_words(api):
     assert api.transcript(room, "vf.txt") == SOURCES[0] + "\n"
     page = requests.get(f"{api.base}/audience", headers={"accept": "text/html"})
     assert page.text.startswith("There is no such page.")
+
+
+@pytest.mark.slow
+def test_a_speaker_who_stops_answering_is_no_longer_live(api):
+    with api.speak(room := api.open_room(), sender="a", heartbeat=True) as speaker:
+        send(speaker, "text", text="ana pan")
+        with api.listen(room) as listener:
+            for state in ("live", "paused"):
+                assert receive(listener, lambda message, s=state: message["state"] == s)
