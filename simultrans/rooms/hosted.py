@@ -16,7 +16,7 @@ from simultrans.rooms.pipeline import Pipeline
 from simultrans.rooms.room import Refusal, Room
 from simultrans.rooms.state import RoomState
 from simultrans.rooms.talk import Talk
-from simultrans.rooms.tasks import Supervised
+from simultrans.rooms.tasks import Signal, Supervised
 from simultrans.rooms.translations import Glossaries
 
 TICK_SECONDS = 0.1
@@ -36,6 +36,7 @@ class HostedRoom:
         self._tasks: dict[str, Supervised] = {}
         self._captioners: dict[str, Captioner] = {}
         self._announced = ""
+        self._chores = Signal()  # For the tasks that need not wake at every word.
         self._editing_terms = asyncio.Lock()
         self._cleaning = asyncio.Lock()
         # A closed room may be from a server of other languages.
@@ -69,6 +70,10 @@ class HostedRoom:
             if not self.state.closed:
                 await self.intake.tick()
             self.announce()
+            if self._may_close or any(
+                t.outdated or self._is_due(t) for t in self.state.talks.values()
+            ):
+                self._chores.send()
 
     def announce(self) -> str:
         """The phase. It also changes with no event, and then all listeners are woken here."""
@@ -220,6 +225,9 @@ class HostedRoom:
         whole = talk.over and all(map(talk.is_translated, talk.targets))
         return whole and not talk.to_translate_again
 
+    def _is_due(self, talk: Talk) -> bool:
+        return not talk.exported and self._is_final(talk)
+
     @property
     def _may_close(self) -> bool:
         asked = self.state.senders.stop == "end" and not self.state.closed
@@ -230,10 +238,10 @@ class HostedRoom:
         state = self.state
 
         def due() -> list[Talk]:
-            return [t for t in state.talks.values() if not t.exported and self._is_final(t)]
+            return list(filter(self._is_due, state.talks.values()))
 
         while True:
-            await self.room.changed.until(lambda: self._may_close or due())
+            await self._chores.until(lambda: self._may_close or due())
             if self._may_close:
                 await self._close()
             elif not await self._write(due()[0], bool(state.closed)):
@@ -265,7 +273,7 @@ class HostedRoom:
                     for line, language in talk.to_translate_again:
                         if (key := (talk.number, line, language)) not in running:
                             running[key] = group.create_task(self._rewrite(talk, line, language))
-                await self.room.changed.wait()
+                await self._chores.wait()
 
     async def _rewrite(self, talk: Talk, line: int, language: str) -> None:
         sentence = talk.sentence(line)

@@ -45,9 +45,13 @@ class Listener:
         room = self._room
         deadline = quiet and asyncio.get_running_loop().time() + quiet
         while True:
-            if self._follows and self._talk not in room.state.talks:
+            try:
+                talk = await room.read(self._talk)
+            except Refusal:  # It has been deleted.
+                if not self._follows:
+                    raise
                 self._turn()
-            talk = await room.read(self._talk)
+                continue
             if room.state.id != self._id:
                 raise Refusal("no_room", "This room has a new link. Ask for it.")
             transcript = talk.transcripts[self._language]

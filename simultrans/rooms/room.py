@@ -108,11 +108,10 @@ class Room:
 
     async def read(self, number: int) -> Talk:
         """With its lines."""
-        talk = self.state.talks.get(number)
-        if talk is None or not talk.has_lines:
+        while not ((talk := self.state.talks.get(number)) and talk.has_lines):
             await self._queue(lambda: self._load(number))
         self._read_at[number] = time.monotonic()
-        return self.state.talks[number]
+        return talk
 
     async def _load(self, number: int) -> None:
         if (talk := self.state.talks.get(number)) is None:
