@@ -159,7 +159,12 @@ def test_vector_env_single_env_and_translate_agree(translator, toy_model, cli):
     single = [play(make(translator), script, i) for i in range(len(SOURCES))]
     counted = Counting(translator)
     vector = gymnasium.make_vec(
-        "SimulTrans-v0", len(SOURCES), model=counted, sources=SOURCES, references=REFERENCES
+        "SimulTrans-v0",
+        len(SOURCES),
+        model=counted,
+        sources=SOURCES,
+        references=REFERENCES,
+        features="both",
     )
     observations, _ = vector.reset(seed=0, options={"index": range(len(SOURCES))})
     longest = max(len(steps) for steps, _ in single)

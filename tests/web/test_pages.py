@@ -10,7 +10,7 @@ import pytest
 import toy
 from browsing import LAPTOP, PHONE, chromium, needs_chromium, page_at, translations
 from playwright.sync_api import expect
-from serving import SECRET, Network, eventually, send, server, settle
+from serving import SECRET, Client, Network, eventually, send, server, settle
 
 from simultrans.speech.audio import RATE, read_audio
 
@@ -87,6 +87,24 @@ def test_both_pages_notice_a_dead_connection_and_what_was_typed_comes_once(toy_m
             expect(translations(phone)).to_have_text(list(TARGETS))
             expect(speaker.locator("#warning")).to_be_empty()
         assert api.transcript(room, "vf.txt").splitlines() == list(SOURCES)
+
+        with (
+            page_at(browser, room.overlay) as overlay,
+            Client(network.target).speak(room) as socket,
+        ):
+
+            def airs(number):
+                send(socket, "text", text=SOURCES[number], end=True)
+                settle(socket)
+                overlay.wait_for_timeout(500)
+                return TARGETS[number] in overlay.locator("#captions").text_content()
+
+            eventually(lambda: airs(0))
+            network.cut()
+            assert not airs(1)
+            network.mend()
+            eventually(lambda: airs(2))
+            assert TARGETS[1] not in overlay.locator("#captions").text_content(), "It is old."
 
 
 # Headless Chromium has no voices, so this stands in for a phone's, and says nothing until told.
