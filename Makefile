@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 ESLINT := eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0
 
 .PHONY: install quickstart simuleval test test-slow test-all lint-pages lint
@@ -20,14 +20,13 @@ simuleval: install
 	$(BIN)/python -m pip install --quiet --no-deps simuleval==1.1.4 textgrid tornado
 
 test: install
-	$(PYTEST) --numprocesses 2 -m 'not slow' $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 
-# These often wait for Ray or a server, so three keep two cores busy.
 test-slow: install
-	$(PYTEST) --numprocesses 3 -m slow $(ARGS)
+	$(PYTEST) -m 'slow and not long' $(ARGS)
 
 test-all: install
-	$(PYTEST) --numprocesses 2 $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint-pages: install
 	npm install --silent --no-save --no-package-lock --prefix .venv/js $(ESLINT)

@@ -20,6 +20,7 @@ def bench(cli):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_bench_reports_its_ratios_as_json(bench, toy_model, toy_corpus):
     brief = {"envs_per_runner": 16, "learning_starts": 100, "batch_size": 64, "rollout_length": 4}
     parts = [f"--only={part}" for part in ("dqn", "streaming", "endless")]
@@ -36,6 +37,7 @@ def test_bench_reports_its_ratios_as_json(bench, toy_model, toy_corpus):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_dual_learning_is_timed_over_the_sentences_asked_for(bench, dual_run):
     run = dual_run.run
     forward, backward = sorted((run / "models/nmt").iterdir())

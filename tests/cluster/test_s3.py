@@ -135,6 +135,7 @@ def test_work_goes_on_while_the_store_is_down(store, monkeypatch):
     assert (store.read("outage/before"), store.read("outage/during")) == (b"1", b"2")
 
 
+@pytest.mark.long
 def test_more_objects_than_a_listing_holds(store):
     files = {f"part-{i % 7}/{i}.txt": str(i) for i in range(1100)}
     with storage.mirrored(store.uri("many")) as folder:

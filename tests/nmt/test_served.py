@@ -210,6 +210,7 @@ def test_a_wrong_address_name_or_key_gets_its_remedy(server, cli, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_evaluate_and_train_policy_take_a_server_and_store_no_key(server, cli, tmp_path):
     (tmp_path / "text").write_text("We wait here.\nThe train is late.\nIt is raining now.\n")
     options = ["--model", server.url, "--pair", PAIR, "--source", tmp_path / "text", "--out"]

@@ -83,6 +83,7 @@ def test_a_sweep_killed_halfway_resumes_elsewhere_and_redoes_nothing(toy_model, 
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_an_alpha_sweep_ranks_by_bleu_stops_early_and_outlives_a_failure(dual_run, cli, tmp_path):
     run = shutil.copytree(dual_run.run, tmp_path / "run")
     brief = {"env_runners": 0, "steps": 400, "validate_every": 40, "validation_sentences": 5}
@@ -99,6 +100,7 @@ def test_an_alpha_sweep_ranks_by_bleu_stops_early_and_outlives_a_failure(dual_ru
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_plain_tuner_example(toy_model, tmp_path):
     files = toy.write_pairs(tmp_path, "text", toy.pairs(50, 1))
     script = Path(__file__).parents[2] / "examples" / "tune_beta.py"

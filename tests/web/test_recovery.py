@@ -134,6 +134,7 @@ def test_a_sentence_goes_on_after_a_kill_as_if_there_had_been_none(toy_model, tm
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_backlog_of_audio_gives_the_same_sentences_at_the_same_places():
     sound = np.concatenate([samples(), silence(3), samples(), samples()[: len(samples()) // 2]])
     found = []

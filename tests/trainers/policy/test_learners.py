@@ -99,7 +99,7 @@ def has_learnt(found):
         {"learner": "dqn", "env_runners": 1, "wait_penalty": 0.07, "steps": 24_000},
         pytest.param(
             {"learner": "dqn", "phrases": True, "wait_penalty": 0.07, "steps": 32_000},
-            marks=pytest.mark.slow,
+            marks=[pytest.mark.slow, pytest.mark.long],
         ),
         pytest.param(
             {"learner": "pg", "baseline": "learned", "envs_per_runner": 24, "steps": 24_000},

@@ -109,6 +109,7 @@ def test_one_of_our_models_is_tuned_from_source_text_alone(cli, toy_model, toy_p
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_two_workers_learn_too(tune, cli, tmp_path):
     result, _ = tune("t5_prompted", "workers=2", "lora_rank=8", "prefix_share=0", "epochs=240")
     assert result.ok, result.error
