@@ -248,7 +248,7 @@ class HostedRoom:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _close(self) -> None:
-        await self.room.do(lambda state: self.pipeline.ending(state))
+        await self.room.do(self.pipeline.ending)
         await self.room.do(self.translations.finished)
         talk = self.state.current
         await self.room.record(events.Exported(talk.number, False))
