@@ -7,8 +7,6 @@ from pathlib import Path
 import jiwer
 import numpy as np
 import psutil
-import torch
-import transformers
 
 from benchmarks.measure import Measurement
 from simultrans.data.languages import language_code, parse_pair
@@ -16,11 +14,11 @@ from simultrans.data.text import read_lines
 from simultrans.live.inputs import Input
 from simultrans.live.session import LiveTranslator
 from simultrans.live.text.words import bare
-from simultrans.nmt.pretrained import hub
 from simultrans.progress import say
-from simultrans.speech.audio import RATE, read_audio
-from simultrans.speech.transcriber import Transcriber
-from simultrans.speech.whisper import Whisper
+from simultrans.speech.audio import read_audio
+from simultrans.speech.offline import transcribe
+from simultrans.speech.recogniser import load_recogniser
+from simultrans.speech.words import text_of
 
 _PARTS = 4
 
@@ -31,29 +29,12 @@ def word_error_rate(heard: str, said: str) -> float:
     return 100 * jiwer.wer(" ".join(wanted), " ".join(found))
 
 
-def _whole_file(asr: str, language: str, audio: Path) -> str:
-    """transformers' own long-form decoding, in float32."""
-    network = hub.load_network(transformers.WhisperForConditionalGeneration, asr).eval()
-    samples = np.concatenate(list(read_audio(audio)))
-    features = hub.pretrained(transformers.WhisperFeatureExtractor, asr)(
-        np.pad(samples, (0, max(30 * RATE - len(samples), 0))),
-        sampling_rate=RATE,
-        truncation=False,
-        padding="longest",
-        return_attention_mask=True,
-        return_tensors="pt",
-    )
-    tags = {"language": language} if network.generation_config.is_multilingual else {}
-    with torch.inference_mode():
-        tokens = network.generate(**features, return_timestamps=True, **tags)
-    return hub.load_tokenizer(asr).decode(tokens[0], skip_special_tokens=True)
-
-
 def speech(
     live: LiveTranslator, asr: str, audio: Path, transcript: Path | None
 ) -> Iterator[Measurement]:
     language = language_code(parse_pair(live.pair)[0])
-    transcriber = Transcriber(Whisper(asr), [language])
+    recogniser = load_recogniser(asr)
+    transcriber = recogniser.transcriber([language])
     stream = live.stream()
     say("Speech: streaming the recording.")
     finals = []
@@ -86,5 +67,5 @@ def speech(
         say("Speech: the whole file at once.")
         said = " ".join(read_lines(transcript))
         yield Measurement("word errors, streaming", word_error_rate(" ".join(finals), said), "%")
-        whole = _whole_file(asr, language, audio)
+        whole = text_of(transcribe(recogniser, read_audio(audio), language, ""))
         yield Measurement("word errors, whole file", word_error_rate(whole, said), "%")

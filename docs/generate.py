@@ -20,6 +20,7 @@ from simultrans.trainers.dual.presets import (
     RIVALS,
 )
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings
+from simultrans.trainers.ending.settings import EndingSettings
 from simultrans.trainers.policy.presets import POLICY_PRESETS
 from simultrans.trainers.policy.settings import PolicySettings
 from simultrans.trainers.translation.settings import (
@@ -119,6 +120,7 @@ def tables() -> dict[str, str]:
         "nmt-presets": presets(named(NMT_PRESETS, {})),
         "fine-tuning": besides(FineTuningSettings(), NMTSettings()),
         "train-lm": besides(LMSettings(), NMTSettings()),
+        "anticipate": keys(EndingSettings()),
         "train-policy": keys(PolicySettings()),
         "policy-presets": policy_presets(),
         "train-dual": besides(DualSettings(), PolicySettings()),

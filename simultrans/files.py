@@ -14,6 +14,8 @@ from typing import Any, Self
 from simultrans.errors import UserError
 from simultrans.upgrades.formats import FORMATS, upgrade
 
+ENDING = "ending.json"
+
 
 def is_served(model: object) -> bool:
     """Whether what `--model` names is a model server's address."""
@@ -162,3 +164,16 @@ def sha256(*paths: Path) -> str:
             while block := handle.read(1 << 20):
                 digest.update(block)
     return digest.hexdigest()
+
+
+def translator_of(folder: Path) -> tuple[str, str, str | None]:
+    """The model, the pair and the prompt that the ending in this folder was learnt for. On its way
+    to another node, an ending lies in its model's own folder."""
+    fields = read_versioned(folder / ENDING, "ending")
+    with stored(folder / ENDING):
+        name = fields["model"]
+        if (folder / "config.json").is_file():
+            name = str(folder)
+        elif fields["is_folder"]:
+            name = os.path.normpath(folder / name)
+        return name, fields["pair"], fields["prompt"]

@@ -21,7 +21,7 @@ PLACEMENT_KEYS = frozenset(
     {"env_runners", "learners", "learner_gpus", "runner_gpus", "workers", "cache_mb"}
     | {"servers", "server_cpus", "server_gpus", "server_timeout"}
 )
-_OPTIONAL_DATA = frozenset({"glossary", "talks", "context", "search"})
+_OPTIONAL_DATA = frozenset({"glossary", "talks", "context", "search", "ending"})
 
 
 def read_manifest(run: Path) -> dict[str, Any]:

@@ -1,115 +1,146 @@
-"""CPU time on one thread and word errors: ours and WhisperLiveKit's, in one run.
+"""Recognisers' word errors, and their CPU time on one thread, in one run.
 
-    python benchmarks/experiments/speech_peers.py MODEL TALKS [PEER_PYTHON]
+    python benchmarks/experiments/speech_peers.py TALKS LANGUAGE ENGINE...
 
-TALKS holds audio/, talks.yaml and talks.en, and may hold context/.
-PEER_PYTHON is the Python of an environment with this project and `whisperlivekit`. The peer runs
-its default, SimulStreaming with CTranslate2's encoder in int8, and guesses as often as we do.
+TALKS holds audio/, talks.yaml and talks.LANGUAGE, and may hold context/. An ENGINE is one of:
+
+    live:MODEL       ours, as the audio comes
+    context:MODEL    that, with each talk's context
+    whole:MODEL      ours, as `subtitle` hears
+    buffered:MODEL   transformers' Parakeet in int8, on a sliding buffer
+    release:FOLDER   whisper-base, live, in a checkout of commit dc93927
 """
 
 import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
+import torch
 
-from benchmarks.speech import word_error_rate
-from simultrans.data.text import read_lines
-from simultrans.offline.talks import read_talks
-from simultrans.process import tune_memory
-from simultrans.speech.audio import RATE, read_audio
+RATE = 16_000
+# Of the sliding buffer, in frames of 80 ms. Its words come 1.3 to 2.6 s after they were said.
+LEFT = 48
+CHUNK = 16
+RIGHT = 16
+FRAME = 1280
 
 Engine = Callable[[np.ndarray, str], str]  # From audio and its context.
 
 
-def blocks(audio: np.ndarray, seconds: float) -> list[np.ndarray]:
-    return np.array_split(audio, int(len(audio) / RATE / seconds))
+def streamed(transcriber: Any, audio: np.ndarray) -> str:
+    blocks = np.array_split(audio, 10 * len(audio) // RATE)
+    inputs = [given for block in blocks for given in transcriber.feed(block)]
+    return "".join(given.text for given in (*inputs, *transcriber.finish()))
 
 
-def through(transcriber: Any, audio: np.ndarray) -> Iterable[Any]:
-    for block in blocks(audio, 0.1):
-        yield from transcriber.feed(block)
-    yield from transcriber.finish()
+def ours(kind: str, model: str, language: str) -> Engine:
+    from simultrans.speech.offline import transcribe
+    from simultrans.speech.recogniser import load_recogniser
 
-
-def ours(model: str) -> Engine:
-    from simultrans.speech.transcriber import Transcriber
-    from simultrans.speech.whisper import Whisper
-
-    whisper = Whisper(model)
-    return lambda audio, context: "".join(
-        given.text for given in through(Transcriber(whisper, ["en"], context), audio)
+    recogniser = load_recogniser(model)
+    if kind == "whole":
+        return lambda audio, _: "".join(
+            w.text for w in transcribe(recogniser, [audio], language, "")
+        )
+    return lambda audio, context: streamed(
+        recogniser.transcriber([language], context if kind == "context" else ""), audio
     )
 
 
-def peer(model: str) -> Engine:
-    from ctranslate2.converters import TransformersConverter
-    from transformers.utils import cached_file
-    from whisperlivekit.core import TranscriptionEngine
-    from whisperlivekit.simul_whisper.backend import SimulStreamingOnlineProcessor
+def release(kind: str, folder: str, language: str) -> Engine:
+    from simultrans.live.speech.transcriber import Transcriber
+    from simultrans.live.speech.whisper import Whisper
 
-    with tempfile.TemporaryDirectory() as folder:
-        TransformersConverter(model, copy_files=["tokenizer.json"]).convert(
-            folder, None, "int8", True
-        )
-        weights = str(Path(cached_file(model, "config.json")).parent)
-        paths = {"encoder_model_path": folder, "decoder_model_path": weights}
-        engine = TranscriptionEngine(lan="en", backend="faster-whisper", warmup_file="", **paths)
+    whisper = Whisper("openai/whisper-base")
+    return lambda audio, _: streamed(Transcriber(whisper, [language]), audio)
+
+
+def buffered(kind: str, model: str, language: str) -> Engine:
+    import transformers
+
+    processor = transformers.AutoProcessor.from_pretrained(model)
+    network = transformers.ParakeetForTDT.from_pretrained(model).eval()
+    linear = {torch.nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
+    torch.ao.quantization.quantize_dynamic(network.encoder.layers, linear, inplace=True)
 
     def run(audio: np.ndarray, _: str) -> str:
-        online = SimulStreamingOnlineProcessor(engine.asr)
-        words = []
-        seconds = 0.0
-        for block in blocks(audio, 0.8):
-            online.insert_audio_chunk(block, seconds := seconds + len(block) / RATE)
-            words += online.process_iter()[0]
-        return "".join(word.text for word in (*words, *online.process_iter(is_last=True)[0]))
+        pieces = []
+        for start in range(0, len(audio) // FRAME, CHUNK):
+            first = max(start - LEFT, 0)
+            buffer = audio[first * FRAME : (start + CHUNK + RIGHT) * FRAME]
+            features = processor.feature_extractor(buffer, sampling_rate=RATE, return_tensors="pt")
+            output = network.generate(**features, return_dict_in_generate=True)
+            durations = output.durations[0]
+            frames = (first + durations.cumsum(0) - durations).tolist()
+            in_chunk = False  # A word belongs to the chunk in which it starts.
+            for token, frame in zip(output.sequences[0].tolist(), frames, strict=True):
+                piece = processor.tokenizer.convert_ids_to_tokens(token)
+                in_chunk = start <= frame < start + CHUNK if piece[0] == "▁" else in_chunk
+                if in_chunk and not piece.startswith("<"):
+                    pieces.append(piece)
+        return "".join(pieces).replace("▁", " ")
 
     return run
 
 
-def measure(name: str, model: str, folder: Path) -> None:
+def hear(engine: str, language: str, jobs: list[list[str]]) -> None:
+    """In a process of its own, which may have another release on its path."""
+    from simultrans.process import tune_memory
+
     tune_memory()
-    engine = {"ours": ours, "peer": peer}[name.split()[0]](model)
-    english = list(read_lines(folder / "talks.en"))
-    heard = []
-    said = []
-    seconds = 0.0
-    cpu = 0.0
-    for talk in read_talks(folder / "talks.yaml", folder / "talks.en"):
-        audio = np.concatenate(list(read_audio(folder / "audio" / talk.name)))
-        about = (folder / "context" / talk.name).with_suffix(".txt")
+    kind, _, name = engine.partition(":")
+    run = {"release": release, "buffered": buffered}.get(kind, ours)(kind, name, language)
+    for path, context in jobs:
+        audio = np.load(path)
         started = time.process_time()
-        heard.append(engine(audio, " ".join(read_lines(about)) if "context" in name else ""))
-        seconds = seconds + len(audio) / RATE
-        cpu = cpu + time.process_time() - started
-        said.append(" ".join(english[line] for line in talk.lines))
-    errors = word_error_rate(" ".join(heard), " ".join(said))
-    print(f"{name}: {cpu / seconds:.3f} CPU s for each second, {errors:.1f}% word errors")
-    print(json.dumps(heard, ensure_ascii=False), file=sys.stderr)
+        text = run(audio, context)
+        cpu = time.process_time() - started
+        print(json.dumps([text, cpu, len(audio) / RATE, psutil.Process().memory_info().rss]))
 
 
-def main(model: str, folder: str, peer_python: str = "") -> None:
-    root = str(Path(__file__).resolve().parents[2])
-    python = sys.executable
-    runs = [("ours", python, root)]
-    if Path(folder, "context").is_dir():
-        runs.append(("ours with context", python, root))
-    if peer_python:
-        runs.append(("peer", peer_python, root))
-    for name, program, path in runs:
-        env = os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
-        subprocess.run([program, __file__, "--engine", name, model, folder], env=env, check=True)
+def main(folder: str, language: str, *engines: str) -> None:
+    from tempfile import TemporaryDirectory
+
+    from benchmarks.speech import word_error_rate
+    from simultrans.offline.talks import context_of, read_talks, recordings
+    from simultrans.speech.audio import read_audio
+
+    talks = read_talks(Path(folder, "talks.yaml"), Path(folder, f"talks.{language}"))
+    said = [" ".join(talk.references) for talk in talks]
+    contexts = Path(folder, "context") if Path(folder, "context").is_dir() else None
+    with TemporaryDirectory() as scratch:
+        jobs = []
+        for talk, file in zip(talks, recordings(talks, Path(folder, "audio")), strict=True):
+            np.save(path := f"{scratch}/{len(jobs)}.npy", np.concatenate(list(read_audio(file))))
+            jobs.append([path, context_of(talk, contexts, "utf-8")])
+        for engine in engines:
+            root = (
+                engine.removeprefix("release:")
+                if "release:" in engine
+                else Path(__file__).parents[2]
+            )
+            env = os.environ | {"PYTHONPATH": str(root), "OMP_NUM_THREADS": "1"}
+            command = [sys.executable, __file__, "--hear", engine, language, json.dumps(jobs)]
+            output = subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout
+            heard, cpu, seconds, memory = zip(*map(json.loads, output.splitlines()), strict=True)
+            errors = word_error_rate(" ".join(heard), " ".join(said))
+            print(
+                f"{engine}: {errors:.1f}% word errors, {sum(cpu) / sum(seconds):.3f} CPU s a second, "
+                f"{memory[0] >> 20} MB after the first talk and {memory[-1] >> 20} after the last",
+                flush=True,
+            )
+            print(json.dumps(heard, ensure_ascii=False), file=sys.stderr)
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--engine":
-        measure(sys.argv[2], sys.argv[3], Path(sys.argv[4]))
+    if sys.argv[1] == "--hear":
+        hear(sys.argv[2], sys.argv[3], json.loads(sys.argv[4]))
     else:
         main(*sys.argv[1:])

@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from simultrans.speech.audio import RATE, read_audio
-from simultrans.speech.transcriber import Transcriber
-from simultrans.speech.whisper import Whisper
+from simultrans.speech.recogniser import load_recogniser
 
 NO_DRAFTS = 9.0  # Seconds of audio said to be waiting.
 
@@ -21,7 +20,7 @@ NO_DRAFTS = 9.0  # Seconds of audio said to be waiting.
 def main(model: str, folder: str) -> None:
     clips = sorted(Path(folder).glob("*/*.ogg"), key=lambda clip: (clip.name, clip.parent))
     languages = sorted({clip.parent.name for clip in clips})
-    transcriber = Transcriber(Whisper(model), languages)
+    transcriber = load_recogniser(model).transcriber(languages)
     right = 0
     for clip in clips:
         audio = np.concatenate([*read_audio(clip), np.zeros(RATE, np.float32)])

@@ -32,7 +32,8 @@ VOICES = ("en_US/john/medium", "en_US/ljspeech/medium", "en_GB/cori/high")
 RATE = 22_050
 NOISE_DB = 15
 REVERBERATION_SECONDS = 0.4
-TRAINING_TALKS = 48
+TRAINING_TALKS = 16
+TRAINING_VOICES = 2  # The third takes five times as long.
 SENTENCES_PER_TALK = 10
 HESITATING = 0.35
 
@@ -104,15 +105,16 @@ def for_training(folder: Path, audio: Path) -> tuple[list[dict], dict[str, list]
     segments = []
     for number in range(TRAINING_TALKS):
         rng = np.random.default_rng(number)
+        voice = number % TRAINING_VOICES
         spoken = []
         pitch = rng.uniform(0.86, 1.14)
         length = rng.uniform(0.95, 1.3)
         for line in lines[number * SENTENCES_PER_TALK :][:SENTENCES_PER_TALK]:
             words = line.split()
             cut = rng.integers(2, len(words) - 1) if rng.random() < HESITATING else 0
-            sound = say(" ".join(words[cut:]), number, length * pitch)
+            sound = say(" ".join(words[cut:]), voice, length * pitch)
             if cut:
-                first = say(" ".join(words[:cut]).rstrip(",") + ",", number, length * pitch)
+                first = say(" ".join(words[:cut]).rstrip(",") + ",", voice, length * pitch)
                 sound = np.concatenate([first, np.zeros(int(rng.uniform(0, 0.6) * RATE)), sound])
             places = np.arange(0, len(sound) - 1, pitch)
             spoken.append((rng.gamma(2, 0.3), np.interp(places, np.arange(len(sound)), sound)))

@@ -151,11 +151,11 @@ def hear_sample(asr: str, language: str) -> tuple[str, float]:
     """The words heard in the English sample, and the CPU seconds that a second of it took."""
     from simultrans.models.hardware import use_threads
     from simultrans.speech.audio import read_audio
-    from simultrans.speech.transcriber import Transcriber
-    from simultrans.speech.whisper import Whisper
+    from simultrans.speech.recogniser import load_recogniser
 
-    (whisper := Whisper(asr)).language(language)
-    transcriber = Transcriber(whisper, ["en"])
+    recogniser = load_recogniser(asr)
+    recogniser.language(language)
+    transcriber = recogniser.transcriber(["en"])
     threads = torch.get_num_threads()
     use_threads(1)  # As each of several rooms has.
     began = time.perf_counter()
@@ -164,5 +164,5 @@ def hear_sample(asr: str, language: str) -> tuple[str, float]:
     cost = (time.perf_counter() - began) / transcriber.time
     use_threads(threads)
     if "museum" not in heard.lower():
-        raise UserError(f"'{asr}' heard '{heard}' in a welcome to a museum. Give another Whisper.")
+        raise UserError(f"'{asr}' heard '{heard}' in a welcome to a museum. Give another one.")
     return heard, cost

@@ -58,6 +58,8 @@ def check_model(
         for label, text in zip(("Source:", "Whole: ", "Live:  "), trial, strict=True):
             show(f"{label} {text}")
     faults = list(check.faults(found, language, target))
+    if "continuation" in info.lacks:
+        faults.append("Its server does not truly continue a reply, so live captions will lag.")
     busy = check.WORDS_PER_SECOND * (seconds := check.seconds_per_word(live, texts))
     print(f"\nA word takes {1000 * seconds:.0f} ms: about {int(_BUSY / busy)} rooms of text here.")
     if asr:

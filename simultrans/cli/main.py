@@ -38,6 +38,7 @@ for command in (
     training.prepare,
     training.train_nmt,
     training.train_policy,
+    training.anticipate,
     training.train_lm,
     training.train_dual,
     checking.check_model,

@@ -72,7 +72,7 @@ Prompt = Annotated[
 ]
 Recogniser = Annotated[
     str | None,
-    typer.Option(help="Take speech, through this Whisper: a name such as openai/whisper-base."),
+    typer.Option(help="Take speech, through nvidia/parakeet-tdt-0.6b-v3 or a Whisper."),
 ]
 Context = Annotated[
     Path | None,
@@ -80,7 +80,7 @@ Context = Annotated[
 ]
 FullWindow = Annotated[
     bool,
-    typer.Option("--full-window", help="For --asr: always encode 30 s, which is much slower."),
+    typer.Option("--full-window", help="For Whisper: always encode 30 s, which is much slower."),
 ]
 Verbatim = Annotated[
     bool,

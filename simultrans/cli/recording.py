@@ -13,8 +13,7 @@ from simultrans.cli.streaming import Interruptible
 from simultrans.errors import UserError
 from simultrans.live.inputs import Input
 from simultrans.speech.audio import RATE, read_audio
-from simultrans.speech.transcriber import Transcriber
-from simultrans.speech.whisper import Whisper
+from simultrans.speech.recogniser import load_recogniser
 
 _BACKLOG = 4096  # Blocks read ahead. Past that the writer upstream waits.
 _POLL_SECONDS = 0.05
@@ -26,6 +25,7 @@ class Recording(Interruptible):
     recogniser: str
     track: int | None
     full_window: bool
+    verbatim: bool
 
     def __post_init__(self) -> None:
         if self.path is None and sys.stdin.isatty():
@@ -34,8 +34,8 @@ class Recording(Interruptible):
     def inputs(self, language: str, context: str) -> Iterator[Input]:
         """A file gives the same words on every run. From a pipe, a machine that has fallen behind
         skips drafts."""
-        whisper = Whisper(self.recogniser, full_window=self.full_window)
-        transcriber = Transcriber(whisper, [language], context)
+        recogniser = load_recogniser(self.recogniser, None, self.full_window, self.verbatim)
+        transcriber = recogniser.transcriber([language], context)
         blocks = read_audio(self.path, language, self.track)
         whole = self.path is not None and self.path.is_file()
         try:

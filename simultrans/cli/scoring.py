@@ -56,15 +56,16 @@ def evaluate(
 
     options.check_speech(asr, full_window=full_window)
     how = options.search(beam, reverse, reverse_prompt, lm)
-    if not how.is_greedy and (segments or "batch" not in policy):
+    if not how.is_greedy and (segments or asr or "batch" not in policy):
         raise UserError("--beam and --reverse are for --policy batch, over sentences.")
     languages = parse_pair(pair) if pair else ("source", "reference")
-    if segments and reference:
-        from simultrans.offline.talks import Speech, read_talks
+    whole = bool(segments or asr)
+    if whole:
+        from simultrans.offline.talks import Speech, read_talks, recorded_talks
 
-        talks = read_talks(segments, reference, encoding)
-    elif segments or asr:
-        raise UserError("To score whole talks, give both --segments and --reference.")
+        if reference and not segments:
+            raise UserError("To score whole talks, give both --segments and --reference.")
+        talks = read_talks(segments, reference, encoding) if segments else recorded_talks(source)
     else:
         sentences = Sentences.read(source, reference, languages, encoding)
 
@@ -87,20 +88,24 @@ def evaluate(
     opened = Model(model, pair, prompt)
     info = opened.info
     options.check_context(context, asr or info.takes_background)
-    if not segments:
+    if not whole:
         sentences.check_languages(info.languages)
     terms = (
         Glossary.of(glossary, parse_pair(info.pair), info.source_unit, encoding)
         if glossary
         else None
     )
-    if segments:
+    if whole:
         from simultrans.evaluation import longform
 
         speech = Speech(asr, full_window) if asr else None
         scores = longform.evaluate(
             opened, policies, talks, source, speech, settings, out, terms, context, encoding
         )
+        if not any(text for talk in talks for text in talk.references):
+            say("With no references nothing is scored. These are the logs:")
+            print(*(shown(out / row["log"]) for row in scores), sep="\n")
+            return
         print_scores(scores)
     else:
         scores = evaluation.evaluate(

@@ -1,5 +1,7 @@
 """`subtitle`."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,20 +12,20 @@ from simultrans.config import MAX_BEAM
 from simultrans.errors import UserError
 
 if TYPE_CHECKING:
-    from simultrans.data.units import Unit
-    from simultrans.live.formats.captions import Cue
-    from simultrans.live.inputs import Input
+    from simultrans.live.segmentation.sentences import Sentence
+    from simultrans.offline.subtitles.document import Document
+    from simultrans.offline.subtitles.sentences import WholeTranslator
+    from simultrans.speech.words import HeardWord
 
-_KINDS = (".srt", ".vtt")
 _BATCH = 16  # Sentences between two reports of progress.
-_SILENCE_SECONDS = 3.0  # Between two words' starts, or two cues. No sentence spans it.
+_SILENCE_SECONDS = 3.0  # Between two words' starts. No sentence spans it.
 
 
 def subtitle(
     file: Annotated[Path, options.file_argument("FILE", "A recording, with --asr, or subtitles.")],
     out: Annotated[
         Path,
-        typer.Option(help="A .srt or .vtt file. For several pairs, each language's code is added."),
+        typer.Option(help="A .srt, .vtt, .ass or .ttml file. Several pairs add their languages."),
     ],
     model: Annotated[
         list[str] | None,
@@ -61,8 +63,6 @@ def subtitle(
     ] = None,
 ) -> None:
     """Make subtitles to publish, from a recording or from subtitles, in whole sentences."""
-    if out.suffix.lower() not in _KINDS:
-        raise UserError(f"--out must end in {' or '.join(_KINDS)}.")
     if not (model or asr):
         raise UserError("Give --model to translate, --asr to recognise speech, or both.")
     if not file.is_file():
@@ -72,8 +72,6 @@ def subtitle(
     from simultrans.data import units
     from simultrans.data.languages import parse_language, parse_pair, short_tag
     from simultrans.files import write_text
-    from simultrans.live.formats.captions import render
-    from simultrans.live.inputs import Input
     from simultrans.live.segmentation.recurrent import RecurrentSegmenter
     from simultrans.live.segmentation.sentences import Segmentation
     from simultrans.live.source import Source
@@ -82,10 +80,14 @@ def subtitle(
     from simultrans.nmt.loading import Model
     from simultrans.nmt.search.searcher import Searcher
     from simultrans.nmt.translator import LocalTranslator
-    from simultrans.offline import subtitling
-    from simultrans.progress import progress_bar, say
+    from simultrans.offline.subtitles import rewriting, timing
+    from simultrans.offline.subtitles.document import WRITTEN, Document
+    from simultrans.offline.subtitles.sentences import whole_translator
+    from simultrans.progress import say
     from simultrans.web.directions import directions
 
+    if out.suffix.lower() not in WRITTEN:
+        raise UserError(f"--out must end in one of {', '.join(WRITTEN)}.")
     wanted = directions(list(map(options.model_name, model or ())), pair or [], prompt or [])
     judges = reverse or [], reverse_prompt or [], lm or []
     if any(len(each) not in (0, len(wanted)) for each in judges):
@@ -103,6 +105,10 @@ def subtitle(
     paths = [out.with_suffix(f".{tag}{out.suffix}") for tag in targets] if pairs[1:] else [out]
     if any(path.exists() and path.samefile(file) for path in paths):
         raise UserError(f"--out would overwrite {file}. Give another name.")
+    if taken := [path for path in paths if path != out and path.exists()]:
+        raise UserError(
+            f"{taken[0]} exists, and would be replaced. Move it, or give another --out."
+        )
     unit = models[0].info.source_unit if models else units.unit_of(spoken)
     glossaries, warning = (
         read_glossaries(glossary, spoken, targets, unit, encoding)
@@ -113,79 +119,87 @@ def subtitle(
         say(f"Warning: {warning}")
 
     terms = tuple(glossaries.values())
-    cues = [] if asr else _read_cues(file, unit, encoding)
-    turns = list(subtitling.turns_of(cues))
-    inputs = (
-        _recognise(file, asr, spoken, track, recogniser_prompt(about, terms))
-        if asr
-        else subtitling.inputs_of(cues, turns, _SILENCE_SECONDS)
-    )
     style = RecurrentSegmenter.shipped(spoken)
-    source = Source(
-        Segmentation(spoken, unit, True, style, None, terms), _SILENCE_SECONDS if asr else 0
-    )
-    taken = (
-        sentence for given in (*inputs, Input("", end=True)) for sentence in source.take(given)
-    )
-    sentences = [sentence for sentence in taken if sentence.ended and sentence.words]
-    if not sentences:
-        raise UserError(f"No {'speech was heard' if asr else 'words were found'} in {file}.")
+    segmentation = Segmentation(spoken, unit, True, style, None, terms)
+    if asr:
+        heard = _recognise(file, asr, spoken, track, recogniser_prompt(about, terms), verbatim)
+        speech = timing.sentences_of(heard, Source(segmentation, _SILENCE_SECONDS))
+        if not speech:
+            raise UserError(f"No speech was heard in {file}.")
+    else:
+        document = _read(file, encoding)
+
+    def translator(number: int) -> "WholeTranslator":
+        """It lets go of the model before, so that one at a time is in memory."""
+        placed = models.pop(0).translator("auto", simultaneous=False)
+        search = None
+        if reverse or (isinstance(placed, LocalTranslator) and not placed.model.codec.chat):
+            search = Searcher(searches[number], placed, wanted[number][0], True)
+        own = glossaries.get(targets[number])
+        translate = whole_translator(placed, own, about, verbatim, style, search)
+        return partial(_in_batches, translate, targets[number])
 
     for number, path in enumerate(paths):
-        texts = [units.join(sentence.words, unit) for sentence in sentences]
-        if models:
-            translator = models.pop(0).translator("auto", simultaneous=False)
-            search = None
-            if reverse or (
-                isinstance(translator, LocalTranslator) and not translator.model.codec.chat
-            ):
-                search = Searcher(searches[number], translator, wanted[number][0], True)
-            own = glossaries.get(targets[number])
-            translate = subtitling.whole_translator(translator, own, about, verbatim, style, search)
-            texts = []
-            with progress_bar(f"Translating into {targets[number]}", len(sentences)) as show:
-                for first in range(0, len(sentences), _BATCH):
-                    show(first, "")
-                    texts += translate(sentences[first : first + _BATCH])
-        written = targets[number] if targets else spoken
-        passages = [
-            subtitling.TimedTranslation(
-                text or units.join(s.words, unit), written, s.words, s.times
-            )
-            for text, s in zip(texts, sentences, strict=True)
-        ]
-        laid = (
-            subtitling.cues_over_speech(passages)
-            if asr
-            else subtitling.cues_in_place(cues, turns, passages)
-        )
-        write_text(path, render(out.suffix.lower()[1:], laid))
+        if not asr:
+            source = Source(segmentation, 0)
+            result = rewriting.translated(document, source, translator(number), targets[number])
+        else:
+            sentences = [sentence for sentence, _ in speech]
+            texts = translator(number)(sentences) if pairs else [""] * len(speech)
+            written = targets[number] if pairs else spoken
+            passages = [
+                timing.TimedTranslation(
+                    text or units.join(s.words, unit), written, s.words, s.times, end
+                )
+                for text, (s, end) in zip(texts, speech, strict=True)
+            ]
+            result = Document.of_cues(timing.cues_over_speech(passages))
+        write_text(path, result.text(out.suffix))
         print(path)
 
 
-def _read_cues(file: Path, unit: "Unit", encoding: str) -> list["Cue"]:
-    from simultrans.data.text import NotText, read_pieces
-    from simultrans.live.formats.subtitles import read_cues
+def _in_batches(
+    translate: "WholeTranslator", language: str, sentences: Sequence["Sentence"]
+) -> list[str]:
+    """A sentence that comes again, as in a sign's layers, is translated once."""
+    from simultrans.progress import progress_bar
+
+    first = {sentence.words: sentence for sentence in sentences}
+    different = list(first.values())
+    texts: list[str] = []
+    with progress_bar(f"Translating into {language}", len(different)) as show:
+        for start in range(0, len(different), _BATCH):
+            show(start, "")
+            texts += translate(different[start : start + _BATCH])
+    found = dict(zip(first, texts, strict=True))
+    return [found[sentence.words] for sentence in sentences]
+
+
+def _read(file: Path, encoding: str) -> "Document":
+    from simultrans.data.text import NotText
+    from simultrans.offline.subtitles.document import Document
 
     try:
-        return read_cues(str(file), read_pieces(file, encoding), unit)
+        document = Document.read(file, encoding)
     except NotText as error:
-        raise UserError(f"{error} If it is a recording, add --asr openai/whisper-base.") from None
+        raise UserError(f"{error} If it is a recording, add --asr.") from None
+    if not any(document.markup.plain(event.text) for event in document.file.get_text_events()):
+        raise UserError(f"No words were found in {file}.")
+    return document
 
 
 def _recognise(
-    file: Path, asr: str, language: str, track: int | None, context: str
-) -> list["Input"]:
-    from simultrans.live.inputs import Input
+    file: Path, asr: str, language: str, track: int | None, context: str, verbatim: bool
+) -> list["HeardWord"]:
     from simultrans.progress import progress_bar
     from simultrans.speech.audio import duration, read_audio
     from simultrans.speech.offline import transcribe
-    from simultrans.speech.whisper import Whisper
+    from simultrans.speech.recogniser import load_recogniser
 
-    whisper = Whisper(asr)
-    inputs = []
+    recogniser = load_recogniser(asr, verbatim=verbatim)
+    words = []
     with progress_bar("Recognising", round(duration(file))) as show:
-        for word in transcribe(whisper, read_audio(file, language, track), language, context):
+        for word in transcribe(recogniser, read_audio(file, language, track), language, context):
             show(int(word.time), "seconds")
-            inputs.append(Input(word.text, word.time, start=word.time))
-    return inputs
+            words.append(word)
+    return words

@@ -129,7 +129,7 @@ def train_policy(
         options.file_option("Also learn from speech: a folder of talks with their guesses."),
     ] = None,
     asr: Annotated[
-        str | None, typer.Option(help="The Whisper that makes those guesses, from audio/.")
+        str | None, typer.Option(help="The recogniser that makes those guesses, from audio/.")
     ] = None,
     seeds: Annotated[
         int, typer.Option(min=1, max=100, help="Train so many policies, as NAME-seed0 and on.")
@@ -181,6 +181,52 @@ def train_policy(
         job = PolicyJob.plan(own_name, own, model, info, train, validation)
         jobs.append(job.with_talks(talks, asr, out, encoding) if talks else job)
     _print(*train_jobs(jobs, out, address))
+
+
+def anticipate(
+    model: options.Model,
+    source: Annotated[Path, options.file_option("Source text, a sentence a line.")],
+    out: Annotated[Path, options.out_option("The folder to write. It then works as --model.")],
+    pair: options.Pair = None,
+    prompt: options.Prompt = None,
+    talks: Annotated[
+        Path | None,
+        options.file_option("Also learn from speech: a folder of talks with their guesses."),
+    ] = None,
+    asr: Annotated[
+        str | None, typer.Option(help="The recogniser that makes those guesses, from audio/.")
+    ] = None,
+    encoding: options.Encoding = "utf-8",
+    config: options.Config = None,
+    address: options.Address = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Learn an open ending, which tells a pretrained translator that more is coming."""
+    if asr and not talks:
+        raise UserError("--asr needs --talks.")
+
+    from simultrans.config import build
+    from simultrans.data.languages import parse_pair
+    from simultrans.data.sentences import Sentences
+    from simultrans.progress import say
+    from simultrans.recipes import anticipate as recipe
+    from simultrans.recipes.jobs import talk_passages
+    from simultrans.trainers.ending.settings import EndingSettings
+
+    settings = build(EndingSettings, options.settings_from(config, overrides))
+    opened = recipe.open_translator(model, pair, prompt)
+    languages = parse_pair(opened.info.pair)
+    text = Sentences.read(source, None, languages, encoding)
+    text.check_languages(languages)
+    passages = talk_passages(talks, asr, opened.info, out, encoding) if talks else []
+    found = recipe.anticipate(model, opened, text, passages, settings, out, address)["divergence"]
+    say(
+        "Divergence from the whole sentence's translation, on held-out prefixes: {closed:.2f} when "
+        "closed, {untrained:.2f} with the untrained ending, and {learnt:.2f} now.".format(**found)
+    )
+    if found["learnt"] >= min(found["closed"], found["untrained"]):
+        say("Warning: this ending is no better than one that needs no training. Give more text.")
+    _print(out)
 
 
 def train_lm(

@@ -162,7 +162,7 @@ def translate(
     if asr:
         from simultrans.cli.recording import Recording
 
-        recording = Recording(path, asr, track, full_window)
+        recording = Recording(path, asr, track, full_window, verbatim)
     settings |= {"verbatim": verbatim, "encoding": encoding}
     _translate_live(settings, path, input, recording, context, format, show_source, stream)
 

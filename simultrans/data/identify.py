@@ -1,6 +1,7 @@
 """Noticing text that is not in the language that it was given as."""
 
 import logging
+import math
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -9,6 +10,7 @@ from simultrans.data.languages import language_code, language_name
 _SENTENCES = 200
 _LEAST_CHARACTERS = 100
 _MOST_CHARACTERS = 20_000
+_OVERCONFIDENCE = 3.0  # The identifier counts each letter several times over.
 _PLAUSIBLE = 3  # Close relatives are easily confused, so any of the likeliest few will do.
 
 log = logging.getLogger(__name__)
@@ -21,6 +23,16 @@ def likeliest_language(text: str, labels: Sequence[str]) -> str | None:
     ranks = {code: rank for rank, (code, _) in enumerate(py3langid.rank(text[:_MOST_CHARACTERS]))}
     known = all(language_code(label) in ranks for label in labels)
     return min(labels, key=lambda label: ranks[language_code(label)]) if known else None
+
+
+def language_chances(text: str, codes: Sequence[str]) -> dict[str, float]:
+    """The probability of each of these languages."""
+    import py3langid
+
+    scores = {code: float(score) for code, score in py3langid.rank(text) if code in codes}
+    best = max(scores.values())
+    odds = {code: math.exp((score - best) / _OVERCONFIDENCE) for code, score in scores.items()}
+    return {code: each / sum(odds.values()) for code, each in odds.items()}
 
 
 def warn_of_wrong_language(

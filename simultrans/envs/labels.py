@@ -96,7 +96,7 @@ def _columns(source: Arrival, length: int) -> Iterator[tuple[int, Guess | None, 
                 yield number, guess and guess._replace(reading=reading), band
 
 
-def label(translator: Translator, sources: Sequence[Arrival]) -> Grid:
+def label(translator: Translator, sources: Sequence[Arrival], ending: str = "") -> Grid:
     """The translation is teacher-forced under each snapshot, in one pass of the decoder."""
     stretch = stretch_of(translator.info)
     english = translator.info.languages[0] == "en"
@@ -110,7 +110,9 @@ def label(translator: Translator, sources: Sequence[Arrival]) -> Grid:
         for number, guess, band in _columns(source, len(whole.words)):
             words = guess.source if guess else source.snapshots[number].words
             reading = guess.reading if guess else None
-            asked = Request(words, detail=Detail.ALIGNMENT, unsure_end=reading == Action.END)
+            asked = Request(
+                words, detail=Detail.ALIGNMENT, unsure_end=reading == Action.END, ending=ending
+            )
             for written in band:
                 cell = _Cell(i, number, reading, written)
                 target = tokens[: ends[written]]

@@ -48,7 +48,9 @@ class _Game:
             model, pair, server, server_timeout, prompt=prompt, precision=precision
         )
         info = self.translator.info
-        self.observer = Observer(info, self.task.features, self.task.phrases)
+        self.observer = Observer(
+            info.with_ending(self.task.ending), self.task.features, self.task.phrases
+        )
         self.sources = sentences.split_sources(info.source_unit)
         self.references = sentences.references
         self.playable = sentences.complete()

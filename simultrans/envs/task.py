@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, mode
 
 from simultrans.config import Settings
 from simultrans.metrics.latency import dal, idle_steps, laal
+from simultrans.nmt.model import EndingSetting
 from simultrans.plugins import names_plugin
 from simultrans.policies.features.observer import DEFAULT_LAG, FEATURE_SETS
 from simultrans.policies.machine import Pacing
@@ -44,6 +45,9 @@ class Task(Settings):
         ge=1,
         description="The words that `regret` decodes after a wrong commit. `null` decodes to "
         "the end",
+    )
+    ending: EndingSetting = Field(
+        "model", description="What follows an open source: the model's own, `untrained` or `closed`"
     )
     phrases: bool = Field(False, description="Add the action COMMIT-PHRASE")
 

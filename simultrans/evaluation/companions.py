@@ -60,6 +60,7 @@ def describe(name: str, policy: Policy, pacing: Pacing) -> dict[str, Any]:
     return {
         "label": Path(name).name or name,
         "family": policy.family,
+        "ending": policy.ending if name.endswith(f"+{policy.ending}") else "",
         "pacing": policy.pacing or pacing,
         "training": policy.training if isinstance(policy, LearnedPolicy) else None,
     }

@@ -1,5 +1,6 @@
 """Running several policies over one test set, into a folder of logs and scores."""
 
+import copy
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
@@ -19,13 +20,13 @@ from simultrans.evaluation.companions import Companion, companions, describe
 from simultrans.evaluation.logs import Trace, read_log, write_log
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.standings import PLAIN_BEAM
-from simultrans.evaluation.traces import EvaluationSet, trace_policy, trace_search
+from simultrans.evaluation.traces import EvaluationSet, trace_search, trace_together
 from simultrans.files import read_json, stored, write_json, write_versioned
 from simultrans.live.text.glossary import Glossary
 from simultrans.metrics.fidelity import Translated, fidelity
 from simultrans.nmt.interface import RunPrecision
 from simultrans.nmt.loading import Model
-from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.model import CLOSED, UNTRAINED, EndingSetting, ModelInfo
 from simultrans.nmt.search.searcher import Searcher
 from simultrans.nmt.search.settings import Search
 from simultrans.plugins import Metric, load_plugin, measure
@@ -38,6 +39,7 @@ from simultrans.progress import progress_bar
 from simultrans.runs import earlier_release_config, open_step
 
 _GREEDY = Search()
+_CACHE_MB = 1024
 
 
 class EvaluationSettings(Settings):
@@ -52,6 +54,9 @@ class EvaluationSettings(Settings):
     latency: Latency | None = Field(None, description="What that β is charged on")
     seed: int = Field(0, ge=0, le=MAX_SEED, description="For `random`")
     precision: RunPrecision = Field("auto", description="The translator's, for all policies alike")
+    ending: EndingSetting = Field(
+        "model", description="For rules and `auto`: the model's own ending, `untrained` or `closed`"
+    )
     companions: bool = Field(
         True, description="Also score `auto`, and what each policy of yours started from"
     )
@@ -77,11 +82,19 @@ class EvaluationSettings(Settings):
 
 
 def resumed(settings: EvaluationSettings, out: Path) -> EvaluationSettings:
-    """An evaluation that another release began keeps its precision, unless one is given."""
-    began = earlier_release_config(out, "evaluate")
-    if began is None or "precision" in settings.model_fields_set:
-        return settings
-    return settings.model_copy(update={"precision": began["precision"]})
+    """An evaluation that another release began keeps its precision and ending, unless given."""
+    began = earlier_release_config(out, "evaluate") or {}
+    kept = {"precision", "ending"} & began.keys() - settings.model_fields_set
+    return settings.model_copy(update={key: began[key] for key in kept})
+
+
+def with_settings(policy: Policy, settings: EvaluationSettings) -> Policy:
+    """A user's own policy keeps the ending that it was trained over."""
+    policy = copy.copy(policy)
+    is_own = isinstance(policy, LearnedPolicy) and not policy.portable
+    if settings.ending != "model" and not (policy.ending or is_own):
+        policy.ending = settings.ending
+    return policy
 
 
 class Placement:
@@ -92,7 +105,7 @@ class Placement:
         self, model: Model, precision: str, policies: list[tuple[str, Policy]], out: Path
     ) -> None:
         live = any(policy.simultaneous for _, policy in policies)
-        self.fresh = partial(model.translator, precision, live)  # With empty caches.
+        self.fresh = partial(model.translator, precision, live, cache_mb=_CACHE_MB)  # Empty caches.
         self.shared = cache(self.fresh)
         self._now = model.runs_as(precision, live)
         scored = read_json(out / "scores.json") if (out / "scores.json").exists() else []
@@ -109,10 +122,15 @@ class Placement:
 
 
 def digests(
-    info: ModelInfo, policies: list[tuple[str, Policy]], glossary: Glossary | None
+    info: ModelInfo,
+    policies: list[tuple[str, Policy]],
+    glossary: Glossary | None,
+    ending: EndingSetting,
 ) -> dict[str, str]:
     """What a rerun must not have changed. A policy for another translator is refused."""
     data = {"model": info.fingerprint}
+    if ending == "model" and info.ending not in (CLOSED, UNTRAINED):
+        data["ending"] = info.ending
     if glossary:
         data["glossary"] = hashlib.sha256(repr(glossary.pairs).encode()).hexdigest()
     for name, policy in policies:
@@ -150,7 +168,7 @@ def evaluate(
         policies = [*policies, (PLAIN_BEAM, Batch())]
     info = model.info
     terms = glossary.pairs if glossary else []
-    data = digests(info, policies, glossary) | {"text": sentences.digest()}
+    data = digests(info, policies, glossary, settings.ending) | {"text": sentences.digest()}
     data |= {"context": hashlib.sha256(about.encode()).hexdigest()} if about else {}
     data |= {} if how.is_greedy else {"search": hashlib.sha256(repr(how).encode()).hexdigest()}
     sentences.split_sources(info.source_unit)
@@ -160,24 +178,34 @@ def evaluate(
 
     with (
         open_step(out, "evaluate", config, data),
-        progress_bar("Evaluating", len(policies)) as show,
+        progress_bar("Evaluating", len(sentences)) as show,
     ):
         placement = Placement(model, settings.precision, policies, out)
         evaluation_set = EvaluationSet.prepare(
             info, sentences, placement.shared, glossary, settings.verbatim, about
         )
 
-        def score(name: str, policy: Policy, folder: Path) -> dict[str, Any]:
-            if not folder.exists():
-                translator = placement.shared()
+        def trace(wanted: Mapping[Path, tuple[str, Policy]]) -> None:
+            """Write the logs that are missing."""
+            greedy = {}
+            for folder, (name, policy) in wanted.items():
+                if folder.exists():
+                    continue
                 if name in ("batch", PLAIN_BEAM) and not how.is_greedy:
                     own = how if name == "batch" else Search(how.beam)
-                    search = Searcher(own, translator, model.name)
-                    traces = trace_search(translator, search, evaluation_set)
+                    search = Searcher(own, placement.shared(), model.name)
+                    write_log(folder, trace_search(placement.shared(), search, evaluation_set))
                 else:
-                    policy = for_translator(policy, name, info)
-                    traces = trace_policy(translator, policy, evaluation_set, settings.pacing)
-                write_log(folder, traces)
+                    greedy[folder] = for_translator(with_settings(policy, settings), name, info)
+            if greedy:
+                together = placement.shared(), list(greedy.values()), evaluation_set
+                found = trace_together(
+                    *together, settings.pacing, lambda done: show(done, "sentences")
+                )
+                for folder, traces in zip(greedy, found, strict=True):
+                    write_log(folder, traces)
+
+        def score(name: str, folder: Path) -> dict[str, Any]:
             log = (folder / "instances.log").relative_to(out).as_posix()
             traces = read_log(folder)
             summary = summarise(traces, settings.lowercase, settings.task)
@@ -186,18 +214,17 @@ def evaluate(
             row = {"policy": name, "log": log, "against": against, **summary}
             return row | placement.of(log)
 
-        scores: list[dict[str, Any]] = []
-        for number, (name, policy) in enumerate(policies):
-            show(number, name)
-            scores.append(score(name, policy, log_folder(out, number, name)))
+        named = {log_folder(out, number, each[0]): each for number, each in enumerate(policies)}
+        trace(named)
+        scores = [score(name, folder) for folder, (name, _) in named.items()]
         shown = {row["policy"]: row for row in scores}
         beside = []
 
         def accompany(companion: Companion) -> float:
             name, policy = companion[:2]
             if name not in shown:
-                show(len(scores), name)
-                shown[name] = score(name, policy, companion_folder(out, name))
+                trace({companion_folder(out, name): (name, policy)})
+                shown[name] = score(name, companion_folder(out, name))
                 beside.append(companion.described(shown[name]))
             return shown[name]["LAAL"] or 0.0
 

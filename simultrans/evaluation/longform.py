@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
@@ -21,6 +22,7 @@ from simultrans.evaluation.evaluate import (
     digests,
     log_folder,
     own_scores,
+    with_settings,
 )
 from simultrans.evaluation.standings import RULES
 from simultrans.files import parse_json, sha256, write_json, write_text, write_versioned
@@ -176,7 +178,7 @@ def evaluate(
     for talk in talks:
         if len(units.split(" ".join(talk.references), unit)) > MAX_TALK_UNITS:
             raise UserError(f"{talk.name} has over {MAX_TALK_UNITS:,} {unit}s. Cut it in two.")
-    data = digests(info, policies, glossary)
+    data = digests(info, policies, glossary, settings.ending)
     terms = dict(glossary.pairs) if glossary else None
     contexts = [context_of(talk, context, encoding) for talk in talks]
     if info.takes_background and any(contexts):
@@ -208,6 +210,7 @@ def evaluate(
     folders = [log_folder(out, i, name) for i, (name, _) in enumerate(policies)]
     folders += (companion_folder(out, name) for name in beside)
     every = [*policies, *((point.name, point.policy) for point in beside.values())]
+    every = [(name, with_settings(policy, settings)) for name, policy in every]
     logs = {folder / "talks.jsonl": each for folder, each in zip(folders, every, strict=True)}
     scores = []
     resampled = []
@@ -218,6 +221,11 @@ def evaluate(
             heard = recognise(talks, files, speech, info, out / "guesses")
         for log, played in _play(placement, missing, heard, settings, terms, contexts):
             write_text(log, "".join(map(partial(_log_line, unit=unit), talks, played)))
+        if not any(text for talk in talks for text in talk.references):
+            return [
+                {"policy": name, "log": log.relative_to(out).as_posix()}
+                for log, (name, _) in logs.items()
+            ]
         for log, (name, _) in logs.items():
             logged = zip(talks, map(parse_json, log.read_text().splitlines()), strict=True)
             rows = [row for talk, line in logged for row in _segment_rows(talk, line, unit)]
@@ -243,7 +251,7 @@ def evaluate(
 
 def _add_gains(scores: list[dict[str, Any]], resampled: list[significance.Resampled]) -> None:
     """Of each policy that is no rule, over the curve of each rule that has two points or more."""
-    families = [row["policy"].partition(":")[0] for row in scores]
+    families = [re.sub(r":[^+]*", "", row["policy"]) for row in scores]
     curves = {
         rule: [point for point, family in zip(resampled, families, strict=True) if family == rule]
         for rule in RULES
@@ -253,5 +261,5 @@ def _add_gains(scores: list[dict[str, Any]], resampled: list[significance.Resamp
         row["gains"] = {
             rule: significance.gain_over_curve(point, curve)._asdict()
             for rule, curve in curves.items()
-            if family not in (*RULES, "batch", "monotone")
+            if family.partition("+")[0] not in (*RULES, "batch", "monotone")
         }

@@ -81,7 +81,10 @@ def quality_latency(comparison: Standings, metric: str) -> Figure:
     drawn = [s for s in comparison.systems + comparison.companions if s.scores[metric] is not None]
     curves = {
         family: [s for s in comparison.curve(family) if s in drawn]
-        for family in (*_STYLES, *(s.family for s in comparison.contenders))
+        for family in (
+            *_STYLES,
+            *(s.curve for s in drawn if s.ending or s in comparison.contenders),
+        )
         if not (family == "monotone" and comparison.curve("wait-k"))
     }
     for family, systems in curves.items():
@@ -110,17 +113,26 @@ def quality_latency(comparison: Standings, metric: str) -> Figure:
 def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
     if not points:
         return
-    (colour, marker) = _STYLES.get(family, _PLUG_IN_STYLE)
-    is_rule = family in RULES
+    plain, _, ending = family.partition("+")
+    colour, marker = _STYLES.get(plain, _PLUG_IN_STYLE)
+    is_rule = plain in RULES
     x, y = (np.array([point.mean(key) for point in points]) for key in (metric, "BLEU"))
     lines = np.array([family if is_rule else point.line for point in points])
     for line in dict.fromkeys(lines):
         own = np.flatnonzero(lines == line)
         joined = own[frontier(x[own], y[own]) if is_rule else np.argsort(x[own])]
-        axes.plot(x[joined], y[joined], color=colour, linewidth=1.2 if is_rule else 2)
+        axes.plot(
+            x[joined],
+            y[joined],
+            "--" if ending else "-",
+            color=colour,
+            linewidth=1.2 if is_rule else 2,
+        )
     label = _LEGENDS.get(family, literal(family))
     size, order = (22, 3) if is_rule else (60, 4)
-    axes.scatter(x, y, size, colour, marker=marker, zorder=order, label=label)
+    axes.scatter(
+        x, y, size, colour, marker=marker, zorder=order, label=label, alpha=0.4 if ending else 1
+    )
     for point, *place in zip(points, x, y, strict=True):
         if len(point.seeds) > 1:
             height = point.deviation("BLEU")
@@ -128,7 +140,7 @@ def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
             axes.errorbar(
                 place[0], place[1], yerr=height, xerr=width, color=colour, linewidth=1, capsize=2
             )
-        if point.seeds[0].family != "batch":
+        if point.seeds[0].family != "batch" and not ending:
             name = point.label.removeprefix(f"{family}:") if is_rule else point.label
             style = {"color": colour, "fontsize": 7, "ha": "left" if is_rule else "right"}
             offset = (4, -9) if is_rule else (-4, 6)

@@ -32,10 +32,15 @@ class System:
     scores: dict[str, Any]
     traces: list[Trace] = field(default_factory=list)
     start_of: str | None = None
+    ending: str = ""  # If it was scored with another than the translator's own.
 
     def __post_init__(self) -> None:
         if self.is_untrained and not self.start_of:
             self.label += " (no RL)"
+
+    @property
+    def curve(self) -> str:
+        return f"{self.family}+{self.ending}" if self.ending else self.family
 
     @property
     def is_users(self) -> bool:
@@ -58,7 +63,7 @@ class System:
         ignored = {"seed", *without, *PLACEMENT_KEYS}
         settings = {key: value for key, value in self.settings.items() if key not in ignored}
         text = (self.training or {}).get("validation_text")
-        return json.dumps([self.family, text, settings], sort_keys=True)
+        return json.dumps([self.curve, text, settings], sort_keys=True)
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class Point:
         """Equal for the points of one curve: a policy's lags, or else a recipe's prices."""
         first = self.seeds[0]
         if not first.is_users:
-            return first.family
+            return first.curve
         takes_lag = first.settings.get("features") in LAG_SETS
         return first.recipe() if takes_lag else first.recipe(*_PRICES)
 
@@ -112,7 +117,9 @@ class Standings:
         self.companions = companions
         self.learned = [system for system in systems if system.is_users]
         # Those, `auto` and users' plug-ins.
-        self.contenders = [s for s in systems if s.family not in RULES + _REFERENCE_POINTS]
+        self.contenders = [
+            s for s in systems if s.family not in RULES + _REFERENCE_POINTS and not s.ending
+        ]
 
     def resample(self, system: System) -> dict[str, significance.Resampled]:
         """On each axis."""
@@ -121,14 +128,19 @@ class Standings:
     def curve(self, family: str) -> list[System]:
         """A family's points. Every baseline ends in batch, and wait-1 is monotone."""
         systems = [*self.systems, *(s for s in self.companions if not s.start_of)]
-        if not any(system.family == family for system in systems):
+        if not any(system.curve == family for system in systems):
             return []
-        ends = {"batch"} if family in RULES else set()
+        ends = {"batch"} if family.partition("+")[0] in RULES else set()
         ends |= {"monotone"} if family == "wait-k" else set()
-        return [system for system in systems if system.family in {family, *ends}]
+        return [system for system in systems if system.curve in {family, *ends}]
+
+    @property
+    def _other_endings(self) -> list[str]:
+        return list(dict.fromkeys(system.curve for system in self.systems if system.ending))
 
     def _baselines(self, system: System) -> dict[str, list[System]]:
-        curves = {baseline: curve for baseline in RULES if len(curve := self.curve(baseline)) > 1}
+        names = [*RULES, *self._other_endings]
+        curves = {baseline: curve for baseline in names if len(curve := self.curve(baseline)) > 1}
         if system.is_users:
             starts = [s for s in self.companions if s.start_of == system.name_and_lag[0]]
             curves |= {"auto": self.curve("auto"), ITS_START: starts}
@@ -190,7 +202,7 @@ class Standings:
     def headlines(self) -> list[str]:
         """For each contender, a sentence on how it compares."""
         parts: dict[str, list[str]] = {}
-        shown = (BEST_RULE, "wait-k", "support-rule", "auto", ITS_START)
+        shown = (BEST_RULE, "wait-k", "support-rule", "auto", ITS_START, *self._other_endings)
         for row in self.gains:
             if row["at_equal"] == self.axes[0] and row["over"] in shown:
                 over = f"{BEST_RULE} ({row['rule']})" if row["over"] == BEST_RULE else row["over"]

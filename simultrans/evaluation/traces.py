@@ -1,8 +1,8 @@
 """Tracing a policy over a test set."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
@@ -13,8 +13,11 @@ from simultrans.nmt.interface import Translator
 from simultrans.nmt.model import ModelInfo
 from simultrans.offline.lines import joined, search_lines, translate_lines
 from simultrans.policies.base import Policy
+from simultrans.policies.driver import BATCH
 from simultrans.policies.machine import Pacing
 from simultrans.policies.rules import Batch
+
+_SHARED_SENTENCES = 16
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,28 @@ def trace_policy(
         about=text.about,
     )
     return _traces(lines, text)
+
+
+def trace_together(
+    translator: Translator,
+    policies: Sequence[Policy],
+    text: EvaluationSet,
+    pacing: Pacing,
+    show: Callable[[int], None],
+) -> list[list[Trace]]:
+    """All policies take a few sentences in turn, as most of their steps are then the same, and
+    still in the translator's caches. `show` is told how many sentences are done."""
+    written: list[list[list[Written]]] = [[] for _ in policies]
+    size = _SHARED_SENTENCES if len(policies) > 1 else BATCH
+    options: dict[str, Any] = {"verbatim": text.verbatim, "about": text.about}
+    for first in range(0, len(text.sources), size):
+        show(first)
+        sources = text.sources[first : first + size]
+        for policy, lines in zip(policies, written, strict=True):
+            lines += translate_lines(
+                translator, policy, sources, pacing, text.glossary, first=first, **options
+            )
+    return [_traces(lines, text) for lines in written]
 
 
 def trace_search(

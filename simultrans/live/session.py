@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from simultrans.data import units
 from simultrans.data.languages import parse_pair
@@ -18,6 +19,7 @@ from simultrans.live.segmentation.recurrent import RecurrentSegmenter
 from simultrans.live.segmentation.sentences import Segmentation, Segmenter
 from simultrans.live.source import Source
 from simultrans.live.stream import Stream
+from simultrans.live.text.context import recogniser_prompt
 from simultrans.live.text.glossary import Glossary, Terms
 from simultrans.live.text.lexicon import accented_letters
 from simultrans.live.text.prepare import Preparation
@@ -30,6 +32,9 @@ from simultrans.policies.dial import policy_for_lag, spec_for_lag
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import Guarded, Oracle
 from simultrans.policies.specs import for_translator, load_policy
+
+if TYPE_CHECKING:  # Speech is an optional extra.
+    from simultrans.speech.samples import Samples
 
 __all__ = ["LiveTranslator", "Stream", "Word"]
 
@@ -54,6 +59,7 @@ class LiveTranslator:
         glossary: Terms | None = None,
         verbatim: bool = False,
         context: str = "",
+        asr: str | os.PathLike[str] | None = None,
         prompt: str | None = None,
         precision: str = "auto",
         encoding: str = "utf-8",
@@ -107,6 +113,12 @@ class LiveTranslator:
             info, model.alphabet, self._policy.head_start, terms, verbatim, segmenter, context
         )
         self.fingerprint = info.fingerprint
+        self._recogniser = None
+        if asr is not None:
+            from simultrans.speech.recogniser import load_recogniser
+
+            self._recogniser = load_recogniser(os.fspath(asr), verbatim=verbatim)
+            self._recogniser.language(info.languages[0])
         self._lock = threading.Lock()
         # These take a second to load, which the first sentence must not wait for.
         moses_abbreviations(info.languages[0])
@@ -129,7 +141,19 @@ class LiveTranslator:
 
     def stream(self, context: str = "") -> Stream:
         """A `context` takes the place of the translator's own, for this stream."""
-        return Stream(lambda: (self.new_source(), self.new_translation(context)), self._deliver)
+        return Stream(
+            lambda: (self.new_source(), self.new_translation(context)),
+            self._deliver,
+            lambda: self._new_audio(context or self._preparation.about),
+        )
+
+    def _new_audio(self, context: str) -> "Samples":
+        if self._recogniser is None:
+            raise UserError("A stream takes audio only if its LiveTranslator was given asr=.")
+        from simultrans.speech.samples import Samples
+
+        names = recogniser_prompt(context, self.glossaries)
+        return Samples(self._recogniser.transcriber(self.translator.info.languages[:1], names))
 
     def new_source(self) -> Source:
         return Source(self.segmentation, self.silence)

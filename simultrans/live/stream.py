@@ -1,11 +1,17 @@
 """One speaker's stream into one language: its source transcript, and the translation of that."""
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
 
 from simultrans.data import units
 from simultrans.live.inputs import Input
 from simultrans.live.source import Source
 from simultrans.live.translation import Translation, Word
+
+if TYPE_CHECKING:
+    from simultrans.speech.samples import Samples
 
 
 class Stream:
@@ -13,7 +19,9 @@ class Stream:
         self,
         new_stages: Callable[[], tuple[Source, Translation]],
         deliver: Callable[[Mapping["Stream", Input]], dict["Stream", list[Word]]],
+        new_audio: Callable[[], "Samples"],
     ) -> None:
+        self._new_audio = new_audio
         self._new_stages = new_stages
         self.deliver = deliver
         self.reset()
@@ -35,16 +43,24 @@ class Stream:
         """
         return self.take(Input(text, time, end, final, start))
 
+    def push_audio(self, samples: ArrayLike, rate: int) -> list[Word]:
+        """Take the speaker's next samples, and return the words newly committed. Their times count
+        from the first sample."""
+        self._audio = self._audio or self._new_audio()
+        return [word for given in self._audio.push(samples, rate) for word in self.take(given)]
+
     def take(self, given: Input) -> list[Word]:
         return self.deliver({self: given})[self]
 
     def flush(self) -> list[Word]:
         """End the sentence, and return the rest of its translation."""
-        return self.push("", end=True)
+        heard = self._audio.finish() if self._audio else ()
+        return [word for given in (*heard, Input("", end=True)) for word in self.take(given)]
 
     def reset(self) -> None:
         """Forget everything, the untranslated words too."""
         self.transcript, self.translation = self._new_stages()
+        self._audio: Samples | None = None
         self.ended: dict[int, tuple[str, ...]] = {}  # What the last input ended, by line.
 
     def hear(self, given: Input) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from simultrans.models.base import Decoded, Encoded, Seq2Seq, Tail, Tokens, hide_unread
+from simultrans.models.ending import Ending
 from simultrans.models.layers import Dropout, Head, Layers, freeze_layers
 from simultrans.models.positions import relative_buckets, sinusoids
 from simultrans.models.sublayers import CrossAttention, FeedForward, SelfAttention, TransformerShape
@@ -76,8 +77,13 @@ class Stack(nn.Module):
         visible: Tensor | None = None,
         tail: Tail | None = None,
         attends: bool = False,
+        ending: Ending | None = None,
     ) -> Decoded:
-        x = table(tokens.pack(tokens.ids))
+        ids = tokens.pack(tokens.ids)
+        x = table(ids) if ending is None else ending.embed(ids, table(ids.clamp(min=0)))
+        adapters = () if ending is None else ending.adapters
+        if adapters:
+            is_open = tokens.pack((tokens.ids < 0).any(1, True).expand(tokens.shape))[:, None]
         if self.shape.scale_embeddings:
             x = x * self.shape.dim**0.5
         if self.relative is None:
@@ -104,6 +110,8 @@ class Stack(nn.Module):
                 if attends:
                     attended.append(weights if only or tail is None else tail.of_packed(weights))
             x = feed_forward.forward(x)
+            if adapters:
+                x = adapters[i](x, is_open)
         return Decoded(self.norm(x), state, torch.stack(attended, dim=1) if attended else None)
 
 
@@ -126,8 +134,8 @@ class Transformer(Seq2Seq):
         for table in (self.source_embedding, self.target_embedding):
             nn.init.normal_(table.weight, std=0.5 * shape.dim**-0.5)
 
-    def encode(self, tokens: Tokens) -> Encoded:
-        output, state, _ = self.encoder(self.source_embedding, tokens)
+    def encode(self, tokens: Tokens, ending: Ending | None = None) -> Encoded:
+        output, state, _ = self.encoder(self.source_embedding, tokens, ending=ending)
         memory = [output, *(cross.key_value(output) for cross in self.decoder.cross)]
         return Encoded(memory, state if self.causal else [])
 

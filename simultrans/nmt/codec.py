@@ -10,7 +10,7 @@ from simultrans.data.units import Unit
 from simultrans.nmt.chat import Background, ChatPrompt
 
 END = ""  # Follows the last word of a source that has ended.
-PROMPT = "\0"  # Starts a first "word" that is a chat's whole prompt. Users' words never hold it.
+PROMPT = "\0"  # Starts a first "word" that says how the rest are given. Users' words never hold it.
 SENTENCE_MARKS = frozenset(".!?。！？")
 CLAUSE_MARKS = frozenset(",;:")
 
@@ -72,8 +72,14 @@ class Codec(ABC):
     def labels(self, translation: str) -> list[int]:
         """The tokens that the model would write for it, with the end token."""
 
-    def with_background(self, words: tuple[str, ...], background: Background) -> tuple[str, ...]:
-        """As `source` takes them."""
+    def prompted(
+        self,
+        words: tuple[str, ...],
+        background: Background | None,
+        ending: str,
+        tokens: tuple[int, ...] = (),
+    ) -> tuple[str, ...]:
+        """As `source` takes them, for this ending. A learnt one has `tokens`."""
         return words
 
     def sentence(self, text: str) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from simultrans.models.base import on_device
+from simultrans.models.ending import Ending
 from simultrans.nmt.codec import Codec, SourceTokens
 
 
@@ -42,6 +43,7 @@ class Decoder(ABC):
     follows_path = False
     # Or a read makes the whole target be decoded again, and a guess at its next tokens comes cheap.
     redecodes = True
+    ending: Ending | None = None  # A source may then hold its tokens, which are negative.
 
     @abstractmethod
     def predict(
@@ -58,7 +60,7 @@ def processed(codec: Codec, decoder: Decoder, queries: Iterable[Query], logits: 
     """Logits [N, vocabulary] in float32, under the model's own rules for decoding."""
     logits = logits.float()
     for row, query in enumerate(queries if codec.processors else ()):
-        ids = on_device(np.array([decoder.history(query)]), decoder.device)
+        ids = on_device(np.array([[t for t in decoder.history(query) if t >= 0]]), decoder.device)
         for processor in codec.processors:
             logits[row] = processor(ids, logits[row, None])[0]
     return logits

@@ -14,12 +14,14 @@ from simultrans.data.languages import parse_pair, same_pair
 from simultrans.data.tokenizers import Tokenizer, load_tokenizer
 from simultrans.errors import UserError
 from simultrans.files import (
+    ENDING,
     Bundle,
     atomic,
     is_native,
     read_versioned,
     sha256,
     stored,
+    translator_of,
     write_versioned,
 )
 from simultrans.models.gru import GRUShape, GRUTranslator
@@ -112,6 +114,9 @@ def describe_model(folder: Path) -> dict[str, Any]:
 def model_files(model: str | os.PathLike[str]) -> Bundle:
     """The files of a model that has been loaded here, for a node that cannot reach them."""
     folder = Path(model)
+    if (folder / ENDING).is_file() and not (folder / "config.json").is_file():
+        own = {path.name: path.read_bytes() for path in folder.glob("ending.*")}
+        return Bundle(model_files(translator_of(folder)[0]).files | own)
     if not folder.is_dir():
         from transformers.utils import cached_file
 

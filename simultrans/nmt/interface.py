@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple, Protocol, get_args
 from simultrans.errors import UserError
 from simultrans.nmt.chat import Background
 from simultrans.nmt.codec import END as END
-from simultrans.nmt.codec import Alphabet
-from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.codec import SENTENCE_MARKS, Alphabet
+from simultrans.nmt.model import CLOSED, ModelInfo
 
 SERVER_TIMEOUT = 120.0  # Seconds that a translator in another process may take to answer.
 
@@ -60,6 +60,7 @@ class Request(NamedTuple):
     pause: int = 0  # If not 0, stop after so many words wherever another request could go on.
     unsure_end: bool = False  # The source's last mark may yet be taken back, so none is written.
     background: Background | None = None
+    ending: str = ""  # Of an open source, if not the translator's own.
 
     @property
     def readout(self) -> Readout:
@@ -68,6 +69,12 @@ class Request(NamedTuple):
         if self.detail == Detail.VECTORS:
             return Readout.STATES
         return Readout.DESCRIPTION if self.detail or self.floor else Readout.TOKENS
+
+
+def ending_for(request: Request, own: str) -> str:
+    """A source that has ended, or whose last mark says that it may have, is closed."""
+    last = request.source[-1]
+    return CLOSED if last == END or last[-1] in SENTENCE_MARKS else request.ending or own
 
 
 class Candidate(NamedTuple):

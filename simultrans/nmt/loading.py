@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING
 import torch
 
 from simultrans.errors import UserError, choices
-from simultrans.files import is_native, is_served
+from simultrans.files import ENDING, is_native, is_served, translator_of
 from simultrans.models.base import Seq2Seq
 from simultrans.models.hardware import best_device, has_bfloat16
 from simultrans.models.int8 import has_int8
 from simultrans.models.layers import freeze
+from simultrans.nmt.endings import with_ending, with_shipped_ending
 from simultrans.nmt.folder import load_folder
 from simultrans.nmt.interface import PRECISIONS
 from simultrans.nmt.model import TranslationModel
@@ -43,6 +44,11 @@ def open_model(
         if prompt:
             raise UserError(f"{name} was trained here, and takes no prompt. Drop --prompt.")
         return load_folder(folder, pair)
+    if (folder / ENDING).is_file():
+        from simultrans.nmt.pretrained.loading import open_pretrained
+
+        base, own_pair, own_prompt = translator_of(folder)
+        return with_ending(open_pretrained(base, pair or own_pair, prompt or own_prompt), folder)
     if was_trained_here(folder / "model"):
         raise UserError(f"{name} is a run folder. Its model is {folder / 'model'}.")
     if folder.exists() and not (folder / "config.json").is_file():
@@ -51,7 +57,7 @@ def open_model(
         raise UserError(f"The model folder {name} does not exist. Check the path.")
     from simultrans.nmt.pretrained.loading import open_pretrained  # Takes seconds to import.
 
-    return open_pretrained(name, pair, prompt)
+    return with_shipped_ending(open_pretrained(name, pair, prompt))
 
 
 def choose_precision(

@@ -7,6 +7,7 @@ import numpy as np
 
 from simultrans.data.tokenizers import BOS, EOS, WORD_START, Tokenizer
 from simultrans.models.base import Seq2Seq, Tail, Tokens, on_device, padded
+from simultrans.models.transformer import Transformer
 from simultrans.nmt.cache import Rows, RowStore
 from simultrans.nmt.codec import END, Codec, SourceTokens
 from simultrans.nmt.decoder import Decoder, Prediction, Query
@@ -112,7 +113,11 @@ class NativeDecoder(Decoder):
             return found
         past = [self._longest_encoded(source) for source in missing]
         new = [source.ids[len(rows) :] for source, rows in zip(missing, past, strict=True)]
-        memory, state = self.network.encode(self._tokens(new, past, store, self._state_parts))
+        tokens = self._tokens(new, past, store, self._state_parts)
+        if isinstance(self.network, Transformer) and any(min(ids) < 0 for ids in new):
+            memory, state = self.network.encode(tokens, self.ending)
+        else:
+            memory, state = self.network.encode(tokens)
         added = store.append(past, list(map(len, new)), memory + state)
         for source, rows in zip(missing, added, strict=True):
             store.name(source.ids, rows)

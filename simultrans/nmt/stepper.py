@@ -16,7 +16,7 @@ from simultrans.nmt.decoder import Decoder, Prediction, Query, processed
 from simultrans.nmt.interface import END, Readout
 
 _CPU_PADDING = 1000  # Tokens of padding that cost a CPU about as much as one more batch.
-_TOP_TOKENS = 8
+TOP_TOKENS = 8
 # By whether anything is written and whether the source has ended: a row of the barred tokens.
 _SITUATIONS = {(False, False): 0, (False, True): 1, (True, False): 2, (True, True): 3}
 _NUMBERS = 11  # The fields of a Step that come before `focus`.
@@ -165,7 +165,7 @@ class Stepper:
             top, best = _largest(logits.index_fill_(1, self._unwritable, -torch.inf))
             top_tokens = []
             if readout == Readout.TOP_TOKENS:
-                values, ids = logits.topk(_TOP_TOKENS, dim=1)
+                values, ids = logits.topk(TOP_TOKENS, dim=1)
                 top_tokens = [ids, (values - top).exp()]
             _, word_start = _largest(self._bar(logits, situations))
             return torch.cat([column.float() for column in (best, word_start, *top_tokens)], dim=1)

@@ -21,11 +21,12 @@ def forced_logits(
     sources: Sequence[Ids],
     labels: Sequence[Ids],
     visible: Tensor | None = None,
+    counts: Sequence[int] = (),
 ) -> Tensor:
-    """[N, vocabulary], for each label. `start` is what the decoder is given first. Only our own
-    networks take `visible` [B, T], the source tokens that each label sees."""
+    """[N, vocabulary], for each label, or each one's last `counts`. `start` is what the decoder is
+    given first. Only our own networks take `visible` [B, T], the source tokens each label sees."""
     tokens = partial(Tokens.of, device=network.device)
-    counts = list(map(len, labels))
+    counts = counts or list(map(len, labels))
     if not (isinstance(network, Seq2Seq) or network.config.is_encoder_decoder):
         # Padding is on the right, where no label looks.
         given = tokens([[*a, *b[:-1]] for a, b in zip(sources, labels, strict=True)])

@@ -1,13 +1,16 @@
 """The in-process translator: it memoises decoder steps, and batches those that requests lack."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from simultrans.nmt.interface import END, Answer, Readout, Request
-from simultrans.nmt.model import TranslationModel
+from simultrans.models.ending import Ending
+from simultrans.models.layers import freeze
+from simultrans.nmt.interface import END, Answer, Readout, Request, ending_for
+from simultrans.nmt.model import CLOSED, UNTRAINED, TranslationModel
 from simultrans.nmt.stepper import Prefix, Step, Stepper, unit_scale
 from simultrans.nmt.words import WordAssembler
 
@@ -58,6 +61,8 @@ class LocalTranslator:
         budget = int(cache_mb * 2**20)
         with torch.inference_mode():
             self.decoder = model.new_decoder(model.network, budget * 2 // 3)
+            if model.ending is not None:
+                self.decoder.ending = self._placed(model.ending)
             self.stepper = Stepper(model.codec, self.decoder, self.info.dim)
         self.steps = StepMemo(budget // 3 // (4 * self.info.dim + _STEP_OVERHEAD_BYTES))
         self.computed = 0  # Decoder steps that no cache could answer.
@@ -65,6 +70,26 @@ class LocalTranslator:
         self._assembler = WordAssembler(
             model.codec, self.decoder.follows_path, self._embed, self._top_tokens
         )
+
+    def _placed(self, ending: Ending) -> Ending:
+        """A copy of its own, as a model's pairs share their network and not their endings."""
+        placed = copy.deepcopy(ending).to(self.decoder.device, self.decoder.embeddings.dtype)
+        freeze(placed, self.precision == "int8")
+        return placed
+
+    def _prompted(self, request: Request) -> Request:
+        ending = ending_for(request, self.info.ending)
+        if ending == CLOSED and not request.background:
+            return request
+        learnt = self.decoder.ending
+        if ending not in (
+            CLOSED,
+            UNTRAINED,
+        ):  # A policy may name that of the model it was tuned from.
+            ending = self.info.ending
+        tokens = learnt.tokens if learnt is not None and ending == self.info.ending else ()
+        source = self.model.codec.prompted(request.source, request.background, ending, tokens)
+        return request._replace(source=source)
 
     def __deepcopy__(self, memo: object) -> "LocalTranslator":
         return self  # Gymnasium copies an env's arguments, and a translator is there to be shared.
@@ -78,9 +103,6 @@ class LocalTranslator:
         answers: dict[int, Answer] = {}
         alike: dict[Readout, dict[int, Request]] = {}
         for i, request in enumerate(requests):
-            if request.background:
-                source = self.model.codec.with_background(request.source, request.background)
-                request = request._replace(source=source)
             alike.setdefault(request.readout, {})[i] = request
         for readout, group in alike.items():
             for part in self._cacheable(group):
@@ -108,7 +130,9 @@ class LocalTranslator:
         """Each request runs until it needs a step that is not memoised; those form one batch."""
         answers = {}
         recall = self.steps.get
-        tasks = [(i, self._assembler.answer(request)) for i, request in requests.items()]
+        tasks = [
+            (i, self._assembler.answer(self._prompted(request))) for i, request in requests.items()
+        ]
         running = [(i, task, next(task)) for i, task in tasks]
         drafts = self.decoder.redecodes
         needed = _NEEDED_FIELD[readout]
@@ -137,10 +161,12 @@ class LocalTranslator:
     def _draft(self, prefix: Prefix, request: Request) -> tuple[int, ...]:
         """What followed this target before the last word was read. It usually still does, and the
         steps along it then come from the same pass. A wrong draft changes no result."""
-        source, target, _ = prefix
+        target = prefix[1]
         if request.draft and target == request.target:
             return request.draft
-        earlier = source[: -2 if source[-1] == END else -1]
+        if not (read := request.source[: -2 if request.source[-1] == END else -1]):
+            return ()
+        earlier = self._prompted(request._replace(source=read)).source
         draft: tuple[int, ...] = ()
         while len(draft) < _DRAFT_TOKENS_PER_WORD * request.limit:
             step = self.steps.get((earlier, target + draft, ()))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator
 from itertools import accumulate
 
 from simultrans.data import units
-from simultrans.nmt.chat import PREAMBLE_CHARACTERS, unquoted
+from simultrans.nmt.chat import OPENING_CHARACTERS
 from simultrans.nmt.codec import PROMPT, SENTENCE_MARKS, Codec
 from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request, Scalars
 from simultrans.nmt.loops import before_inner_loop, closes_loop
@@ -43,10 +43,10 @@ class WordAssembler:
         if request.proposal:
             return Answer([], support=(yield from self._support(prefix, request.proposal)))
         step = yield prefix
-        spoken = " ".join(word for word in source if PROMPT not in word)
         skipped = tuple[int, ...]()
-        if codec.chat and not written:
-            prefix, step = yield from self._past_preamble(prefix, step, spoken)
+        heading = ""
+        if codec.chat and not codec.chat.label and not written:
+            prefix, step, heading = yield from self._past_opening(prefix, step)
             skipped = prefix[1][len(request.target) :]
         words: list[Candidate] = []
         described = None
@@ -58,11 +58,9 @@ class WordAssembler:
             first = step
             before = prefix
             word, prefix, step = yield from self._word(prefix, first, written, request.unsure_end)
-            if codec.chat:
-                text = unquoted(word.text, " ".join(said or ()), spoken)
-                word = word._replace(
-                    text=text, tokens=word.tokens if words else skipped + word.tokens
-                )
+            if skipped and not words:
+                text = " ".join([*units.split(heading, codec.target_unit), *word.text.split()])
+                word = word._replace(text=text, tokens=skipped + word.tokens)
             if said is not None and (kept := before_inner_loop(word.text, source)):
                 word, prefix, step = yield from self._cut_short(before, word, kept)
             if said is not None and word.text and self._derails(word.text, said, source):
@@ -100,33 +98,34 @@ class WordAssembler:
             return self._describe(words, request, *described)
         return Answer(words)
 
-    def _past_preamble(
-        self, prefix: Prefix, step: Step, spoken: str
-    ) -> Generator[Prefix, Step, tuple[Prefix, Step]]:
-        """Where a chat model's translation starts, which only the rest of its reply can tell."""
+    def _past_opening(
+        self, prefix: Prefix, step: Step
+    ) -> Generator[Prefix, Step, tuple[Prefix, Step, str]]:
+        """Where the translation's line starts in a reply that was not begun for the model, and
+        what is kept from before it."""
         codec = self.codec
         (source, target, reads) = prefix
         assert codec.chat is not None
         steps = [step]
         tokens = list[int]()
         reply = ""
-        # After a label there is no room for a remark, but still for a quotation mark.
-        most = 2 if codec.chat.label else PREAMBLE_CHARACTERS
         while steps[-1].best not in codec.end_tokens and len(tokens) < _REASONING_TOKENS:
             thinking = reply.lstrip().startswith("<think>") and "</think>" not in reply
-            if len(reply.rpartition("</think>")[2]) >= most and not thinking:
+            if len(reply.rpartition("</think>")[2]) >= OPENING_CHARACTERS and not thinking:
                 break
             tokens.append(steps[-1].best)
             reply += codec.pieces[tokens[-1]]
             steps.append((yield source, (*target, *tokens), reads))
-        if not (characters := codec.chat.preamble(reply, spoken)):
-            return prefix, step
+        spoken = " ".join(word for word in source if PROMPT not in word)
+        characters, heading = codec.chat.opening(reply, spoken)
+        if not characters:
+            return prefix, step, ""
         # A token that holds the translation's first letter is not skipped.
         count = sum(end <= characters for end in accumulate(len(codec.pieces[t]) for t in tokens))
         step = steps[count]
         if step.best not in codec.stops:
             step = step._replace(word_start=step.best, probability=step.best_probability)
-        return (source, (*target, *tokens[:count]), reads), step
+        return (source, (*target, *tokens[:count]), reads), step, heading
 
     def _derails(self, text: str, said: tuple[str, ...], source: tuple[str, ...]) -> bool:
         """Whether it closes a loop, or is only the unknown token, after which noise follows."""

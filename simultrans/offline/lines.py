@@ -30,11 +30,12 @@ def translate_lines(
     batch: int = BATCH,
     verbatim: bool = False,
     about: str = "",
+    first: int = 0,
 ) -> Iterator[list[Written]]:
-    """Yield each line's translation, in order."""
+    """Yield each line's translation, in order. `first` is the number of the first."""
 
     def engine(chunks: list[tuple[int, Chunk]]) -> Iterable[tuple[list[str], list[int]]]:
-        lines = [line for line, _ in chunks]
+        lines = [first + line for line, _ in chunks]
         words = [chunk.words for _, chunk in chunks]
         backgrounds = (preparation.background(chunk) for _, chunk in chunks)
         machines = drive(translator, policy, words, pacing, batch, lines, True, backgrounds)

@@ -54,13 +54,15 @@ class Speech(NamedTuple):
     full_window: bool = False
 
 
-def read_talks(segments: Path, reference: Path, encoding: str = "utf-8") -> list[Talk]:
+def read_talks(segments: Path, reference: Path | None, encoding: str = "utf-8") -> list[Talk]:
     entries = load_yaml(segments)
-    references = list(read_lines(reference, encoding))
-    lengths = [len(re.findall(r"[^ \r\n]+", line)) for line in raw_lines(reference, encoding)]
     if not isinstance(entries, list) or not entries:
         raise UserError(f"{segments} must list segments: - {{wav: a.wav, offset: 0, duration: 2}}")
-    references = _one_each(references, len(entries), reference)
+    references = [""] * len(entries)
+    lengths = [0] * len(entries)
+    if reference:
+        references = _one_each(list(read_lines(reference, encoding)), len(entries), reference)
+        lengths = [len(re.findall(r"[^ \r\n]+", line)) for line in raw_lines(reference, encoding)]
     talks: dict[str, Talk] = {}
     for line, (entry, text) in enumerate(zip(entries, references, strict=True)):
         try:
@@ -80,6 +82,21 @@ def read_talks(segments: Path, reference: Path, encoding: str = "utf-8") -> list
         talk.references.append(text)
         talk.lengths.append(lengths[line])
     return list(talks.values())
+
+
+def recorded_talks(source: Path) -> list[Talk]:
+    """A recording, or each of a folder's, as one segment with no reference."""
+    from simultrans.speech.audio import RATE, read_audio
+
+    files = sorted(source.glob("[!.]*")) if source.is_dir() else [source]
+    if not files:
+        raise UserError(f"{source} holds no recordings. Give one, or a folder of them.")
+    talks = []
+    for line, file in enumerate(files):
+        seconds = max(sum(map(len, read_audio(file))), 1) / RATE
+        segment = Segment(wav=file.name, offset=0, duration=seconds)
+        talks.append(Talk(file.name, [line], [segment], [""], [0]))
+    return talks
 
 
 def _one_each(lines: list[str], count: int, path: Path) -> list[str]:
@@ -121,10 +138,10 @@ def recognise(
     """The recogniser's guesses at each talk, of which `heard` has the recording and the prompt.
     They are stored in `folder`, and made only once."""
     from simultrans.speech.audio import read_audio
+    from simultrans.speech.recogniser import load_recogniser
     from simultrans.speech.transcriber import Transcriber
-    from simultrans.speech.whisper import Whisper
 
-    whisper = cache(lambda: Whisper(speech.asr, None, speech.full_window))
+    recogniser = cache(lambda: load_recogniser(speech.asr, None, speech.full_window))
     language = info.languages[0]
 
     def guesses(transcriber: Transcriber, file: Path) -> Iterator[Input]:
@@ -139,7 +156,7 @@ def recognise(
         for number, (path, (file, prompt)) in enumerate(zip(paths, heard, strict=True)):
             show(number, file.name)
             if not path.exists():
-                found = costed(guesses(Transcriber(whisper(), [language], prompt), file))
+                found = costed(guesses(recogniser().transcriber([language], prompt), file))
                 write_text(path, stored_guesses(found, Path(speech.asr).name))
     return [_timed(path, info) for path in paths]
 

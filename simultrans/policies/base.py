@@ -13,8 +13,14 @@ class Policy:
     pacing: Pacing | None = None  # A learned policy keeps the pacing that it was trained under.
     simultaneous = True
     head_start = 0.0  # It writes nothing before it has read so many words.
+    ending = ""  # If set, the translator is asked with this one, in place of its own.
     listens = False  # Whether it acts on what a recogniser says besides the words.
     lag: float | None = None  # The lag that it keeps to, if a machine may ask for another.
+
+    @property
+    def trained_ending(self) -> str:
+        """The one that its own requests name, if any."""
+        return ""
 
     def begin(self, translator: Translator, machines: Sequence[Machine]) -> None:
         """Called before the machines' first step."""

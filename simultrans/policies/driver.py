@@ -57,9 +57,12 @@ def step(
     deciding = [machine for machine in machines if machine.deciding]
     ending = [m for m in machines if m.ended and not m.done and (most_words or not deciding)]
     requests = [policy.request(machine) for machine in deciding]
+    if policy.ending:
+        requests = [request._replace(ending=policy.ending) for request in requests]
     # With the same detail as the decisions, the endings share their passes.
     detail = requests[0].detail if requests else Detail.WORDS
-    requests += [m.request()._replace(pause=most_words, detail=detail) for m in ending]
+    own = policy.ending or policy.trained_ending  # By it, the translator finds its earlier steps.
+    requests += [m.request()._replace(pause=most_words, detail=detail, ending=own) for m in ending]
     for machine, answer in zip([*deciding, *ending], translator.answer(requests), strict=True):
         machine.receive(answer)
     for machine, action in zip(deciding, policy.decide(deciding) if deciding else (), strict=True):

@@ -15,7 +15,7 @@ from simultrans.models.policy import PolicyNetwork, PolicyShape
 from simultrans.models.support import policy_network
 from simultrans.nmt.folder import load_weights, save_weights
 from simultrans.nmt.interface import Request
-from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.model import CLOSED, UNTRAINED, ModelInfo
 from simultrans.policies.base import Policy
 from simultrans.policies.features.observer import DEFAULT_LAG, LONGEST_LAG, Observer
 from simultrans.policies.machine import Action, Machine, Pacing
@@ -50,6 +50,10 @@ class LearnedPolicy(Policy):
         self.learner = learner
         self.listens = observer.features == "live"
         self.calibration: list[tuple[float, float]] = []  # Measured LAALs, each with its dial.
+
+    @property
+    def trained_ending(self) -> str:
+        return self.observer.info.ending
 
     def at_lag(self, lag: float) -> Self:
         """The same policy, set to keep to this LAAL."""
@@ -137,4 +141,10 @@ class LearnedPolicy(Policy):
                 f"The policy {name} was trained for another model: {own.name} ({own.pair}, "
                 f"fingerprint {own.fingerprint[:12]}), not {info.name} ({info.pair}, "
                 f"{info.fingerprint[:12]}). Use that model{prompt}, or train a policy for this one."
+            )
+        is_learnt = own.ending not in ("", CLOSED, UNTRAINED)
+        if is_learnt and own.fingerprint == info.fingerprint and own.ending != info.ending:
+            raise UserError(
+                f"The policy {name} was trained over another ending of {own.name} ({own.ending}). "
+                "Give --model the folder of that ending, or the model itself if the ending ships."
             )

@@ -151,6 +151,7 @@ class Guarded(Policy):
         self.simultaneous = policy.simultaneous
         self.lag = policy.lag
         self.listens = policy.listens
+        self.ending = policy.ending or policy.trained_ending
 
     def waits_unseen(self, machine: Machine) -> bool:
         return machine.lag < self.max_lag and self.policy.waits_unseen(machine)

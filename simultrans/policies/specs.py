@@ -2,11 +2,12 @@
 
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from simultrans.checkpoints import newest_whole
 from simultrans.errors import UserError
-from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.model import CLOSED, UNTRAINED, ModelInfo
 from simultrans.plugins import names_plugin
 from simultrans.policies import rules
 from simultrans.policies.base import Policy
@@ -33,8 +34,14 @@ _FORMS = {
 def load_policy(spec: str, seed: int = 0) -> Policy:
     """A rule such as `wait-k:3`, a plug-in, a policy folder, or a checkpoint.
 
-    A policy that takes a lag may be followed by one, as in `auto:3`.
+    A policy that takes a lag may be followed by one, as in `auto:3`, and any by an ending that
+    needs no training, as in `wait-k:3+closed`.
     """
+    plain, _, ending = spec.rpartition("+")
+    if plain and ending in (CLOSED, UNTRAINED):
+        policy = load_policy(plain, seed)
+        policy.ending = ending
+        return policy
     name, *arguments = spec.split(":")
     if name in _FORMS:
         try:
@@ -93,14 +100,15 @@ def for_translator(policy: Policy, name: str, info: ModelInfo, live: bool = Fals
 
 
 def without_lag(spec: str) -> tuple[str, float | None]:
-    match = re.fullmatch(r"(.+):(\d+\.?\d*)", spec)
-    return (match[1], float(match[2])) if match else (spec, None)
+    match = re.fullmatch(rf"(.+):(\d+\.?\d*)(\+{CLOSED}|\+{UNTRAINED}|)", spec)
+    return (match[1] + match[3], float(match[2])) if match else (spec, None)
 
 
 def shipped(name: str = "auto") -> LearnedPolicy:
     policy = LearnedPolicy.load(Path(__file__).with_name(name))
     policy.family = name
     policy.portable = True
+    policy.observer = replace(policy.observer, info=replace(policy.observer.info, ending=""))
     return policy
 
 

@@ -10,7 +10,7 @@ from simultrans.envs.labels import Grid
 from simultrans.envs.passages import Passage, digest, read_passages
 from simultrans.errors import UserError
 from simultrans.files import sha256
-from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.model import CLOSED, UNTRAINED, ModelInfo
 from simultrans.offline.talks import Speech, read_talks, recognise, recordings
 from simultrans.runs import RunPaths, earlier_release_config
 from simultrans.trainers.dual.inputs import DualInputs
@@ -29,6 +29,29 @@ def over_seeds(name: str, first: int, count: int) -> dict[str, int]:
     if count == 1:
         return {name: first}
     return {f"{name}-seed{seed}": seed for seed in range(first, first + count)}
+
+
+def talk_passages(
+    folder: Path,
+    asr: str | None,
+    info: ModelInfo,
+    run: Path,
+    encoding: str = "utf-8",
+    shared: bool = False,
+) -> list[Passage]:
+    """Given `asr`, the folder's recordings are recognised, and the run keeps the guesses."""
+    language = info.languages[0]
+    talks = read_talks(folder / "talks.yaml", folder / f"talks.{language}", encoding)
+    if asr is None:
+        return read_passages(talks, folder / "guesses", info)
+    files = recordings(talks, folder / "audio")
+    guesses = run / "guesses"
+    if not shared:
+        guesses /= stable_digest([asr, language, [(file.name, sha256(file)) for file in files]])[
+            :12
+        ]
+    recognise(talks, [(file, "") for file in files], Speech(asr), info, guesses)
+    return read_passages(talks, guesses, info)
 
 
 @dataclass(frozen=True)
@@ -75,19 +98,9 @@ class PolicyJob:
     def with_talks(
         self, folder: Path, asr: str | None, run: Path, encoding: str = "utf-8"
     ) -> "PolicyJob":
-        """Given `asr`, the folder's recordings are recognised, and the run keeps the guesses."""
-        language = self.info.languages[0]
-        talks = read_talks(folder / "talks.yaml", folder / f"talks.{language}", encoding)
-        if asr is None:
-            return replace(self, passages=read_passages(talks, folder / "guesses", self.info))
-        files = recordings(talks, folder / "audio")
-        guesses = run / "guesses"
         # Each recogniser and set of recordings has a folder. Earlier releases had one for all.
-        if earlier_release_config(run, self.folder) is None:
-            heard = [asr, language, [(file.name, sha256(file)) for file in files]]
-            guesses /= stable_digest(heard)[:12]
-        recognise(talks, [(file, "") for file in files], Speech(asr), self.info, guesses)
-        return replace(self, passages=read_passages(talks, guesses, self.info))
+        shared = earlier_release_config(run, self.folder) is not None
+        return replace(self, passages=talk_passages(folder, asr, self.info, run, encoding, shared))
 
     @property
     def folder(self) -> str:
@@ -95,11 +108,17 @@ class PolicyJob:
 
     def digests(self) -> dict[str, str]:
         spoken = {"talks": digest(self.passages)} if self.passages else {}
-        return spoken | {
-            "model": self.info.fingerprint,
-            "training text": self.train.digest(),
-            "validation text": self.validation.digest(),
-        }
+        ending = self.info.with_ending(self.settings.ending).ending
+        learnt = {} if ending in (CLOSED, UNTRAINED) else {"ending": ending}
+        return (
+            spoken
+            | learnt
+            | {
+                "model": self.info.fingerprint,
+                "training text": self.train.digest(),
+                "validation text": self.validation.digest(),
+            }
+        )
 
     def run(self, server: str, paths: RunPaths, report: "Report | None" = None) -> None:
         from simultrans.trainers.policy.train import train_policy

@@ -10,7 +10,7 @@ from itertools import chain
 
 from simultrans.files import write_text
 from simultrans.live.formats.captions import FORMATS, Captions
-from simultrans.offline.subtitling import TimedTranslation, cues_in_order, parts_over_speech
+from simultrans.offline.subtitles.timing import TimedTranslation, cues_in_order, parts_over_speech
 from simultrans.rooms import events
 from simultrans.rooms.room import Room
 from simultrans.rooms.talk import Talk

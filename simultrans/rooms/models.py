@@ -68,10 +68,8 @@ class Models:
     def new_transcriber(
         self, warn: Callable[[str], None], languages: Sequence[str]
     ) -> "Transcriber":
-        from simultrans.speech.transcriber import Transcriber
-
         assert self._recogniser is not None
-        return Transcriber(self._recogniser, languages, warn=warn)
+        return self._recogniser.transcriber(languages, warn=warn)
 
     async def next_of(self, steps: Iterator[T], speech: bool) -> T | None:
         """In another thread. The rooms that are recognising speech share the cores."""

@@ -1,4 +1,4 @@
-"""Audio and video, in any format that FFmpeg reads, as mono samples at Whisper's rate."""
+"""Audio and video, in any format that FFmpeg reads, as mono samples at 16 kHz."""
 
 import logging
 from collections.abc import Iterator

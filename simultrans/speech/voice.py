@@ -1,6 +1,7 @@
 """Whether someone is speaking, frame by frame, by Silero's detector."""
 
 import warnings
+from importlib.metadata import distribution
 
 import numpy as np
 import torch
@@ -8,19 +9,20 @@ import torch
 from simultrans.speech.audio import RATE
 
 FRAME = 512  # Samples that it judges at a time.
+FRAME_SECONDS = FRAME / RATE
+LEAST_VOICE = 0.25  # In seconds. Less is a click or a cough.
 _VOICED = 0.5
 _UNVOICED = 0.35
 
 
 class VoiceDetector:
     def __init__(self) -> None:
-        threads = torch.get_num_threads()
-        from silero_vad import load_silero_vad
-
-        torch.set_num_threads(threads)  # Importing it sets one, for the whole process.
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Of torch.jit.load.
-            self._network = load_silero_vad()
-            self._speaking = False
+        # Importing silero_vad would set the process's threads, and on Windows torch cannot open a
+        # path that is not ASCII.
+        path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit")
+        with open(str(path), "rb") as file, warnings.catch_warnings(action="ignore"):
+            self._network = torch.jit.load(file, "cpu").eval()  # It warns that it is deprecated.
+        self._speaking = False
 
     @torch.inference_mode()
     def hears(self, frame: np.ndarray) -> bool:

@@ -10,14 +10,14 @@ from simultrans.upgrades import runs
 Fields = dict[str, Any]
 
 FORMATS = {
-    "run": 2,
+    "run": 3,
     "corpus": 1,
     "tokenizer": 1,
     "model": 1,
-    "policy": 3,
+    "policy": 4,
     "grid": 2,
     "checkpoint": 1,
-    "evaluation": 3,
+    "evaluation": 4,
     "lm": 1,
     "dual-evaluation": 1,
     "sweep": 1,
@@ -27,7 +27,9 @@ FORMATS = {
     "tuning": 1,
     "room": 4,
     "guesses": 1,
-    "talk-evaluation": 2,
+    "labels": 1,
+    "ending": 1,
+    "talk-evaluation": 3,
 }
 
 
@@ -86,6 +88,7 @@ def _grid_1(arrays: Fields) -> Fields:
 
 _STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {
     ("run", 1): runs.from_version_1,
+    ("run", 2): runs.from_version_2,
     ("policy", 2): _policy_2,
     ("evaluation", 2): _evaluation_2,
     ("talk-evaluation", 1): _talk_evaluation_1,

@@ -35,7 +35,11 @@ def find_moved_classes() -> None:
 
 
 def policy_config(config: dict[str, Any], defaults: Any) -> dict[str, Any]:
-    """The first release's config had these settings as attributes, and no `settings`."""
+    """A config that names no ending had closed ones. The first release's had some settings as
+    attributes, and no `settings`."""
+    env = config.get("env_config") or {}
+    if "pacing" in env and "ending" not in env:
+        config = config | {"env_config": env | {"ending": "closed"}}
     if "optimizer_name" not in config:
         return config
     rest = dict(config)

@@ -20,6 +20,14 @@ def from_version_1(manifest: Fields) -> Fields:
     return manifest
 
 
+def from_version_2(manifest: Fields) -> Fields:
+    """Every open source was then given as if it were a whole sentence."""
+    for name, step in manifest["steps"].items():
+        if name.startswith("policies/") or name == "evaluate":
+            step["config"] = {"ending": "closed"} | step["config"]
+    return manifest
+
+
 def _upgrade_evaluation(config: Fields, data: Fields) -> None:
     if config.pop("int8", False):
         config["precision"] = "int8"

@@ -53,9 +53,11 @@ class Service:
         sources, targets = languages([each.info.pair for each in translators], spoken)
         recogniser = None
         if options.asr:
-            from simultrans.speech.whisper import Whisper
+            from simultrans.speech.recogniser import load_recogniser
 
-            recogniser = Whisper(options.asr, asr_device, options.full_window)
+            recogniser = load_recogniser(
+                options.asr, asr_device, options.full_window, options.verbatim
+            )
             for source in sources:
                 recogniser.language(source)
         lacking = [f"{a}-{b}" for a in sources for b in targets if a != b and (a, b) not in lives]

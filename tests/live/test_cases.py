@@ -9,14 +9,16 @@ import torch
 
 from simultrans import LiveTranslator
 from simultrans.live.formats.parsers import PARSERS, input_format
+from simultrans.live.text.glossary import Glossary
 from simultrans.live.text.lexicon import accented_letters, missing_letter
 from simultrans.live.text.normalise import as_first_word
 from simultrans.live.text.prepare import Chunk, Preparation
 from simultrans.live.text.restore import Restorer
 from simultrans.metrics.fidelity import repeats
+from simultrans.nmt.codec import Alphabet
 from simultrans.nmt.loading import load_translator
 from simultrans.nmt.loops import before_inner_loop
-from simultrans.offline.lines import joined, translate_lines
+from simultrans.offline.lines import chunks_of, joined, translate_lines
 from simultrans.policies.specs import load_policy
 
 CASES = {
@@ -218,3 +220,28 @@ def test_a_speaker_may_repeat_inside_a_word():
     assert before_inner_loop("Sadadadada", ["said"]) == "Sad"
     assert before_inner_loop("10000000000", []) is before_inner_loop("erschienenen", []) is None
     assert before_inner_loop("ha-ha-ha", ["ha-ha-ha"]) is before_inner_loop("Win-Win", []) is None
+
+
+@pytest.mark.parametrize(
+    ("said", "given"),
+    [
+        ("She works for the Children's Fund.", "She works for the ZX1."),
+        ("She works for the Children’s Fund.", "She works for the ZX1."),
+        ("The client—a bank—paid late.", "The ZX1—a bank—paid late."),
+        ("It is a client/server plan.", "It is a ZX1/ZX2 plan."),
+        ("Ask the client’s wife on Main‑Street.", "Ask the ZX1’s wife on ZX2."),
+        ("Press <Enter>, or <Page Down> for {count}.", "Press ZX1, or ZX2 ZX3 for ZX4."),
+        ("The main street is narrow, so we can't pass.", None),
+        ("Clientele is no term.", None),
+    ],
+)
+def test_terms_and_bracketed_words_are_found_whatever_stands_beside_them(t5, said, given):
+    terms = ["Children’s Fund", "client", "server", "Main Street", "can"]
+    glossary = Glossary.of(dict.fromkeys(terms, "X"), ["en"], "word")
+    (chunk,) = chunks_of(Preparation(t5.info, Alphabet(), glossary=glossary), said.split())
+    assert " ".join(chunk.words) == (given or said)
+
+
+def test_an_emoji_keeps_its_joiner(t5):
+    live = LiveTranslator(t5, "batch")
+    assert "👩‍🔬" in live.join(live.stream().push("She is a scientist 👩‍🔬 now.", end=True))

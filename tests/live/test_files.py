@@ -184,3 +184,17 @@ def test_a_file_that_yields_no_words_says_so(cli, tmp_path):
     assert "no speech was heard" in cli(*T5, "--asr=openai/whisper-base", tmp_path / "a.wav").err
     assert "no words were found" in cli(*T5, tmp_path / "a.srt").err
     assert "Warning" not in cli(*T5, CASES / "timing.srt").err
+
+
+@pytest.mark.parametrize("size", [1, 10**6])
+def test_one_repeat_makes_no_rolling_captions(size):
+    content = (CASES.parents[1] / "offline/cases/repeat.srt").read_text()
+    assert said(content, size=size) == "I love you. I love you. I always did." + " Help me." * 3
+    assert said(cued("Press <Enter> or {count}.")) == "Press <Enter> or {count}."
+
+
+def test_captions_that_roll_all_through_a_file_are_heard_once():
+    assert (
+        said(cued("we go", "we go\nto the", "to the\nold town", "old town\nnow"))
+        == "we go to the old town now"
+    )

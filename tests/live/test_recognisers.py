@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from simultrans import LiveTranslator, UserError
 from simultrans.live.formats.parsers import PARSERS, input_format
 from simultrans.live.formats.recognisers import RecogniserJSON
-from simultrans.live.formats.subtitles import read_cues
+from simultrans.live.formats.subtitles import Subtitles
 from simultrans.live.revisions import covered
 
 
@@ -199,4 +199,5 @@ def test_a_long_document_is_parsed_only_a_few_times(monkeypatch):
 def test_an_endless_line_of_subtitles_is_refused_without_reading_on():
     pieces = itertools.chain(["1\n00:00:01,000 --> 00:00:02,000\n"], itertools.repeat("x" * 4096))
     with pytest.raises(UserError, match="longer than the limit"):
-        read_cues("film.srt", pieces, "word")
+        parser = Subtitles("film.srt", "word")
+        [list(parser.feed(piece, 0)) for piece in pieces]

@@ -25,27 +25,29 @@ def copy_of(tmp_path_factory, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("source", "reply", "kept"),
+    ("reply", "kept"),
     [
-        ("Hello.", "Sure! Here is the translation:\n\nHallo.", "Hallo."),
-        ("Hello.", 'The German translation is: "Hallo."', 'Hallo."'),
-        ("Hello.", "<think>It is: easy.</think>\n\nHallo.", "Hallo."),
-        ("Hello.", "**Übersetzung:** Hallo.", "Hallo."),
-        ("Note this, we won.", "Beachten Sie: Wir haben gewonnen.", None),
-        ("The translation is as follows, we won.", "Die Übersetzung lautet: Wir siegten.", None),
-        ("German has four cases, like so.", "Deutsch hat vier Fälle: so.", None),
-        ('"Go", he said.', '"Geh", sagte er.', None),
-        ("It is 3 pm.", "Es ist 15:00 Uhr.", None),
+        ("Sure! Here is the translation:\n\nHallo.", "Hallo."),
+        ("<think>It is: easy.</think>Hallo.", "Hallo."),
+        ("Er sagte zu mir:\n\n„Hallo.“", "Er sagte zu mir:„Hallo.“"),
+        ("Hallo.\n\nNote on the translation: it is short.", None),
+        ("Das deutsche Büro öffnet um 9:30 Uhr.", None),
+        ("Die Übersetzung lautet: Wir siegten.", None),
+        ("Deutsch: eine Sprache mit vier Fällen.", None),
+        ('"Geh", sagte er.', None),
     ],
 )
-def test_a_preamble_goes_and_what_the_speaker_said_stays(source, reply, kept):
-    assert reply[OWN.preamble(reply, source) :] == (kept or reply)
+def test_only_reasoning_and_a_heading_in_the_source_language_are_left_out(reply, kept):
+    start, heading = OWN.opening(reply, "Hello.")
+    assert heading + reply[start:] == (kept or reply)
 
 
 def test_a_model_that_announces_its_translation_has_only_that_committed(tmp_path, monkeypatch):
     torch.manual_seed(0)
     family, german = families._causal("llama", True, **families.LLAMA), families.PAIRS["de"]
-    monkeypatch.setitem(families.PAIRS, "de", [f"Translation:\n\n{text}" for text in german])
+    monkeypatch.setitem(
+        families.PAIRS, "de", [f"Here is the translation:\n\n{text}" for text in german]
+    )
     family.learn()
     family.model.generation_config.eos_token_id = 1  # As Qwen3.5's, it is not the turn's end.
     family.tokenizer.eos_token = "<|start|>"
@@ -54,7 +56,7 @@ def test_a_model_that_announces_its_translation_has_only_that_committed(tmp_path
     for policy in ("batch", "wait-k:3"):
         live = LiveTranslator(tmp_path, policy, "en-de", prompt=family.prompt)
         written = live.join(live.stream().push(family.sources[0], end=True))
-        assert written == german[0] if policy == "batch" else "Translation" not in written
+        assert written == german[0] if policy == "batch" else "translation" not in written
 
 
 def test_the_default_prompt_keeps_its_front_and_a_real_model_finds_it_in_its_cache():
@@ -73,6 +75,12 @@ def test_translation_models_get_their_own_prompts(copy_of):
     )
     assert "A translates to B" in turn["content"] and "into Portuguese (Brazil)" in turn["content"]
     assert turn["content"].endswith("[Source Text]\nA {x}")
+    (turn,) = ChatPrompt.choose("tencent/HY-MT1.5-1.8B", ("en", "de"), None).messages("A")
+    assert turn["content"].startswith("Translate the following segment into German, without")
+    assert ChatPrompt(("zh-CN", "zh-TW"), "translategemma").codes == {
+        "source_lang_code": "zh-Hans",
+        "target_lang_code": "zh-Hant",
+    }
     folder = copy_of("llama_chat")
     (folder / "chat_template.jinja").write_text(
         "{% for m in messages %}{% if m.role == 'user' %}"

@@ -1,18 +1,25 @@
 """A real llama-server as the translator. A proxy before it gives other servers' ways and faults."""
 
 import json
+import os
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium
 import httpx
+import jinja2
 import llama
 import pytest
 
 from simultrans import LiveTranslator, UserError
+from simultrans.data.text import read_lines
 from simultrans.envs.labels import Arrival, label
+from simultrans.nmt.chat import ChatPrompt
+from simultrans.nmt.interface import END, Request
 from simultrans.nmt.loading import load_translator
 
 pytestmark = llama.needs_llama
@@ -31,10 +38,14 @@ def key(monkeypatch):
 
 
 @contextmanager
-def proxy(server, change=lambda body, ask: (200, ask(body))):
-    """`change` is given each completion's request, and the way to ask the real server."""
+def proxy(
+    server, change=lambda body, ask: (200, ask(body)), models=("small", "other:latest"), owner=""
+):
+    """`change` is given each request, and the way to ask the real server."""
     seen = SimpleNamespace(bodies=[], connections=set())
-    client = httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {llama.KEY}"})
+    client = httpx.Client(
+        base_url=server.url.removesuffix("/v1"), headers={"Authorization": f"Bearer {llama.KEY}"}
+    )
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version, wbufsize = "HTTP/1.1", -1
@@ -46,23 +57,21 @@ def proxy(server, change=lambda body, ask: (200, ask(body))):
             self.wfile.write(content)
 
         def do_GET(self):
-            self.answer(200, {"data": [{"id": "small"}, {"id": "other:latest"}]})
+            self.answer(200, {"data": [{"id": name, "owned_by": owner} for name in models]})
 
         def do_POST(self):
             seen.bodies.append(
                 body := json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             )
             seen.connections.add(self.client_address)
-            self.answer(
-                *change(body, lambda b: client.post("/chat/completions", json=b, timeout=60).json())
-            )
+            self.answer(*change(body, lambda b: client.post(self.path, json=b, timeout=60).json()))
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listening:
         threading.Thread(target=listening.serve_forever, daemon=True).start()
-        seen.url = f"http://127.0.0.1:{listening.server_port}/v1#small"
+        seen.url = f"http://127.0.0.1:{listening.server_port}/v1#{models[0]}"
         try:
             yield seen
         finally:
@@ -141,7 +150,7 @@ def test_agreement_stands_in_where_a_server_lacks_more_and_that_is_said(server, 
         """It also reasons, and announces its translation."""
         del body["messages"][len(body["messages"]) - (body["messages"][-1]["role"] != "user") :]
         source = body["messages"][-1]["content"].rpartition("English: ")[2]
-        content = f'<think>Hm: so.</think>\nHere is the translation:\n\n"{source.upper()}"\nEnjoy!'
+        content = f"<think>Hm: so.</think>\nGladly!\n\nFrench: {source.upper()}\nEnjoy!"
         return 200, {"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}
 
     with proxy(server, afresh if "continue" in lack else without_logprobs) as seen:
@@ -232,3 +241,91 @@ def test_a_word_that_never_ends_holds_no_stream_up(server):
 
     with proxy(server, stuck) as seen:
         assert spoken(LiveTranslator(seen.url, "batch", PAIR), "The speaker is here.") == ["Mmm"]
+
+
+# The formats of these models' turns, with the names of their special tokens.
+HY_MT = (
+    "{% for m in messages %}{% if m.role == 'user' %}<｜hy_User｜>{{ m.content }}{% else %}"
+    "<｜hy_Assistant｜>{{ m.content }}<｜hy_place▁holder▁no▁2｜>{% endif %}{% endfor %}"
+    "{% if add_generation_prompt %}<｜hy_Assistant｜>{% endif %}"
+)
+GEMMA = (
+    "<start_of_turn>user\nYou are a professional English (en) to French (fr) translator."
+    ".*into French:\n\n\n{source}<end_of_turn>\n<start_of_turn>model\n"
+)
+
+
+@pytest.mark.parametrize("name", ["Hy-MT2-1.8B", "translategemma-4b-it"])
+def test_a_recommended_model_gets_its_own_template_at_every_word(name, tmp_path_factory, tmp_path):
+    (tmp_path / "template").write_text(HY_MT)
+    is_gemma = "gemma" in name
+    options = (
+        ["--no-jinja", "--chat-template", "gemma"]
+        if is_gemma
+        else ["--chat-template-file", tmp_path / "template"]
+    )
+    weights = llama.converted(tmp_path_factory.getbasetemp())
+    with (
+        llama.Server(weights, *options) as running,
+        proxy(running, models=[name], owner="llamacpp") as seen,
+    ):
+        live = LiveTranslator(seen.url, "wait-k:2", PAIR, max_lag=2)
+        seen.bodies.clear()
+        stream = live.stream()
+        committed = []
+        for read in range(1, 5):
+            before = len(seen.bodies)
+            new = stream.push(SAID.split()[read - 1])
+            source = " ".join(SAID.split()[:read])
+            messages = ChatPrompt.choose(name, ("en", "fr"), None).messages(source)
+            own = jinja2.Template(HY_MT).render(messages=messages, add_generation_prompt=True)
+            wanted = GEMMA.format(source=source) if is_gemma else re.escape(own)
+            for body in seen.bodies[before:]:
+                assert re.match(wanted + re.escape(live.join(committed)), body["prompt"], re.DOTALL)
+            committed += new
+    assert len(committed) > 1 and len(seen.bodies) > 2
+
+
+def test_an_echo_is_no_proof_that_a_server_continues(server, cli):
+    def echoing(body, ask):
+        start = body["messages"].pop()["content"] if body["messages"][-1]["role"] != "user" else ""
+        reply = ask(body)
+        reply["choices"][0]["message"]["content"] = (
+            start + reply["choices"][0]["message"]["content"]
+        )
+        return 200, reply
+
+    with proxy(server, echoing) as seen:
+        assert "continuation" in load_translator(seen.url, PAIR).info.lacks
+
+
+@contextmanager
+def replying(server, replies, rejected=()):
+    """A server that cannot continue, and gives these replies to these sources."""
+
+    def reply(body, ask):
+        if any(key in body for key in rejected):
+            return 400, {"error": {"message": "Unsupported parameter"}}
+        asked = [m for m in body["messages"] if m["role"] == "user"][-1]["content"]
+        text = replies.get(asked.rpartition("English: ")[2], "Inconnu, mon ami.")
+        return 200, {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
+
+    with proxy(server, reply) as seen:
+        yield seen.url
+
+
+def test_a_hosted_model_is_asked_without_what_it_rejects_and_its_replies_stay_whole(server):
+    replies = [
+        "Das deutsche Büro öffnet um 9:30 Uhr.",
+        "Deutschland gewann mit 2:1.",
+        "„Die Übersetzung ist gut“, sagte er: „Hier ist sie.“",
+        '"Geh!"',
+    ]
+    # With SIMULTRANS_REFERENCES, files of real translations, separated as in PATH, are tried too.
+    for name in filter(None, os.environ.get("SIMULTRANS_REFERENCES", "").split(os.pathsep)):
+        replies += filter(None, read_lines(Path(name)))
+    by_source = {f"Sentence {number}.": text for number, text in enumerate(replies)}
+    with replying(server, by_source, ("max_tokens", "temperature")) as url:
+        translator = load_translator(url, "en-de")
+        answers = translator.answer([Request((*s.split(), END), limit=400) for s in by_source])
+    assert [" ".join(answer.units) for answer in answers] == replies

@@ -6,14 +6,17 @@ To add a format, subclass CueFormat and list it in FORMATS.
 import html
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import accumulate
 from typing import NamedTuple
 
-from simultrans.live.formats.layout import CLOSING_MARKS, COLUMNS_PER_SECOND, Layout, width
+from simultrans.live.formats.layout import CLOSING_MARKS, Layout, width
 from simultrans.live.formats.stamps import RESET_SECONDS
 
 _LONGEST_SECONDS = 4.0  # That a word waits for its cue.
 _SHORTEST_SECONDS = 1.0
+_LONGEST_SHOWN = 7.0
+_COLUMNS_PER_SECOND = 21  # A quick reader's pace. It is above that of speech, so no backlog grows.
 _FEWEST_WORDS = 2
 _WORD_JOINER = "\u2060"
 
@@ -54,21 +57,17 @@ class WebVTT(CueFormat):
 
 class SRT(CueFormat):
     def text(self, cue: Cue) -> str:
-        return f"{cue.number}\n" + self.block(cue, ",", self._escape)
+        return f"{cue.number}\n" + self.block(cue, ",", self.escape)
 
     @staticmethod
-    def _escape(text: str) -> str:
+    def escape(text: str) -> str:
         """SRT has no escapes, and FFmpeg shows `&lt;` as it stands. So an invisible character
         breaks up whatever a player would obey: a tag, an entity, an arrow, `{\\an8}` and `\\N`."""
-        markup = r"<(?=[^ \d=]|.*>)|&(?=[#\w]+;)|--(?=>)|\{|\\(?=[Nnh])"
+        markup = r"<(?=[^ \d=]|.*>)|&(?=[#\w]+;)|--(?=>)|\{(?=\\|\w:)|\\(?=[Nnh])"
         return re.sub(markup, rf"\g<0>{_WORD_JOINER}", text)
 
 
 FORMATS: dict[str, CueFormat] = {"vtt": WebVTT(), "srt": SRT()}
-
-
-def render(kind: str, cues: Sequence[Cue]) -> str:
-    return FORMATS[kind].header + "".join(map(FORMATS[kind].text, cues))
 
 
 class Captions:
@@ -101,6 +100,8 @@ class Captions:
             self._words.append(word)
             self._times.append(time)
         self._latest = time
+        if width(self.layout.join(self._words)) > self.layout.limits.line:
+            self._regroup()
         while len(self._words) > 1 and self.layout.lines(self._words) is None:
             # Two words at least go on to the next cue, lest the sentence end on a stray one.
             ends = range(1, max(len(self._words) - _FEWEST_WORDS, 1) + 1)
@@ -114,22 +115,37 @@ class Captions:
 
     def tick(self, time: float) -> None:
         """Write what has waited long enough. The last word or few stay, to start the next cue."""
-        if len(self._words) > _FEWEST_WORDS and time - self._times[0] >= _LONGEST_SECONDS:
+        if not self._words or time - self._times[0] < _LONGEST_SECONDS:
+            return
+        self._regroup()
+        if len(self._words) <= _FEWEST_WORDS:
+            if time - self._times[0] >= _LONGEST_SHOWN:
+                self.end_cue()
+        else:
             words = self._words
             cuts = range(len(self._words) - 1, 1, -1)[:3]
             cut = min(cuts, key=lambda cut: max(self.layout.break_cost(words, cut), 0))
             self._emit(cut, self._times[0] + _LONGEST_SECONDS)
 
+    def _regroup(self) -> None:
+        """Text without spaces comes a character at a time, and is broken only between words."""
+        if not self.layout.gap:
+            times = [
+                time for word, time in zip(self._words, self._times, strict=True) for _ in word
+            ]
+            self._words = self.layout.words("".join(self._words))
+            self._times = [times[at] for at in accumulate(map(len, self._words[:-1]), initial=0)]
+
     def end_cue(self) -> None:
         if self._words:
-            self._emit(len(self._words), self._latest)
+            self._emit(len(self._words), min(self._latest, self._times[0] + _LONGEST_SHOWN))
 
     def _emit(self, count: int, until: float) -> None:
         words = self._words[:count]
         start = max(self._times[0], self._free_from)
         del self._words[:count], self._times[:count]
         lines = self.layout.lines(words) or [self.layout.join(words)]
-        needed = max(_SHORTEST_SECONDS, sum(map(width, lines)) / COLUMNS_PER_SECOND)
+        needed = max(_SHORTEST_SECONDS, sum(map(width, lines)) / _COLUMNS_PER_SECOND)
         self._free_from = max(min(until, self._times[0]) if self._times else until, start + needed)
         self._count += 1
         cue = Cue(self._count, start, self._free_from, lines, self.source.strip())

@@ -4,33 +4,98 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import budoux
+import regex
 
 from simultrans.data import units
+from simultrans.data.languages import language_code, short_tag
 from simultrans.live.text.lexicon import function_words
 
-COLUMNS = 42
-COLUMNS_PER_SECOND = 21  # A quick reader's pace. It is above that of speech, so no backlog grows.
 CLOSING_MARKS = frozenset(".,;:!?。、，！？")
 _STRAY = 12  # A line of fewer columns beside a long one looks lost.
-_MOST_WORDS = 90  # In a cue, where each is a character.
+_MOST_WORDS = 32  # In a cue.
+_LOOSELY = 1.25  # A line that cannot be broken may be so many times as long.
+
+
+class Limits(NamedTuple):
+    """In columns, of which a Chinese, Japanese or Korean character takes two."""
+
+    line: int = 42
+    per_second: int = 17
+
+
+# The usual ones for adults, as Netflix's style guides give them.
+_LIMITS = {
+    "ar": Limits(42, 20),
+    "en": Limits(42, 20),
+    "hi": Limits(42, 22),
+    "ja": Limits(26, 8),
+    "ko": Limits(32, 24),
+    "th": Limits(35, 17),
+    "yue": Limits(32, 18),
+    "zh": Limits(32, 18),
+}
+_PHRASE_PARSERS = {
+    "ja": budoux.load_default_japanese_parser,
+    "th": budoux.load_default_thai_parser,
+    "yue": budoux.load_default_traditional_chinese_parser,
+    "zh": budoux.load_default_simplified_chinese_parser,
+    "zh-Hant": budoux.load_default_traditional_chinese_parser,
+}
+# A character with all that is drawn on it, or a word in Latin letters, and the marks around it.
+_CHARACTER = regex.compile(
+    rf"\s*[「（『]*(?:[!-~\p{{Latin}}]+\p{{M}}*|\X)[{''.join(CLOSING_MARKS)}」）』ー]*"
+)
 
 
 def width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+    if text.isascii():
+        return len(text)
+    return sum(
+        2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in text
+        if unicodedata.category(char) not in ("Mn", "Me", "Cf")
+    )
+
+
+@cache
+def _phrase_parser(language: str) -> budoux.Parser | None:
+    load = _PHRASE_PARSERS.get(short_tag(language)) if language else None
+    return load() if load else None
 
 
 class Layout:
     def __init__(self, language: str, gap: str | None = None) -> None:
         """`gap` stands between words."""
         self.gap = units.gap(units.unit_of(language)) if gap is None else gap
+        self.limits = _LIMITS.get(language_code(language), Limits())
+        self._language = language
         self._function_words = function_words(language)
 
     def words(self, text: str) -> list[str]:
         """What no break may part. A closing mark stays with what it closes."""
         if self.gap:
             return re.findall(r"(?:[«„] )?\S+(?: [»;:!?]+[.,]?(?!\S))*", text)
-        return re.findall(rf"\s*(?:[!-~]+|\S)[{''.join(CLOSING_MARKS)}」）]*", text)
+        text = text.rstrip()
+        parser = _phrase_parser(self._language)
+        starts = set(accumulate(map(len, parser.parse(text)))) if parser and text else None
+        words: list[str] = []
+        for found in _CHARACTER.finditer(text):
+            opens = starts is None or found.start() in starts or found[0][0] == " "
+            if not words or opens or width(words[-1] + found[0]) > self.limits.line:
+                words.append("")
+            words[-1] += found[0]
+        return words
+
+    def reading_seconds(self, words: Sequence[str]) -> float:
+        return width(self.join(words)) / self.limits.per_second
+
+    def fits_loosely(self, words: Sequence[str]) -> bool:
+        return width(self.join(words)) <= _LOOSELY * self.limits.line
 
     def join(self, words: Sequence[str]) -> str:
         return self.gap.join(words).strip()
@@ -51,34 +116,37 @@ class Layout:
     def lines(self, words: Sequence[str]) -> list[str] | None:
         """One line, or two broken at a phrase. None if they cannot hold the words."""
         found = self._best_lines(words)
-        return found[1] if found else None
+        return list(map(self.join, found[1])) if found else None
 
-    def _best_lines(self, words: Sequence[str]) -> tuple[float, list[str]] | None:
-        if (size := width(self.join(words))) <= COLUMNS:
-            return 0, [self.join(words)]
+    def _best_lines(self, words: Sequence[str]) -> tuple[float, list[Sequence[str]]] | None:
+        columns = self.limits.line
+        if (size := width(self.join(words))) <= columns:
+            return 0, [words]
         options = []
-        for cut in range(1, len(words)) if size <= 2 * COLUMNS + 1 else ():
-            lines = [self.join(words[:cut]), self.join(words[cut:])]
-            short, long = sorted(map(width, lines))
-            if long <= COLUMNS:
-                cost = (
-                    self.break_cost(words, cut) + (long - short) / 2 + (25 if short < _STRAY else 0)
-                )
-                options.append((cost, lines))
+        for cut in range(1, len(words)) if size <= 2 * columns + 1 else ():
+            lines = [words[:cut], words[cut:]]
+            short, long = sorted(width(self.join(line)) for line in lines)
+            if long <= columns:
+                stray = 25 if short < _STRAY else 0
+                options.append((self.break_cost(words, cut) + (long - short) / 2 + stray, lines))
         return min(options, default=None)
 
     def wrap(self, words: Sequence[str]) -> list[str]:
         """In two lines if they fit, and else in more."""
-        parts = [words] if len(words) < 2 or self.lines(words) else self.cues(words, 1)
-        return [line for part in parts for line in self.lines(part) or [self.join(part)]]
+        return list(map(self.join, self.wrapped(words)))
+
+    def wrapped(self, words: Sequence[str]) -> list[Sequence[str]]:
+        """The words of each of those lines."""
+        parts = [words] if len(words) < 2 or self._best_lines(words) else self.cues(words, 1)
+        return [line for part in parts for line in (self._best_lines(part) or (0, [part]))[1]]
 
     def cues(self, words: Sequence[str], fewest: int) -> list[Sequence[str]]:
         """Parts of about equal length, each of which fits two lines."""
         size = width(self.join(words))
-        count = min(max(fewest, math.ceil(size / (2 * COLUMNS))), len(words))
+        count = min(max(fewest, math.ceil(size / (2 * self.limits.line))), len(words))
 
         def cost(start: int, stop: int) -> float:
-            if stop - start > _MOST_WORDS or not (found := self._best_lines(words[start:stop])):
+            if not (found := self._best_lines(words[start:stop])):
                 return 100 if stop - start == 1 else math.inf
             own = width(self.join(words[start:stop]))
             return (
@@ -92,7 +160,7 @@ class Layout:
         best: list[tuple[float, int]] = [(0, 0)]
         for stop in range(1, len(words) + 1):
             cut = self.break_cost(words, stop) if stop < len(words) else 0
-            starts = range(max(stop - _MOST_WORDS // (3 if self.gap else 1), 0), stop)
+            starts = range(max(stop - _MOST_WORDS, 0), stop)
             best.append(min((best[start][0] + cost(start, stop) + cut, start) for start in starts))
         cuts = [len(words)]
         while cuts[0]:

@@ -26,4 +26,4 @@ def recogniser_prompt(context: str, glossaries: Iterable[Glossary]) -> str:
     terms = dict.fromkeys(term for glossary in glossaries for term, _ in glossary.pairs)
     lines = filter(None, [*context.splitlines(), ", ".join(terms)])
     sentences = (f"{line}." if line[-1].isalnum() else line for line in lines)
-    return " ".join(sentences)[:MAX_CONTEXT_CHARACTERS]
+    return " ".join(sentences)

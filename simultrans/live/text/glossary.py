@@ -19,7 +19,10 @@ from simultrans.printing import printable
 
 Terms = str | os.PathLike[str] | Mapping[str, str]
 
-_POSSESSIVE = re.compile(r"['’]s$")
+_DASHES = "-‐‑‒–—―−"
+_APOSTROPHES = "'’‘ʼ`´′"
+# Between the parts of a word. The "t" of "won't" is none.
+_JOINT = re.compile(rf"[{_DASHES}/]+|[{_APOSTROPHES}](?!t\b)")
 _PLURAL_IN_S = frozenset({"en", "es", "fr", "pt"})
 _SHORTEST_WITH_PLURAL = 4  # "news" is no plural of "new".
 
@@ -93,10 +96,11 @@ class Glossary:
         return any(form in self.followers(word) for form in (first, *self._singulars(first)))
 
     def _parts(self, word: str) -> list[str]:
-        """A hyphen counts as a space."""
+        """A dash, a slash and an apostrophe count as a space."""
         if self._unit == "char":
             return [units.spell(word).strip().casefold()]
-        return (_POSSESSIVE.sub("", edges(word)[1]).casefold() or word).split("-")
+        parts = (edges(part)[1] for part in _JOINT.split(word.casefold()))
+        return [re.sub(f"[{_APOSTROPHES}]", "'", part) for part in parts if part] or [word]
 
     def _singulars(self, part: str) -> Iterator[str]:
         for ending, stem in (("s", ""), ("es", ""), ("ies", "y")) if self._plurals else ():
@@ -134,21 +138,27 @@ class Glossary:
     ) -> Span | None:
         """If these words do spell the term."""
         text = units.join(words, self._unit)
-        pattern = re.sub(r"\\[ -]", "[ -]", re.escape(term))
+        pattern = "".join(map(_pattern, term))
         if plural:
             # A name, such as Apple, has none. An acronym has: GPUs.
-            last = re.split("[ -]", term)[-1]
+            last = re.split(f"[{_DASHES} ]", term)[-1]
             if not (last.isupper() or (last.islower() and len(last) >= _SHORTEST_WITH_PLURAL)):
                 return None
             ending = "e?s" if last.endswith(("s", "x", "z", "ch", "sh", "o")) else "s"
             pattern = f"{pattern[:-1]}(?:ys|ies)" if last[-1] == "y" else pattern + ending
         # "Apple" is not "apple" and "IT" is not "it", unless the text has no case to tell them by.
-        loose = (any_case and not (plural and term.isupper())) or " " in term or term.islower()
+        loose = (any_case and not (plural and term.isupper())) or term.islower()
         edge = r"(?<![^\W_]){}(?![^\W_])" if self._unit == "word" and term[0].isalnum() else "{}"
         if not (found := re.search(edge.format(pattern), text, re.IGNORECASE if loose else 0)):
             return None
         kept = plural and translation == term  # What is not translated keeps its plural.
         return Span(text[: found.start()], found[0] if kept else translation, text[found.end() :])
+
+
+def _pattern(char: str) -> str:
+    if char in f"{_DASHES} ":
+        return f"[{_DASHES} ]"
+    return f"[{_APOSTROPHES}]" if char in _APOSTROPHES else re.escape(char)
 
 
 def read_glossaries(

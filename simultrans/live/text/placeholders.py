@@ -14,6 +14,8 @@ from simultrans.data.units import ADDRESS
 from simultrans.live.text.words import edges
 
 CODE = re.compile(r"(?i)ZX[- ]?(\d+)")  # Of several tried, t5-small copied this kind most surely.
+_BRACKETED = re.compile(r"[<{]\S*\w\S*[>}]|(?<!\w)(?:</?|\{+)[^\W\d]\w*|\w*[^\W\d][>}]+(?!\w)")
+_JOINERS = "\u200d\ufe0f"  # Of an emoji's parts. A tokeniser drops them and does not lack them.
 _PUNCTUATION = ".,;:!?\"'()[]“”‘’«»„…"
 
 
@@ -48,6 +50,12 @@ def find_address(word: str) -> Span | None:
     return Span(word[: found.start()], found[0], word[found.end() :]) if found else None
 
 
+def find_bracketed(word: str) -> Span | None:
+    """A key or a variable, such as <Enter> or {count}, or an end of one, as in <Page Down>."""
+    found = _BRACKETED.search(word)
+    return Span(word[: found.start()], found[0], word[found.end() :]) if found else None
+
+
 def find_unspellable(word: str, lacks: Callable[[str], bool]) -> Span | None:
     """A word that would lose its meaning in the model's characters: a name in another script,
     a sign such as `<`, or a symbol between digits."""
@@ -76,6 +84,9 @@ def _plain(char: str, lacks: Callable[[str], bool]) -> str:
 def readable(word: str, lacks: Callable[[str], bool]) -> tuple[str, str, str]:
     """The word in characters that the model has; the part of it to put back; and its symbols."""
     spelt = [_plain(char, lacks) if lacks(char) else char for char in word]
+    for place, char in enumerate(word[1:], 1):
+        if char in _JOINERS and not spelt[place - 1]:
+            spelt[place] = ""
     text = "".join(spelt)
     symbols = "".join(char for char, plain in zip(word, spelt, strict=True) if not plain)
     if any(map(str.isdigit, text)) and symbols and not CODE.search(text):

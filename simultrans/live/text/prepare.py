@@ -122,7 +122,8 @@ class Preparer:
                 for word in words[at : at + count]:
                     self._add(word, None)
                 return count
-        if not (span := span or placeholders.find_address(word)) and rewrites:
+        span = span or placeholders.find_address(word) or placeholders.find_bracketed(word)
+        if not span and rewrites:
             if normalise.is_hesitation(word, words[at - 1] if at else "", self._language, shouted):
                 self._keep_final_mark(word)
                 return 1
@@ -159,10 +160,13 @@ class Preparer:
         lacks = self.preparation.alphabet.lacks
         if not span and self._unit == "word" and any(map(lacks, word)):
             span = placeholders.find_unspellable(word, lacks)
-        if span:
+        done = ""
+        while span:
             coded = sum(bool(CODE.fullmatch(each.text)) for each in chunk.placeholders)
             self._placeholder(code := placeholders.code(1 + coded), span.original, required=True)
-            word = span.before + code + span.after
+            done += span.before + code
+            word = done + span.after
+            span = self._term_in(span.after)
         spelt = units.spell(word)
         if any(map(lacks, spelt)):
             text, original, symbols = placeholders.readable(spelt, lacks)
@@ -177,6 +181,12 @@ class Preparer:
             self._append(word)
         else:  # Given a dash or a note alone, the translator would make up prose.
             self._placeholder("", units.spell(word).strip(), required=True)
+
+    def _term_in(self, rest: str) -> Span | None:
+        """A word may hold several, as "client/server" does."""
+        glossary = self.preparation.glossary
+        found = glossary.match([rest], True, False) if glossary and rest else None
+        return found.span if found else None
 
     def _append(self, word: str) -> None:
         self.chunk.words.append(word)

@@ -1,7 +1,7 @@
 """What the two back ends share that run a transformers model through its own forward pass."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,12 @@ def freeze_general(network: Any, int8: bool) -> None:
             outliers = name.endswith(("down_proj", ".wo"))
             layer.__class__ = FrozenLinear
             layer.kernel = Kernel(layer.weight, layer.bias, int8 and not outliers)  # type: ignore[assignment]
+
+
+def source_table(network: Any) -> Any:
+    """The layer that embeds a source's tokens."""
+    reader = network.get_encoder() if network.config.is_encoder_decoder else network
+    return reader.get_input_embeddings()
 
 
 class KeyValues:
@@ -84,6 +90,11 @@ class GeneralDecoder(Decoder):
         columns = np.arange(max(lengths))
         return (columns[::-1] if left else columns) < np.array(lengths)[:, None]
 
+    def reading_ending(self) -> AbstractContextManager[None]:
+        if self.ending is None:
+            return nullcontext()
+        return self.ending.read_by(source_table(self.network))
+
     @contextmanager
     def scoring_only(self, tokens: Tokens, tail: Tail) -> Iterator[list[Tensor]]:
         """Let only the tail reach the output layer, and yield a list that gets its rows [N, dim].
@@ -96,7 +107,7 @@ class GeneralDecoder(Decoder):
             outputs.append(tail.of_packed(tokens.pack(inputs[0])))
             return outputs[-1][None]
 
-        with self._head.register_forward_pre_hook(select):
+        with self._head.register_forward_pre_hook(select), self.reading_ending():
             yield outputs
 
     def attention(

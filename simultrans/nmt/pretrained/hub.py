@@ -47,6 +47,15 @@ def load_network(loader: Any, name: str, **options: Any) -> Any:
     return network
 
 
+def weights_file(name: str) -> str:
+    """Of a model that has a single one."""
+    try:
+        return transformers.utils.cached_file(name, "model.safetensors")
+    except OSError as error:
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise UserError(f"Cannot load the weights of '{name}'. ({reason})") from None
+
+
 def load_tokenizer(name: str) -> Any:
     tokenizer = pretrained(transformers.AutoTokenizer, name)
     # Given a configuration and no tokeniser files, transformers makes an empty tokeniser.

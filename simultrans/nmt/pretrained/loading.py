@@ -1,5 +1,6 @@
 """Opening a transformers model: its family's tags, its codec, and the quickest back end for it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from transformers.models.auto import modeling_auto
 from simultrans.data.languages import parse_pair, stored_label
 from simultrans.errors import UserError
 from simultrans.nmt.chat import TEXT, checked_prompt
-from simultrans.nmt.model import ModelInfo, TranslationModel
+from simultrans.nmt.model import UNTRAINED, ModelInfo, TranslationModel
 from simultrans.nmt.native import NativeDecoder
 from simultrans.nmt.pretrained import hub
 from simultrans.nmt.pretrained.causal import causal_decoder
@@ -47,6 +48,10 @@ def open_pretrained(
     units = codec.source_unit, codec.target_unit
     informed = bool(direction.chat and direction.chat.takes_background)
     info = ModelInfo(label, pair, fingerprint, *units, dim, dim, prompt, tuned_from(name), informed)
+    # Only these were measured to gain. A model that was tuned here has learnt closed prefixes.
+    told = bool(direction.chat and direction.chat.style == "general")
+    if (told or config.model_type == "t5") and not info.tuned_from:
+        info = replace(info, ending=UNTRAINED)
     decoder: Any = Seq2SeqDecoder if config.is_encoder_decoder else causal_decoder
     if fast := converted is not None and not general:
         network = converted

@@ -82,7 +82,8 @@ class Seq2SeqDecoder(GeneralDecoder):
         mask = self._padding_mask(source)
         cache = _empty_cache()
         if past is None:
-            hidden = self.network.get_encoder()(input_ids=source.ids, attention_mask=mask)[0]
+            with self.reading_ending():
+                hidden = self.network.get_encoder()(input_ids=source.ids, attention_mask=mask)[0]
         else:
             hidden, cross = self.sources.gather(
                 list(map(self._memory, queries)), slice(None), False

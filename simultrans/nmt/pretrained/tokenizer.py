@@ -12,6 +12,7 @@ from simultrans.data import units
 from simultrans.errors import UserError
 from simultrans.nmt.chat import TEXT, Background
 from simultrans.nmt.codec import END, PROMPT, SENTENCE_MARKS, Alphabet, Codec, SourceTokens
+from simultrans.nmt.model import CLOSED, UNTRAINED
 from simultrans.nmt.pretrained.families import Direction
 
 _INCOMPLETE = "\ufffd"  # What the first bytes of a character decode to.
@@ -107,10 +108,10 @@ class PretrainedCodec(Codec):
         """A speaker's "</s>" is text, so it is broken up before the tokeniser can obey it."""
         return self._special_text.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
-    def _render(self, background: Background | None) -> str:
+    def _render(self, background: Background | None, unfinished: bool = False) -> str:
         """The chat's whole prompt, with the place of the source marked."""
         assert self.chat is not None
-        messages = self.chat.messages(TEXT, background, self._broken_up)
+        messages = self.chat.messages(TEXT, background, self._broken_up, unfinished)
         try:
             text = self._tokenizer.apply_chat_template(
                 messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
@@ -136,30 +137,48 @@ class PretrainedCodec(Codec):
         first = self._tokenizer.encode(after.strip(), add_special_tokens=False)[:1]
         return [token for token in first if token in self._tokenizer.added_tokens_decoder]
 
-    def with_background(self, words: tuple[str, ...], background: Background) -> tuple[str, ...]:
-        if self.chat is None or not self.chat.takes_background:
+    def prompted(
+        self,
+        words: tuple[str, ...],
+        background: Background | None,
+        ending: str,
+        tokens: tuple[int, ...] = (),
+    ) -> tuple[str, ...]:
+        template = ""
+        told = ending == UNTRAINED
+        if self.chat and self.chat.takes_background and (background or told):
+            template = self._prompt_for(background, told)
+        if ending == CLOSED and not template:
             return words
-        return PROMPT + self._prompt_for(background), *words
+        count = "" if ending == CLOSED else len(tokens)
+        return f"{PROMPT}{count}{PROMPT}{template}", *words
 
     def _count_tokens(self, before: str, words: tuple[str, ...]) -> int:
         return len(self._encode((before + self._as_text(words)).rstrip(" "))) - self._closing
 
     def _encode_source(self, words: tuple[str, ...]) -> SourceTokens:
-        """These models have only ever seen whole sentences, so each prefix is given as one."""
         if words[-1:] == (END,):
             return self.source(words[:-1])
         template = self._template
+        count = ""  # Of the ending's tokens, if the source is open.
         if words and words[0].startswith(PROMPT):
-            template = words[0].removeprefix(PROMPT)
+            _, count, own = words[0].split(PROMPT, 2)
+            template = own or template
             words = words[1:]
         before, _, after = template.rpartition(TEXT)
         ids = self._encode(before + self._as_text(words) + after)
         ends = [len(ids) - self._closing]
-        for count in range(len(words), -1, -1):  # A later word can merge with the one before.
-            known = count == len(words) and not after
+        for read in range(len(words), -1, -1):  # A later word can merge with the one before.
+            known = read == len(words) and not after
             ends.append(
-                ends[-1] if known else min(ends[-1], self._tokens_up_to(before, words[:count]))
+                ends[-1] if known else min(ends[-1], self._tokens_up_to(before, words[:read]))
             )
+        if count:  # It takes the end token's place, unless the prompt goes on after the source.
+            ids = [
+                *ids[: ends[1]],
+                *range(-1, -1 - int(count), -1),
+                *(ids[ends[1] :] if after else ()),
+            ]
         turns = [i for i, token in enumerate(ids[: ends[-1]], 1) if token in self.stops]
         return SourceTokens(tuple(ids), tuple(ends[:0:-1]), tuple(turns) if self.chat else ())
 

@@ -82,11 +82,20 @@ class Endpoint:
         raise UserError(f"{self.url} has several models. Add #NAME, one of: {', '.join(owners)}.")
 
     def complete(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """The one choice of a chat completion."""
+        """The one choice of a completion: of a chat's `messages`, or of a plain `prompt`."""
+        path = "/completions" if "prompt" in fields else "/chat/completions"
+        match self.post(path, {"model": self.model, **fields}):
+            case {"choices": [{"message": dict()} as choice, *_]}:
+                return choice
+            case {"choices": [{"text": str(text)} as choice, *_]}:
+                return choice | {"message": {"content": text}}
+        raise Refused(f"The model server at {self.url} answered with no message.")
+
+    def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         broken = 0
         for attempt in count():
             try:
-                reply = self._once("POST", "/chat/completions", {"model": self.model, **fields})
+                reply = self._once("POST", path, body)
                 break
             except Unavailable as error:
                 broken = broken + 1 if error.status == 500 else 0
@@ -99,10 +108,7 @@ class Endpoint:
                 self._pause(error, attempt)
         self._away.clear()
         self._has_answered = True
-        match reply:
-            case {"choices": [{"message": dict()} as choice, *_]}:
-                return choice
-        raise Refused(f"The model server at {self.url} answered with no message.")
+        return reply
 
     def _is_well(self) -> bool:
         simple = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}

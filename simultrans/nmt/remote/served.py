@@ -10,6 +10,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import chain
 from pathlib import PurePath
 
@@ -18,13 +19,13 @@ from cachetools import LRUCache
 from simultrans.data import units
 from simultrans.data.languages import parse_pair, stored_label
 from simultrans.errors import UserError
-from simultrans.nmt.chat import PREAMBLE_CHARACTERS, ChatPrompt, checked_prompt, unquoted
+from simultrans.nmt.chat import OPENING_CHARACTERS, ChatPrompt, checked_prompt
 from simultrans.nmt.codec import SENTENCE_MARKS, Alphabet
-from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request, Scalars
+from simultrans.nmt.interface import END, Answer, Candidate, Detail, Request, Scalars, ending_for
 from simultrans.nmt.loops import closes_loop
-from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.model import CLOSED, UNTRAINED, ModelInfo
 from simultrans.nmt.remote.endpoint import CONNECTIONS, Endpoint
-from simultrans.nmt.remote.replies import Replies, Token
+from simultrans.nmt.remote.replies import Question, Replies, Token
 
 _REMEMBERED = 8192  # Continuations.
 _TOKENS_PER_WORD = 3
@@ -82,6 +83,7 @@ class ServedTranslator:
             prompt,
             takes_background=replies.prompt.takes_background,
             lacks=tuple(lacks),
+            ending=UNTRAINED if replies.prompt.style == "general" else CLOSED,
         )
         self._known: LRUCache[tuple[object, str], list[Token]] = LRUCache(_REMEMBERED)
         self._lock = threading.Lock()
@@ -106,7 +108,7 @@ class ServedTranslator:
                     "This model server gives no log-probabilities, which this policy needs. Use "
                     "local-agreement:2, wait-k:3 or hold:2."
                 )
-            by_source.setdefault(_question(request), []).append(i)
+            by_source.setdefault(self._question(request), []).append(i)
 
         def in_turn(indices: list[int]) -> list[tuple[int, Answer]]:
             return [(i, self._answer(requests[i])) for i in indices]
@@ -131,8 +133,7 @@ class ServedTranslator:
             open_ = not ended and (request.unsure_end or source[-1] not in SENTENCE_MARKS)
             if open_ and not following.text and group[-1].text.strip() in SENTENCE_MARKS:
                 group, following = group[:-1], group[-1]
-            spelt = unquoted(_text(group), written, source)
-            text = " ".join(units.split_rest(spelt, self.info.target_unit))
+            text = " ".join(units.split_rest(_text(group), self.info.target_unit))
             text = text if written else units.without_space(text)
             probability = math.prod(token.probability for token in group)
             if not text or (words and probability < request.floor):
@@ -153,12 +154,19 @@ class ServedTranslator:
     def _source(self, request: Request) -> str:
         return units.join(filter(None, request.source), self.info.source_unit)
 
+    def _is_open(self, request: Request) -> bool:
+        """Whether the model is told that the text may be unfinished."""
+        return ending_for(request, self.info.ending) != CLOSED and self.info.ending != CLOSED
+
+    def _question(self, request: Request) -> object:
+        return tuple(filter(None, request.source)), request.background, self._is_open(request)
+
     def _words(self, request: Request, written: str, count: int) -> tuple[list[Group], Token]:
         """At least `count` whole words after those written, unless the reply ends first, and the
         token after the last of them."""
         if not self._replies.continues:
             return self._in_whole_reply(request, written)
-        question = _question(request)
+        question = self._question(request)
         most = _TOKENS_PER_WORD * count + 1
         with self._lock:
             tokens = self._known.get((question, written), [])
@@ -184,19 +192,22 @@ class ServedTranslator:
         """The tokens after whole words, up to the end of the line."""
         replies = self._replies
         source = self._source(request)
-        messages = replies.messages(source, request.background)
+        ask = partial(replies.tokens, Question(source, request.background, self._is_open(request)))
         label = replies.prompt.label if replies.continues else ""
         start = (f"{label} {written.lstrip()}" if label else written).strip()
-        tokens = replies.tokens(
-            messages, start, most if start else max(most, PREAMBLE_CHARACTERS // 3)
-        )
-        if not written:
-            tokens = _without(tokens, replies.prompt.preamble(_text(tokens), source))
-        elif self.info.target_unit == "word" and tokens and tokens[0].text[:1].isalnum():
+        tokens = ask(start, most if start else max(most, OPENING_CHARACTERS // 3))
+        if not start:
+            characters, heading = replies.prompt.opening(_text(tokens), source)
+            gap = units.gap(self.info.target_unit)
+            kept = [Token(heading + gap)] if heading else []
+            tokens = kept + _without(tokens, characters)
+        elif (
+            written and self.info.target_unit == "word" and tokens and tokens[0].text[:1].isalnum()
+        ):
             # It would lengthen a word that is out. The likeliest new word is taken instead.
             opening = {t: p for t, p in tokens[0].top_tokens.items() if t[:1] == " " and t.strip()}
             text = max(opening, key=opening.__getitem__, default=f" {tokens[0].text}")
-            rest = replies.tokens(messages, start + text, most) if opening else tokens[1:]
+            rest = ask(start + text, most) if opening else tokens[1:]
             tokens = [
                 Token(text, opening.get(text, tokens[0].probability), tokens[0].top_tokens),
                 *rest,
@@ -217,12 +228,12 @@ class ServedTranslator:
 
     def _in_whole_reply(self, request: Request, written: str) -> tuple[list[Group], Token]:
         """For a server that always starts afresh: the words after the place that is reached."""
-        key = (_question(request), "")
+        key = (self._question(request), "")
         unit = self.info.target_unit
         with self._lock:
             tokens = self._known.get(key)
         if tokens is None:
-            most = 2 * _TOKENS_PER_WORD * len(request.source) + PREAMBLE_CHARACTERS // 3
+            most = 2 * _TOKENS_PER_WORD * len(request.source) + OPENING_CHARACTERS // 3
             tokens = _first_line([*self._more(request, "", most), Token("")], False)
             with self._lock:
                 self._known[key] = tokens
@@ -237,11 +248,6 @@ class ServedTranslator:
         place = b + size + len(done) - (a + size)
         rest = groups[owners[place] :] if place < len(owners) else []
         return rest, end
-
-
-def _question(request: Request) -> object:
-    """The server is not told whether the source has ended."""
-    return tuple(filter(None, request.source)), request.background
 
 
 def _without(tokens: list[Token], characters: int) -> list[Token]:

@@ -89,9 +89,8 @@ class Observer:
 
     def request(self, machine: Machine) -> Request:
         detail = _DETAILS.get(self.features, Detail.ALIGNMENT)
-        if self.phrases:
-            return machine.request(detail, PHRASE_WORDS, PHRASE_FLOOR)
-        return machine.request(detail)
+        phrase = (PHRASE_WORDS, PHRASE_FLOOR) if self.phrases else ()
+        return machine.request(detail, *phrase)._replace(ending=self.info.ending)
 
     def observe(self, machines: Sequence[Machine], lags: Sequence[float] = ()) -> np.ndarray:
         """[machines, size]. A row is zero once the source has ended: nothing is left to decide.

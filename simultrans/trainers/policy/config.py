@@ -38,7 +38,7 @@ def algorithm_config(
     Under `features=live` the grids are labelled here, unless they come with a `start`.
     """
     translator = RemoteTranslator(server, settings.server_timeout)
-    info = translator.info
+    info = translator.info.with_ending(settings.ending)
     live = settings.features == "live"
     observer = Observer(info, settings.features, settings.phrases)
     if live and start is None:

@@ -1,9 +1,7 @@
 """Labelling grids, learning support from them, and finding the dial's setting for each lag."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Sequence
 from pathlib import Path
-from queue import SimpleQueue
 
 import numpy as np
 import torch
@@ -13,11 +11,12 @@ from simultrans.envs.labels import Arrival, Grid
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.models.pacing import ESTIMATES, Estimator
 from simultrans.nmt.interface import Translator
+from simultrans.nmt.model import CLOSED, ModelInfo
 from simultrans.policies.features.live import WITHOUT, hide
 from simultrans.policies.features.named import AFTER_WAIT, STATE
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.progress import progress_bar
-from simultrans.upgrades.digests import stable_digest
+from simultrans.trainers import shards
 
 SHARD = 10  # Sentences that are labelled together, and stored in one file.
 HIDDEN = 0.2  # The share of states that are shown without word classes, and without attention.
@@ -30,38 +29,15 @@ _DIALS = (2.0, 4.0, 7.0)
 # validation news and talks.
 _REFERENCE_GAP = 0.25
 
-Labeller = Callable[[Sequence[Arrival]], Grid]
-
 
 def labelled(
-    labellers: Sequence[Labeller], sources: Sequence[Arrival], folder: Path, fingerprint: str
+    labellers: Sequence[shards.Labeller[Grid]],
+    sources: Sequence[Arrival],
+    folder: Path,
+    info: ModelInfo,
 ) -> Grid:
-    """The labellers work side by side. Each shard is kept in `folder` under a digest of its
-    sentences, so a rerun goes on where it stopped, and a run's policies share them."""
-    free: SimpleQueue[Labeller] = SimpleQueue()
-    for labeller in labellers:
-        free.put(labeller)
-
-    def grid_of(shard: Sequence[Arrival]) -> Grid:
-        name = stable_digest((fingerprint, shard))[:20]
-        if not (path := folder / f"{name}.safetensors").exists():
-            labeller = free.get()
-            try:
-                labeller(shard).save(path)
-            finally:
-                free.put(labeller)
-        return Grid.load(path)
-
-    pool = ThreadPoolExecutor(len(labellers))
-    grids = [pool.submit(grid_of, sources[i : i + SHARD]) for i in range(0, len(sources), SHARD)]
-    try:
-        with progress_bar("Labelling prefixes", len(sources)) as show:
-            for count, grid in enumerate(as_completed(grids)):
-                grid.result()
-                show(count * SHARD, "")
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    return Grid.join([grid.result() for grid in grids])
+    ending = "" if info.ending == CLOSED else f" {info.ending}"
+    return shards.labelled(Grid, labellers, sources, SHARD, folder, info.fingerprint + ending)
 
 
 def fit_support(network: Estimator, grid: Grid, seed: int, fresh: bool) -> None:

@@ -17,6 +17,7 @@ from simultrans.nmt.remote.client import RemoteTranslator
 from simultrans.policies.features.live import SEEN
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.specs import shipped
+from simultrans.trainers import shards
 from simultrans.trainers.policy import dense
 from simultrans.trainers.policy.settings import PolicySettings
 
@@ -32,17 +33,6 @@ class Start(NamedTuple):
     @property
     def is_policy(self) -> bool:
         return "scores.weight" in self.weights
-
-
-def _labellers(settings: PolicySettings, server: str) -> list[dense.Labeller]:
-    """One for each server of the pool."""
-
-    def labeller(translator: RemoteTranslator, sources: Sequence[Arrival]) -> Grid:
-        return translator.run(partial(label, sources=sources))
-
-    # A shard is many passes of the model.
-    connect = partial(RemoteTranslator, server, dense.SHARD * settings.server_timeout, spread=True)
-    return [partial(labeller, connect()) for _ in RemoteTranslator(server).actors]
 
 
 def _text(
@@ -66,12 +56,14 @@ def prepare_start(
     held = passages[:count]
     passages = passages[count:]
     grids = list(more)
-    labellers = _labellers(settings, server)
+    info = translator.info.with_ending(settings.ending)
+    timeout = dense.SHARD * settings.server_timeout  # A shard is many passes of the model.
+    labellers = shards.on_servers(partial(label, ending=info.ending), server, timeout)
     live = spoken.listening_session(translator) if passages else None
     heard = [s for p in passages if live for s in spoken.sources(live, p)]
     for sources in (_text(settings, translator, train), heard):
         if sources := [s for s in sources if len(s.final) <= _LONGEST_LABELLED]:
-            grids.append(dense.labelled(labellers, sources, folder, translator.info.fingerprint))
+            grids.append(dense.labelled(labellers, sources, folder, info))
 
     torch.manual_seed(settings.seed)
     earlier = None if settings.dense_start == "scratch" else _earlier(settings.dense_start)

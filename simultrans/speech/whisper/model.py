@@ -1,10 +1,10 @@
-"""Whisper as a recogniser of speech that is still going on."""
+"""Whisper's words for one window of audio."""
 
 import math
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,12 +13,11 @@ import transformers
 from simultrans.data.languages import closest_language, is_unspaced, language_code, language_name
 from simultrans.errors import UserError
 from simultrans.live.text.placeholders import fold
-from simultrans.models.hardware import best_device
 from simultrans.models.int8 import has_int8
 from simultrans.models.whisper import EncodedAudio, KeysValues, WhisperNetwork, first
 from simultrans.nmt.pretrained import hub
 from simultrans.speech.audio import RATE
-from simultrans.speech.recogniser import HeardWord, Question
+from simultrans.speech.words import HeardWord
 
 WINDOW_SECONDS = 30
 _FRAMES_PER_SECOND = 50
@@ -37,8 +36,21 @@ _FRESH_TOKENS = 4  # So many of the last known ones are always decoded again.
 _NO_SPEECH = 0.6
 _UNSURE = -1.0
 _REWIND_SECONDS = 1.0
+_TOKEN_SECONDS = 0.2
+_LONGEST_WORD = 1.0  # In seconds.
 _REPEATS = 4
 _SAME_SOUND = 0.5  # The least share of their letters that two spellings of the same words have.
+
+
+class Question(NamedTuple):
+    """Asks for the words of a window that follow those already known."""
+
+    language: str
+    until: float  # Seconds into the window. A word that runs past this is left out.
+    known: str = ""  # The window's first words.
+    earlier: str = ""  # What was said before the window.
+    context: str = ""  # What the talk is about. It may change a word's spelling, and adds none.
+    expected: str = ""  # What probably follows. It saves time, and changes no answer.
 
 
 class _Token(NamedTuple):
@@ -51,17 +63,11 @@ class _Token(NamedTuple):
 _Decoded = dict[bool, tuple[list[int], list[KeysValues]]]
 
 
-class Whisper:
-    def __init__(
-        self, name: str, device: torch.device | None = None, full_window: bool = False
-    ) -> None:
-        config = hub.pretrained(transformers.AutoConfig, name)
-        if (kind := config.model_type) != "whisper":
-            raise UserError(f"'{name}' is a {kind} model. Give --asr openai/whisper-base or such.")
+class WhisperModel:
+    def __init__(self, name: str, config: Any, device: torch.device, full_window: bool) -> None:
         self.name = name
         self.tokenizer = hub.load_tokenizer(name)
         self._features = hub.pretrained(transformers.WhisperFeatureExtractor, name)
-        device = device or best_device()
         on_cpu = device.type == "cpu"
         self._shortens = on_cpu and config.d_model <= _WIDEST_SHORTENED and not full_window
         dtype = torch.float32 if on_cpu else torch.float16
@@ -108,6 +114,7 @@ class Whisper:
     def encode(
         self, audio: np.ndarray, earlier: "WhisperWindow | None" = None, again: float = 0
     ) -> "WhisperWindow":
+        """Given an `earlier` window of their start, it reuses all but its last `again` seconds."""
         seconds = max(len(audio) / RATE + _SILENCE_SECONDS, _LEAST_SECONDS)
         seconds = (
             min(math.ceil(5 * seconds) / 5, WINDOW_SECONDS) if self._shortens else WINDOW_SECONDS
@@ -124,7 +131,7 @@ class Whisper:
 
 class WhisperWindow:
     def __init__(
-        self, whisper: Whisper, encoded: EncodedAudio, seconds: float, decoded: _Decoded
+        self, whisper: WhisperModel, encoded: EncodedAudio, seconds: float, decoded: _Decoded
     ) -> None:
         self.decoded = decoded
         self._whisper = whisper
@@ -162,11 +169,15 @@ class WhisperWindow:
             if not groups or whole or whisper.opens[token.id]:
                 groups.append([])
             groups[-1].append(token)
-        words = [
-            HeardWord(self._spell(g), g[0].time, math.exp(sum(t.log_probability for t in g)))
-            for g in groups[: len(groups) - cut]
-        ]
+        words = [self._word(group) for group in groups[: len(groups) - cut]]
         return [word for word in words if word.text.strip() and "\ufffd" not in word.text]
+
+    def _word(self, tokens: Sequence[_Token]) -> HeardWord:
+        probability = math.exp(sum(token.log_probability for token in tokens))
+        start = tokens[0].time
+        spoken = [token.time for token in tokens if any(map(str.isalnum, self._spell([token])))]
+        end = min(max([start, *spoken]), start + _LONGEST_WORD) + _TOKEN_SECONDS
+        return HeardWord(self._spell(tokens), start, probability, end)
 
     def _spell(self, tokens: Sequence[_Token]) -> str:
         return self._whisper.tokenizer.decode([token.id for token in tokens])

@@ -1,0 +1,1 @@
+"""Subtitles to publish, from a subtitle file or from speech."""

@@ -1,0 +1,1 @@
+"""Parakeet, a transducer that goes on from what it has heard."""

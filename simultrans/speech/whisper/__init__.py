@@ -1,0 +1,1 @@
+"""Whisper, which guesses at a window of audio."""

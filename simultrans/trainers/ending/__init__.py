@@ -1,0 +1,1 @@
+"""Learning an open ending for a pretrained translator."""
