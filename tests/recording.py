@@ -33,3 +33,24 @@ def wav(audio):
         file.setparams((audio[:1].size, 2, RATE, 0, "NONE", ""))
         file.writeframes(pcm(audio))
     return content.getvalue()
+
+
+def hear(transcriber, audio, waiting=None):
+    blocks = np.array_split(audio, len(audio) // RATE)
+    return [given for block in blocks for given in transcriber.feed(block, waiting)]
+
+
+def settled(inputs):
+    return "".join(given.text for given in inputs)
+
+
+def music(seconds):
+    """Plucked chords."""
+    t = np.arange(RATE // 2) / RATE
+    roots = np.random.default_rng(0).choice([220, 247, 262, 294, 330], 2 * seconds)
+    notes = [sum(np.sin(2 * np.pi * root * k * t) for k in (1, 1.25, 1.5, 2)) for root in roots]
+    return (np.concatenate([note * np.exp(-4 * t) for note in notes]) / 8).astype(np.float32)
+
+
+def case(name):
+    return np.concatenate(list(read_audio(Path(__file__).parent / f"offline/cases/{name}.opus")))

@@ -132,7 +132,8 @@ def main(folder: str, language: str, *engines: str) -> None:
             heard, cpu, seconds, memory = zip(*map(json.loads, output.splitlines()), strict=True)
             errors = word_error_rate(" ".join(heard), " ".join(said))
             print(
-                f"{engine}: {errors:.1f}% word errors, {sum(cpu) / sum(seconds):.3f} CPU s a second, "
+                f"{engine}: {errors:.1f}% word errors, "
+                f"{sum(cpu) / sum(seconds):.3f} CPU s a second, "
                 f"{memory[0] >> 20} MB after the first talk and {memory[-1] >> 20} after the last",
                 flush=True,
             )

@@ -1,7 +1,7 @@
 # simultrans serve --config deploy/event/event.yaml --out talks
 model: google-t5/t5-small
 pair: [en-de, en-fr]
-asr: openai/whisper-base
+asr: nvidia/parakeet-tdt-0.6b-v3
 policy: auto:4
 rooms: [Main hall, Workshop]
 max_listeners: 1000

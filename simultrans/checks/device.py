@@ -20,7 +20,6 @@ from simultrans.models.hardware import has_bfloat16, mixed_precision
 from simultrans.models.int8 import has_int8
 from simultrans.models.sublayers import TransformerShape
 from simultrans.models.transformer import Transformer
-from simultrans.models.whisper import WhisperNetwork
 from simultrans.nmt.codec import Codec, SourceTokens
 from simultrans.nmt.folder import load_weights, save_weights
 from simultrans.nmt.interface import END, Detail, Request
@@ -37,7 +36,7 @@ _DIM = 128
 _WORDS = 12
 _CPU = torch.device("cpu")
 # The most that the logarithm of a candidate's probability may differ from the CPU's, on average.
-_TOLERANCE = {"float32": 0.005, "float16": 0.02, "bfloat16": 0.1, "int8": 0.1}
+TOLERANCE = {"float32": 0.005, "float16": 0.02, "bfloat16": 0.1, "int8": 0.1}
 
 
 class NumberCodec(Codec):
@@ -171,7 +170,7 @@ def check_back_ends(device: torch.device, streams: int) -> Iterator[dict[str, An
                 "ms/request": seconds * 1e3,
                 "speed over CPU": on_cpu / seconds,
                 "syncs/step": syncs if device.type == "cuda" else "-",
-                "agrees": error <= _TOLERANCE[precision],
+                "agrees": error <= TOLERANCE[precision],
             }
 
 
@@ -191,22 +190,3 @@ def gru_trains_and_resumes(device: torch.device) -> bool:
     pairs = list(zip(network.parameters(), restored.parameters(), strict=True))
     learns = all(p.grad is not None and p.grad.isfinite().all() and p.grad.any() for p, _ in pairs)
     return learns and torch.float16 not in kinds and all(torch.equal(*pair) for pair in pairs)
-
-
-@torch.inference_mode()
-def recogniser_agrees(device: torch.device) -> bool:
-    """Whether our Whisper, in the precision that it has there, gives transformers' own scores."""
-    torch.manual_seed(0)
-    sizes = {"d_model": _DIM, "encoder_ffn_dim": _DIM, "decoder_ffn_dim": _DIM, "init_std": 0.1}
-    sizes |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
-    config = transformers.WhisperConfig(max_source_positions=40, **sizes)
-    model = transformers.WhisperForConditionalGeneration(config).eval()
-    mel = torch.randn(80, 80)
-    tokens = [5, 6, 7, 8, 9]
-    wanted = model(mel[None], decoder_input_ids=torch.tensor([tokens])).logits[0, 2:]
-    precision = "float32" if device.type == "cpu" else "float16"
-    network = WhisperNetwork(model.to(device, getattr(torch, precision)), None, False)
-    memory = network.encode(mel, network.encode(mel), 25).memory  # It reuses its first frames.
-    past = network.decode(memory, tokens[:2], ())[2]
-    found = network.logits(network.decode(memory, tokens[2:], past)[0]).cpu()
-    return float((found - wanted).abs().mean()) <= _TOLERANCE[precision]

@@ -67,6 +67,8 @@ def check_model(
         rooms = int(_BUSY / (busy + cost / torch.get_num_threads()))
         show(f"Heard:  {heard}")
         print(f"A second of speech takes {cost:.2f} s of one core: about {rooms} rooms of speech.")
+        if not rooms:
+            faults.append(f"{asr} will not keep up with a speaker here. Try a smaller Whisper.")
     if isinstance(translator, LocalTranslator) and translator.pretrained:
         if sum(x.numel() for x in translator.model.network.parameters()) <= _LARGEST_COMPARED:
             del translator, live
@@ -88,7 +90,8 @@ def check_device(
     streams: Annotated[int, typer.Option(min=1, max=4096, help="Requests in a batch.")] = 32,
 ) -> None:
     """Check every back end on a device against the CPU, and time it. Needs no network."""
-    from simultrans.checks.device import check_back_ends, gru_trains_and_resumes, recogniser_agrees
+    from simultrans.checks.device import check_back_ends, gru_trains_and_resumes
+    from simultrans.checks.recognisers import parakeet_agrees, whisper_agrees
     from simultrans.models.hardware import best_device, named_device
 
     chosen = named_device(device) if device else best_device()
@@ -97,8 +100,10 @@ def check_device(
     faults = [f"{row['back end']} in {row['precision']}" for row in rows if not row["agrees"]]
     if not gru_trains_and_resumes(chosen):
         faults.append("training a GRU")
-    if not recogniser_agrees(chosen):
-        faults.append("the recogniser")
+    if not whisper_agrees(chosen):
+        faults.append("Whisper")
+    if not parakeet_agrees(chosen):
+        faults.append("Parakeet")
     if faults:
         raise UserError(f"On {chosen}, these differ from the CPU: {', '.join(faults)}. Avoid them.")
-    print(f"Every back end on {chosen} agrees with the CPU. So does Whisper, and a GRU trains.")
+    print(f"Every back end on {chosen} agrees with the CPU. So do the recognisers. A GRU trains.")

@@ -22,6 +22,7 @@ class Stream:
         new_audio: Callable[[], "Samples"],
     ) -> None:
         self._new_audio = new_audio
+        self._audio: Samples | None = None
         self._new_stages = new_stages
         self.deliver = deliver
         self.reset()
@@ -60,7 +61,7 @@ class Stream:
     def reset(self) -> None:
         """Forget everything, the untranslated words too."""
         self.transcript, self.translation = self._new_stages()
-        self._audio: Samples | None = None
+        self._audio = None
         self.ended: dict[int, tuple[str, ...]] = {}  # What the last input ended, by line.
 
     def hear(self, given: Input) -> None:

@@ -58,10 +58,10 @@ ENDINGS = {
 SETTINGS: dict[str, Any] = {
     "learner": "pg",
     "steps": 8_000_000,
-    "validate_every": 4_000_000,
+    "validate_every": 8_000_000,
     "dense_start": "scratch",
-    "dense_sentences": 640,
-    "validation_sentences": 60,
+    "dense_sentences": 560,
+    "validation_sentences": 32,
 }
 _CUTTING: dict[str, Any] = {"threshold": -0.5, "pressure": 0.12}  # Chosen on the validation talks.
 _TEXTS = ("news", "podcasts", "addresses")

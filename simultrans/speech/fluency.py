@@ -42,10 +42,8 @@ def fluent(words: Sequence[HeardWord], language: str, earlier: str) -> list[Hear
     return kept
 
 
-def without_stray_capitals(
-    words: Sequence[HeardWord], language: str, earlier: str
-) -> list[HeardWord]:
-    """A recogniser that starts afresh in mid-sentence gives its first word a capital."""
+def with_fitting_case(words: Sequence[HeardWord], language: str, earlier: str) -> list[HeardWord]:
+    """A word's case may not fit the mark before it, if that was settled by an earlier guess."""
     kept = list(words)
     for place, word in enumerate(words):
         before = words[place - 1].text if place else earlier
@@ -53,6 +51,8 @@ def without_stray_capitals(
         is_small = core.lower() in function_words(language, _SMALL_WORDS) - _CAPITALISED
         if before.endswith(",") and is_small and core.istitle():
             kept[place] = word._replace(text=word.text.lower())
+        elif before.endswith(("?", "!")):
+            kept[place] = word._replace(text=f" {as_first_word(core, language, lambda _: False)}")
     return kept
 
 

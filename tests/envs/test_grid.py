@@ -20,6 +20,7 @@ from simultrans.policies.features.live import SEEN
 from simultrans.policies.machine import Action
 from simultrans.policies.specs import for_translator, load_policy
 from simultrans.policies.stability import Stability
+from simultrans.trainers.policy.runner import final_scores
 
 SOURCES = [source for source, _ in toy.pairs(12, 7)]
 ENGLISH = [
@@ -161,3 +162,25 @@ def test_an_end_that_is_believed_brings_words_early_and_a_wrong_one_loses_none(t
         assert live.join(early) == "Meine Schwester hat ein Haus gekauft"
         late = stream.take(Input(f"{said}{rest}.", 4, True, start=0, draft=""))
         assert live.join(early + late).endswith(wanted) and live.join(early + late).count(".") == 1
+
+
+def test_neither_hurrying_nor_writing_nothing_beats_the_shipped_policy(t5):
+    """An episode lasts until its source ends, so no policy can stop early."""
+    network = load_policy("auto").network
+    task = {"features": "live", "reward": "support", "wait_penalty": 0.015, "autoreset": False}
+    env = gymnasium.make_vec(
+        "simultrans:SimulTrans-v0", len(ENGLISH), model=t5, sources=ENGLISH, **task
+    )
+
+    def score(choose):
+        observations, _ = env.reset(options={"index": list(range(len(ENGLISH))), "lag": 3})
+        scores = []
+        while len(scores) < len(ENGLISH):
+            observations, *_, infos = env.step(choose(observations))
+            scores += final_scores(infos)
+        return np.mean(scores)
+
+    learnt = score(lambda seen: network(torch.from_numpy(seen))[0].argmax(1).numpy())
+    assert all(
+        learnt > score(lambda seen, a=action: np.full(len(seen), a)) for action in (WAIT, COMMIT)
+    )

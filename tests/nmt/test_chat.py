@@ -69,6 +69,18 @@ def test_the_default_prompt_keeps_its_front_and_a_real_model_finds_it_in_its_cac
     assert stream.push("It is raining.", end=True) and max(widths) < 0.6 * first
 
 
+def test_a_chat_model_is_told_that_only_an_open_source_may_be_unfinished(copy_of):
+    translator = load_translator(folder := copy_of("llama_chat"), "en-de")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    for words, told in (
+        (("We", "wait"), True),
+        (("We", "wait", ""), False),
+        (("We", "wait."), False),
+    ):
+        ids = translator.model.codec.source(translator._prompted(Request(words)).source).ids
+        assert ("may be unfinished" in tokenizer.decode(ids)) == told
+
+
 def test_translation_models_get_their_own_prompts(copy_of):
     (turn,) = ChatPrompt.choose("tencent/Hy-MT2-1.8B", ("en", "pt_br"), None).messages(
         "A {x}", Background("On {y}", terms=(("A", "B"),))
@@ -150,10 +162,10 @@ def test_a_state_that_cannot_be_cut_is_kept_all_the_same(kind, tmp_path):
         part.save_pretrained(tmp_path)
     translator, widths = load_translator(tmp_path, "en-de"), []
     words, codec = ("We", "wait", "for", "the"), translator.model.codec
-    translator.answer([Request(words[:3])])
+    translator.answer([Request(words[:3], ending="closed")])
     embedding = translator.model.network.get_input_embeddings()
     embedding.register_forward_pre_hook(lambda _, ids: widths.append(ids[0].numel()))
-    (answer,) = translator.answer([Request(words, target=(5,), detail=1)])
+    (answer,) = translator.answer([Request(words, target=(5,), detail=1, ending="closed")])
     ids = (*codec.source(words).ids, 5)
     chances = family.model(torch.tensor([ids])).logits[0, -1].softmax(0)
     assert answer.scalars.probability == pytest.approx(

@@ -65,7 +65,7 @@ def test_each_step_has_the_probability_of_a_plain_forward_pass(case):
     family, codec, rng = case.family, case.translator.model.codec, np.random.default_rng(0)
     machines, targets = list(map(Machine, case.sources)), {}
     while moving := [machine for machine in machines if not machine.ended]:
-        requests = [machine.request(Detail.SCALARS) for machine in moving]
+        requests = [machine.request(Detail.SCALARS)._replace(ending="closed") for machine in moving]
         for machine, answer in zip(moving, case.translator.answer(requests), strict=True):
             machine.receive(answer)
             target = targets.get(machine, ())

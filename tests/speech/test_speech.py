@@ -9,17 +9,19 @@ import numpy as np
 import pytest
 import srt
 import transformers
-from recording import SAID, SPEECH, samples, silence, wav
+from recording import SAID, SPEECH, case, hear, music, samples, settled, silence, wav
 
 from benchmarks.speech import word_error_rate
-from simultrans.checks.device import recogniser_agrees
+from simultrans import LiveTranslator
+from simultrans.checks.recognisers import parakeet_agrees, whisper_agrees
 from simultrans.errors import UserError, require_extra
 from simultrans.models.hardware import best_device
 from simultrans.speech.audio import RATE, read_audio
 from simultrans.speech.languages import Languages
-from simultrans.speech.recogniser import HeardWord
-from simultrans.speech.transcriber import Transcriber
-from simultrans.speech.whisper import Whisper, _loop, _respelt
+from simultrans.speech.offline import transcribe
+from simultrans.speech.recogniser import load_recogniser
+from simultrans.speech.whisper.model import _loop, _respelt
+from simultrans.speech.words import HeardWord, text_of
 
 BETWEEN_SENTENCES = 4.0  # In seconds.
 OPTIONS = ["translate", "--stream", "--model", "google-t5/t5-small", "--pair", "en-de"]
@@ -28,31 +30,14 @@ OPTIONS += ["--asr", "openai/whisper-base"]
 
 @pytest.fixture(scope="module")
 def whisper():
-    return Whisper("openai/whisper-base")
-
-
-def hear(transcriber, audio, waiting=None):
-    blocks = np.array_split(audio, len(audio) // RATE)
-    return [given for block in blocks for given in transcriber.feed(block, waiting)]
-
-
-def settled(inputs):
-    return "".join(given.text for given in inputs)
-
-
-def music(seconds):
-    """Plucked chords."""
-    t = np.arange(RATE // 2) / RATE
-    roots = np.random.default_rng(0).choice([220, 247, 262, 294, 330], 2 * seconds)
-    notes = [sum(np.sin(2 * np.pi * root * k * t) for k in (1, 1.25, 1.5, 2)) for root in roots]
-    return (np.concatenate([note * np.exp(-4 * t) for note in notes]) / 8).astype(np.float32)
+    return load_recogniser("openai/whisper-base")
 
 
 def test_silence_noise_and_music_yield_no_words_and_no_context_is_recited(whisper):
     noise = np.random.default_rng(0).normal(0, 0.05, 4 * RATE).astype(np.float32)
     nothing = np.concatenate([silence(5), music(8), noise])
     context = "Zebra Quantum Harbour. Zebra Quantum Harbour. Zebra Quantum Harbour."
-    transcriber = Transcriber(whisper, ["en"], context)
+    transcriber = whisper.transcriber(["en"], context)
     assert not any(given.text or given.draft for given in hear(transcriber, nothing))
     heard = hear(transcriber, np.concatenate([samples(), silence(2)]))
     assert word_error_rate(settled(heard), SAID) < 12 and "not safe" in settled(heard)
@@ -91,7 +76,7 @@ def test_a_context_and_the_glossary_reach_the_recogniser(cli, tmp_path):
 @pytest.mark.slow
 def test_skipped_drafts_change_no_settled_word_and_the_window_stays_short(whisper):
     audio = np.concatenate([samples(), samples()[::-1][:RATE] / 50] * 3 + [silence(1)])
-    transcribers = [Transcriber(whisper, ["en"]) for _ in range(2)]
+    transcribers = [whisper.transcriber(["en"]) for _ in range(2)]
     live, behind = (hear(t, audio, w) for t, w in zip(transcribers, (None, 9), strict=True))
     assert [given for given in live if given.text] == [given for given in behind if given.text]
     assert len(behind) < len(live) and word_error_rate(settled(live), f"{SAID} " * 3) < 8
@@ -101,9 +86,9 @@ def test_skipped_drafts_change_no_settled_word_and_the_window_stays_short(whispe
 
 def test_another_language_is_named_once_and_told_among_several(whisper):
     audio, warnings = np.concatenate([samples(), silence(1)] * 2), []
-    hear(Transcriber(whisper, ["de"], warn=warnings.append), audio, 9)
+    hear(whisper.transcriber(["de"], warn=warnings.append), audio, 9)
     assert len(warnings) == 1 and "like English, not German" in warnings[0]
-    heard = hear(Transcriber(whisper, ["de", "fr", "en"], warn=warnings.append), audio, 9)
+    heard = hear(whisper.transcriber(["de", "fr", "en"], warn=warnings.append), audio, 9)
     assert {given.language for given in heard if given.text} == {"en"} and len(warnings) == 1
     assert word_error_rate(settled(heard), f"{SAID} " * 2) < 12
 
@@ -120,9 +105,9 @@ def test_a_tuned_whisper_that_lists_no_languages_or_heads_hears_as_well(tmp_path
     ).parent.iterdir():
         if file.name != "generation_config.json":
             (tmp_path / file.name).symlink_to(file)
-    tuned = Whisper(str(tmp_path))
+    tuned = load_recogniser(str(tmp_path))
     assert tuned.language("German") == "de"
-    heard = hear(Transcriber(tuned, ["en"]), np.concatenate([samples(), silence(1)]))
+    heard = hear(tuned.transcriber(["en"]), np.concatenate([samples(), silence(1)]))
     assert word_error_rate(settled(heard), SAID) < 12
 
 
@@ -132,7 +117,7 @@ def test_a_loop_of_any_length_is_cut_and_a_repetition_is_not():
 
 
 def test_our_network_gives_the_scores_of_transformers():
-    assert recogniser_agrees(best_device())
+    assert whisper_agrees(best_device()) and parakeet_agrees(best_device())
 
 
 @pytest.mark.slow
@@ -197,8 +182,32 @@ def test_bad_input_gets_one_message(cli, tmp_path, monkeypatch):
         with pytest.raises(UserError, match="is not audio or video"):
             list(read_audio(tmp_path / "a.wav"))
     with pytest.raises(UserError, match="is a t5 model"):
-        Whisper("google-t5/t5-small")
+        load_recogniser("google-t5/t5-small")
     assert "does not exist" in cli(*OPTIONS, tmp_path / "none.wav").error
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(UserError, match=r"pip install '\.\[speech\]'"):
         require_extra("speech", "Speech", "av")
+
+
+@pytest.mark.slow
+def test_a_quiet_sentence_and_a_phrase_said_again_are_heard(whisper):
+    assert "fine typography" in text_of(transcribe(whisper, [case("quiet")], "en", ""))
+    assert "typography" in settled(hear(whisper.transcriber(["en"]), case("quiet"), 9))
+    assert text_of(transcribe(whisper, [case("said-again")], "en", "")).count("surpassed") == 4
+
+
+@pytest.mark.slow
+def test_a_program_pushes_audio_and_recordings_need_no_references(cli, tmp_path):
+    live = LiveTranslator("google-t5/t5-small", "auto:3", "en-de", asr="openai/whisper-base")
+    stream = live.stream()
+    for bad, rate in ((np.zeros((9, 2)), RATE), (np.full(9, 9e3), RATE), (np.zeros(9), 16)):
+        with pytest.raises(UserError, match="Give"):
+            stream.push_audio(bad, rate)
+    doubled = np.repeat((samples() * 32767).astype(np.int16), 2)
+    words = [w for block in np.array_split(doubled, 40) for w in stream.push_audio(block, 2 * RATE)]
+    assert words and "Wasser" in live.join([*words, *stream.flush()])
+    with pytest.raises(UserError, match="asr="):
+        LiveTranslator(live.translator).stream().push_audio(doubled, RATE)
+    result = cli("evaluate", *OPTIONS[2:], "--policy=auto:3", "--source", SPEECH, "--out", tmp_path)
+    logged = json.loads(Path(result.out.strip()).read_text())
+    assert "Wasser" in logged["prediction"] and logged["delays"][0] < logged["source_length"]

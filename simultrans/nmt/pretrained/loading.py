@@ -57,7 +57,7 @@ def open_pretrained(
         network = converted
         decoder = NativeDecoder
     overflows = config.model_type.endswith("t5") or config.model_type.startswith("gemma3")
-    safe = {"int8_is_safe": fast, "float16_is_safe": not overflows}
+    safe: dict[str, Any] = {"int8_is_safe": fast, "float16_is_safe": not overflows}
     return TranslationModel(network, codec, info, decoder, "float32", pretrained=True, **safe)
 
 

@@ -113,7 +113,7 @@ class Replies:
         if self.prompt.style == "translategemma-text":
             text = GEMMA_TURN.replace(TEXT, messages[0]["content"])
         else:
-            body = {"model": self.endpoint.model, "messages": messages}
+            body: dict[str, Any] = {"model": self.endpoint.model, "messages": messages}
             body |= {"chat_template_kwargs": {"enable_thinking": False}}
             address = self.endpoint.url.removesuffix("/v1") + "/apply-template"
             text = str(self.endpoint.post(address, body).get("prompt"))

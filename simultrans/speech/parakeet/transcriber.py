@@ -16,7 +16,7 @@ from simultrans.data.identify import language_chances
 from simultrans.live.inputs import Input
 from simultrans.live.text.normalise import is_number_word
 from simultrans.models.parakeet import Past, Prediction
-from simultrans.speech.fluency import fluent, without_stray_capitals
+from simultrans.speech.fluency import fluent, with_fitting_case
 from simultrans.speech.languages import Languages, drifts
 from simultrans.speech.parakeet.model import ParakeetModel
 from simultrans.speech.parakeet.search import Found, Names, Search
@@ -69,7 +69,7 @@ class Parakeet(ParakeetModel):
         return [found.word for found in search.words(self.network.start, continues=False)]
 
     def tidy(self, words: Sequence[HeardWord], language: str, earlier: str) -> list[HeardWord]:
-        words = without_stray_capitals(words, language, earlier)
+        words = with_fitting_case(words, language, earlier)
         return words if self._verbatim else fluent(words, language, earlier)
 
 
@@ -123,15 +123,16 @@ class _ParakeetTranscriber(Transcriber):
         return self._model.tidy([each.word for each in found], self._language, earlier)
 
     def _settling(self, words: list[HeardWord]) -> int:
-        """How many of these words settle. A number that may yet go on does not."""
+        """How many of these words settle."""
         count = sum(word.time <= self.time - _SETTLING for word in words[1:])
-        while (
-            count
-            and not words[count:][2:]
-            and is_number_word(words[count - 1].text.strip(), self._language)
-        ):
+        while count and self._belong_together(words[count - 1 :]):
             count -= 1
         return count
+
+    def _belong_together(self, words: list[HeardWord]) -> bool:
+        """Whether the first two start at one frame, or are of a number that may yet go on."""
+        is_number = is_number_word(words[0].text.strip().lower(), self._language)
+        return words[0].time == words[1].time or (is_number and len(words) < 4)
 
     def _settle(self, found: Sequence[Found]) -> None:
         if not found:

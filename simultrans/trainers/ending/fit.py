@@ -120,14 +120,14 @@ class Fitting:
         else:
             with self.ending.read_by(source_table(network)) if own else nullcontext():
                 logits = forced_logits(network, codec.start, sources, targets, counts=counts)
-        tokens, shares = (
-            torch.from_numpy(np.concatenate([each[part][each.first :] for each in examples])).to(
-                logits.device
-            )
-            for part in (1, 2)
+        tokens = np.concatenate([each.tokens[each.first :] for each in examples])
+        wanted = np.concatenate([each.shares[each.first :] for each in examples])
+        shares = torch.from_numpy(wanted).to(logits.device).float()
+        found = (
+            logits.float()
+            .log_softmax(1)
+            .gather(1, torch.from_numpy(tokens).to(logits.device).long())
         )
-        found = logits.float().log_softmax(1).gather(1, tokens.long())
-        shares = shares.float()
         return (torch.xlogy(shares, shares) - shares * found).sum(1)
 
     @torch.no_grad()
