@@ -19,6 +19,7 @@ _NEVER_TWICE = {
     "fr": "je j'ai il ils un une et mais ou du des c'est",
 }
 _STUTTERED = {language: frozenset(words.split()) for language, words in _NEVER_TWICE.items()}
+_MODALS = frozenset({"can't", "didn't", "doesn't", "might", "must", "should", "won't"})
 _LONGEST_RESTART = 3  # In words.
 _LONGEST_FRAGMENT = 2  # In letters.
 _COMMON_WORDS = 1000
@@ -110,6 +111,7 @@ def _false_start(words: list[HeardWord], language: str) -> int:
         is_start = cores[1].startswith(cores[0]) and cores[1] != cores[0]
         if is_start and cores[0].isalpha() and not (is_word or is_letter_word):
             return 1
+    small = function_words(language) | _STUTTERED[language] | _MODALS
     for size in range(1, min(_LONGEST_RESTART, (len(words) - 1) // 2) + 1):
         phrase = cores[:size]
         runs_on = not any(marks[: size - 1] + marks[size : 2 * size])
@@ -117,7 +119,7 @@ def _false_start(words: list[HeardWord], language: str) -> int:
             continue
         if size == 1 and words[1].text.strip() == "A":  # As in "an A A battery".
             continue
-        is_plain = all(core in function_words(language) | _STUTTERED[language] for core in phrase)
+        is_plain = all(core in small for core in phrase)
         # "On and on and on" is meant.
         if phrase[0] in _STUTTERED[language] if size == 1 else is_plain and "and" not in phrase:
             return size

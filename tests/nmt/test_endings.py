@@ -9,6 +9,7 @@ import torch
 import toy
 
 from simultrans import LiveTranslator, UserError
+from simultrans.data import units
 from simultrans.data.sentences import SAMPLE_SENTENCES
 from simultrans.envs.labels import Arrival
 from simultrans.nmt.endings import save_ending
@@ -35,8 +36,10 @@ def test_a_back_end_learns_an_ending_and_an_ended_source_is_as_before(
     family, folder = families.saved(name, tmp_path_factory)
     opening = folder, family.pair, family.prompt
     plain = load_translator(folder, family.pair, prompt=family.prompt)
-    sources = [Arrival.of_text(text.split()) for text in family.sources] * 10
-    labels = label(plain, [source.final for source in sources])
+    sources = [
+        Arrival.of_text(units.split(text, plain.info.source_unit)) for text in family.sources
+    ] * 100
+    labels = Labels.join([label(plain, [source.final for source in sources[:3]])] * 100)
     labels.save(tmp_path / "labels")
     settings = EndingSettings(steps=30, batch_size=6, rank=4)
 

@@ -45,7 +45,7 @@ def changed(text):
 
 
 def restored(text):
-    return text.replace("é", "e").replace("ö", "o")
+    return text.replace("é", "e").replace("ö", "o").replace("É", "E").replace("Ö", "O")
 
 
 def read(folder, text, suffix):
@@ -144,7 +144,7 @@ def test_a_real_file_keeps_its_cues_in_every_format(file, tmp_path):
         ("repeat.srt", "I love you.|I love you.|I always did.|Help me.|Help me.|Help me."),
         (
             "no-stop.srt",
-            "BERLIN, 1961|We have to leave tonight.|PHONE RINGING|I will call you tomorrow."
+            "BERLIN, 1961|We have to leave tonight.|Phone ringing|I will call you tomorrow."
             "|I wanted to tell you that|Close the window, please.",
         ),
         (
@@ -192,3 +192,4 @@ def test_a_tag_inside_a_cue_keeps_its_place_in_a_longer_translation(tmp_path):
     )
     other = through(document, lambda _: "Ich habe mir gestern Titanic zweimal angesehen.")
     assert "<i>Titanic</i>" in other.text(".srt")
+    assert "Es <i>Titanic.</i>" in through(document, lambda _: "Es Titanic.").text(".srt")

@@ -76,14 +76,15 @@ class Replies:
     def _find_fields(self) -> None:
         """OpenAI's reasoning models have another name for the limit, and take no temperature."""
         try:
-            self._choice(_PROBE, "", 16)
+            self._choice(_PROBE, "", most := 1)
         except Refused:
             self._limit = "max_completion_tokens"
+            most = 16  # They refuse fewer.
         for fields in _OPTIONAL:
             before = self._fields
             self._fields = before | fields
             try:
-                self._choice(_PROBE, "", 16)
+                self._choice(_PROBE, "", most)
             except Refused:
                 self._fields = before
 

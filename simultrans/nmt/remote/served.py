@@ -6,6 +6,7 @@ that its answer depends on, and the server may be restarted between any two.
 
 import hashlib
 import math
+import re
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -196,14 +197,12 @@ class ServedTranslator:
         label = replies.prompt.label if replies.continues else ""
         start = (f"{label} {written.lstrip()}" if label else written).strip()
         tokens = ask(start, most if start else max(most, OPENING_CHARACTERS // 3))
-        if not start:
+        if not written:
             characters, heading = replies.prompt.opening(_text(tokens), source)
             gap = units.gap(self.info.target_unit)
             kept = [Token(heading + gap)] if heading else []
             tokens = kept + _without(tokens, characters)
-        elif (
-            written and self.info.target_unit == "word" and tokens and tokens[0].text[:1].isalnum()
-        ):
+        elif self.info.target_unit == "word" and tokens and tokens[0].text[:1].isalnum():
             # It would lengthen a word that is out. The likeliest new word is taken instead.
             opening = {t: p for t, p in tokens[0].top_tokens.items() if t[:1] == " " and t.strip()}
             text = max(opening, key=opening.__getitem__, default=f" {tokens[0].text}")
@@ -212,6 +211,8 @@ class ServedTranslator:
                 Token(text, opening.get(text, tokens[0].probability), tokens[0].top_tokens),
                 *rest,
             ]
+        if not source.endswith((":", "：")):
+            tokens = _past_colons(tokens, written)
         return _first_line(tokens, bool(written))
 
     def _grouped(self, tokens: Sequence[Token]) -> tuple[list[Group], Group]:
@@ -259,6 +260,18 @@ def _without(tokens: list[Token], characters: int) -> list[Token]:
         if not tokens:
             break
     return tokens
+
+
+def _past_colons(tokens: list[Token], written: str) -> list[Token]:
+    """A line that ends in a colon is not the whole translation, so the next line joins it."""
+    joined = []
+    for token in tokens:
+        line, broken, _ = token.text.partition("\n")
+        if broken and (written + line).rstrip().endswith((":", "：")):
+            token = token._replace(text=re.sub(r"\s*\n\s*", " ", token.text))
+        joined.append(token)
+        written += token.text
+    return joined
 
 
 def _first_line(tokens: list[Token], begun: bool) -> list[Token]:

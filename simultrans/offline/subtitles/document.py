@@ -43,6 +43,8 @@ class Document:
     def read(cls, path: Path, encoding: str = "utf-8") -> Self:
         lines = LINE_END.split("".join(read_pieces(path, encoding)).rstrip("\r"))
         text = "\n".join(lines)
+        if not text.strip():
+            raise UserError(f"{path} is empty. Give a subtitle file.")
         if text.lstrip().startswith("WEBVTT"):
             return cls._of_lines("vtt", lines, path)
         if not re.match(r"\s*(\[Script Info\]|<)", text) and any(map(_timing, lines)):
@@ -77,6 +79,9 @@ class Document:
             if kind == "vtt":
                 if body[:1] == body[2:3] == [""] and body[1] and not _REMARK.match(body[1]):
                     body = body[1:]  # An editor has put a blank line after every line.
+                # A line of spaces before a cue's name is blank too.
+                if len(body) > 2 and body[-2].isspace() and body[-1].strip():
+                    body[-2] = ""
                 count = [*body, ""].index("")
                 document.blocks.append("\n".join(body[count:]))
                 body = body[:count]

@@ -40,7 +40,7 @@ def translated(
         sizes = dict[Turn, int]()
         for word, turn in zip(sentence.words, own, strict=True):
             sizes[turn] = sizes.get(turn, 0) + len(word) + 1
-        in_capitals = said.isupper() and sum(map(str.isalpha, said)) > 3
+        in_capitals = own[0].text.isupper() and sum(map(str.isalpha, said)) > 3
         words = layout.words(text.upper() if in_capitals and text else text or said)
         for turn, part in zip(sizes, layout.share_out(words, list(sizes.values())), strict=True):
             # Too few words are shown for longer, lest a cue be empty.
@@ -63,10 +63,15 @@ def _sentences(runs: Sequence[Sequence[Turn]], source: Source) -> Iterator[Sente
     """Each word's time is the number of its turn."""
     number = 0
     for run in runs:
-        inputs = [Input(turn.text, at, start=at) for at, turn in enumerate(run, number)]
+        inputs = [Input(_readable(turn), at, start=at) for at, turn in enumerate(run, number)]
         number += len(run)
         for given in (*inputs, Input("", end=True)):
             yield from (each for each in source.take(given) if each.ended and each.words)
+
+
+def _readable(turn: Turn) -> str:
+    """A translator would take a sound in capitals for a name."""
+    return turn.text.capitalize() if turn.stands_alone and turn.text.isupper() else turn.text
 
 
 def _written(turn: Turn, markup: Markup, layout: Layout, shares_cue: bool) -> list[str]:
@@ -118,7 +123,9 @@ def _tags(turn: Turn, markup: Markup, words: Sequence[str]) -> Iterator[tuple[in
     for at, group in groupby(tags, key=lambda tag: tag[0]):
         place = round(float(np.interp(at, known, [fixed[each] for each in known])))
         if 0 < at < len(source):
-            place = min(max(place, last + 1, 1), len(words) - 1)  # A span keeps a word if it can.
+            place = min(
+                max(min(place, len(words) - 1), last + 1, 1), len(words)
+            )  # A span keeps a word.
         last = max(place, last)
         places.setdefault(last, []).extend(tag for _, tag in group if not tag.startswith("<rt"))
     yield from places.items()
