@@ -3,6 +3,7 @@
 # If the nodes already have the dependencies, leave out `pip`.
 pip:
   - "anyascii>=0.3"
+  - "budoux>=0.7"
   - "cachetools>=5.3"
   - "filelock>=3.13"
   - "gymnasium>=1.2,<2"
@@ -20,6 +21,7 @@ pip:
   - "pysubs2>=1.8"
   - "pyyaml>=6"
   - "ray[default,rllib,train,tune]>=2.61,<2.62"
+  - "regex>=2024.11"
   - "rich>=13"
   - "sacrebleu>=2.4,<3"
   - "sacremoses>=0.1.1"

@@ -53,7 +53,7 @@ def test_an_evaluation_gives_its_report(stored, cli, release, folder):
 )
 def test_the_observations_are_what_stored_policies_were_trained_on(stored, case):
     stored("v1")
-    env = gymnasium.make("simultrans:SimulTrans-v0", **case["arguments"])
+    env = gymnasium.make("simultrans:SimulTrans-v0", ending="closed", **case["arguments"])
     seen = [env.reset(seed=0)[0], *(env.step(step % 2)[0] for step in range(4))]
     np.testing.assert_allclose(seen, case["observations"], atol=5e-3)
 
