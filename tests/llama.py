@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from functools import cache
 
 import gguf
@@ -91,3 +92,23 @@ class Server:
         self._process.wait()
 
     __enter__, __exit__ = start, kill
+
+
+@contextmanager
+def ollama(model, folder):
+    """Yield its address. It serves the same weights, with their template."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        host = f"127.0.0.1:{free.getsockname()[1]}"
+    own = {"OLLAMA_HOST": host, "HOME": str(folder), "OLLAMA_NO_CLOUD": "1"}
+    options = {"env": os.environ | own, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    (folder / "Modelfile").write_text(f"FROM {model}\nPARAMETER num_thread 1\n")
+    with subprocess.Popen(["ollama", "serve"], **options) as process:
+        try:
+            while subprocess.run(["ollama", "list"], **options).returncode:
+                assert process.poll() is None
+            subprocess.run(
+                ["ollama", "create", "small", "-f", folder / "Modelfile"], check=True, **options
+            )
+            yield f"http://{host}/v1"
+        finally:
+            process.terminate()

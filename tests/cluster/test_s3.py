@@ -120,6 +120,7 @@ def test_a_killed_driver_resumes_and_a_second_writer_is_refused(
     assert SECRET.encode() not in store.read("lm/manifest.json")
 
 
+@pytest.mark.long
 def test_work_goes_on_while_the_store_is_down(store, monkeypatch):
     warnings = []
     monkeypatch.setattr(storage, "MIRROR_SECONDS", 0.2)

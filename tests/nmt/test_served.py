@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -329,3 +330,14 @@ def test_a_hosted_model_is_asked_without_what_it_rejects_and_its_replies_stay_wh
         translator = load_translator(url, "en-de")
         answers = translator.answer([Request((*s.split(), END), limit=400) for s in by_source])
     assert [" ".join(answer.units) for answer in answers] == replies
+
+
+@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("ollama"), reason="Needs ollama.")
+def test_ollama_continues_a_reply(tmp_path_factory, tmp_path):
+    with llama.ollama(llama.converted(tmp_path_factory.getbasetemp()), tmp_path) as url:
+        live = LiveTranslator(url, "wait-k:3", PAIR)
+        words = spoken(live)
+    assert live.translator.info.lacks == ("attention", "vectors")
+    assert words[0].read == 3 and "train" in live.join(words).lower()

@@ -58,6 +58,7 @@ def test_a_context_may_respell_words_and_not_add_them():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_context_and_the_glossary_reach_the_recogniser(cli, tmp_path):
     (tmp_path / "about").write_text("The blockbooks\nWho produced the blockbooks\n")
     (tmp_path / "terms.csv").write_text("en,de\nthe blockbooks,die Blockbücher\n")

@@ -315,6 +315,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_plain_tuner_sweeps_alpha_and_its_checkpoint_restores_everywhere(
     cluster, dual_run, tmp_path
 ):

@@ -49,6 +49,7 @@ def test_one_direction_teaches_the_other(train, cli, texts):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_with_no_pairs_at_all_the_round_trip_improves_and_only_lora_travels(train, texts):
     brief = ["steps=48", "validate_every=16", "batch_size=2", "max_tokens=20", "lora_rank=1"]
     result = train("t5_prompted", "--preset=game", *brief, "backward_rate=0.03")

@@ -317,6 +317,7 @@ def test_the_server_answers_as_a_local_translator_even_after_being_killed(server
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_two_workers_train_a_translator_through_ray_train(server, toy_corpus, tmp_path):
     model = train_translator(toy_corpus, None, NMTSettings(**toy.NMT | {"workers": 2}), tmp_path)
     found = translate_whole(load_translator(model).model, TEST.sources)
@@ -324,6 +325,7 @@ def test_two_workers_train_a_translator_through_ray_train(server, toy_corpus, tm
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_recipe_runs_from_raw_text_to_a_report(server, tmp_path, cli):
     (tmp_path / "text.csv").write_text(
         "vf,en\n" + "".join(f"{source},{target}\n" for source, target in toy.pairs(1200, 1))
