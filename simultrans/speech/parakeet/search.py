@@ -15,11 +15,14 @@ from simultrans.speech.words import HeardWord
 
 _MOST_TOKENS_AT_A_FRAME = 10
 _KNOWN_WORDS = 30_000
+_ORDINARY_WORDS = 10_000
+_LONGEST_WORD = 8  # In tokens.
 _LONGEST_WAIT = 8  # Frames between two tokens of a name.
 # A name is written if its tokens are at most so much less likely than the best, as a logarithm.
 _BOOST_PER_LETTER = 0.9
 _KNOWN_BOOST_PER_LETTER = 0.5  # For an ordinary word, which the model can spell anyway.
 _LARGEST_BOOST = 12.0
+_BOOST_OVER_ODD_WORD = 3.0  # More, where the model would otherwise write no ordinary word.
 
 
 @dataclass
@@ -29,10 +32,11 @@ class Names:
     following: dict[int, "Names"] = field(default_factory=dict)
     boost: float = 0.0  # Of the name that ends here, if one does.
     largest: float = 0.0  # Of any that passes here.
+    ordinary: frozenset[str] = frozenset()  # At the root: the language's ordinary words.
 
     @classmethod
     def of(cls, model: ParakeetModel, context: str, language: str) -> "Names":
-        root = cls()
+        root = cls(ordinary=function_words(language, _ORDINARY_WORDS))
         names = names_in(context, language)
         # In a title, an ordinary word has a capital too.
         known = function_words(language, _KNOWN_WORDS)
@@ -138,8 +142,21 @@ class Search:
         )
 
     def _best_name(self, steps: list[_Step], prediction: Prediction) -> list[_Token]:
-        fits = self._fitting(self._names, steps[-1:], prediction, 0.0)
+        if not self._names.following:
+            return []
+        is_ordinary = self._plain_word(steps[-1], prediction).lower() in self._names.ordinary
+        regret = 0.0 if is_ordinary else -_BOOST_OVER_ODD_WORD
+        fits = self._fitting(self._names, steps[-1:], prediction, regret)
         return max(fits, key=lambda fit: fit[0], default=(0, []))[1]
+
+    def _plain_word(self, step: _Step, prediction: Prediction) -> str:
+        """What would be written here with no names."""
+        tokens = [self._emit(step.best, step, prediction)]
+        while len(tokens) < _LONGEST_WORD and (ahead := self._ahead(tokens[-1])):
+            if not self._goes_on(ahead[-1].best):
+                break
+            tokens.append(self._emit(ahead[-1].best, ahead[-1], tokens[-1].prediction))
+        return "".join(self._model.pieces[token.id] for token in tokens).strip()
 
     def _fitting(
         self, node: Names, steps: list[_Step], prediction: Prediction, regret: float
