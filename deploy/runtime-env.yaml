@@ -5,6 +5,7 @@ pip:
   - "anyascii>=0.3"
   - "budoux>=0.7"
   - "cachetools>=5.3"
+  - "cloudpickle>=3"
   - "filelock>=3.13"
   - "gymnasium>=1.2,<2"
   - "httpx>=0.27"

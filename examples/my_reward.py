@@ -1,6 +1,18 @@
-"""A reward of one's own: simultrans train-policy ... reward=examples/my_reward.py:Punctual"""
+"""Rewards of one's own. The first judges one word at a time, so stored grids can serve it:
 
-from simultrans.plugins import Progress
+simultrans train-policy ... reward=examples/my_reward.py:Careful
+simultrans train-policy ... reward=examples/my_reward.py:Punctual
+"""
+
+from simultrans.plugins import Commit, Progress
+
+
+class Careful:
+    """A wrong name or number costs three times what another word does."""
+
+    def loss(self, commit: Commit) -> float:
+        first = commit.state.candidate[0]
+        return (1 - commit.support) * (3 if first.isupper() or first.isdigit() else 1)
 
 
 class Punctual:

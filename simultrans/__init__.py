@@ -33,7 +33,11 @@ gymnasium.register(
     entry_point="simultrans.envs.sentence:SimulTransEnv",
     vector_entry_point="simultrans.envs.sentence:SimulTransVectorEnv",
 )
-gymnasium.register("SimulTransGrid-v0", vector_entry_point="simultrans.envs.grid:GridVectorEnv")
+gymnasium.register(
+    "SimulTransGrid-v0",
+    entry_point="simultrans.envs.grid:GridEnv",
+    vector_entry_point="simultrans.envs.grid:GridVectorEnv",
+)
 gymnasium.register("SimulTransTalk-v0", entry_point="simultrans.envs.talk:TalkEnv")
 
 

@@ -20,6 +20,7 @@ def check_model(
     prompt: options.Prompt = None,
     asr: options.Recogniser = None,
     policy: Annotated[str, typer.Option(help=options.POLICY_HELP)] = "auto",
+    trust_code: options.TrustCode = False,
     precision: Annotated[str, typer.Option(help=options.PRECISION_HELP)] = "auto",
     source: Annotated[
         Path | None, options.file_option("A few sentences to try, in place of the built-in ones.")
@@ -48,7 +49,9 @@ def check_model(
     if not (texts := texts[:_MOST_SENTENCES]):
         raise UserError(f"Give --source, a file with a few sentences in {language_name(language)}.")
     translator = opened.translator(precision)
-    live = LiveTranslator(translator, options.local_name(policy), segment=False)
+    live = LiveTranslator(
+        translator, options.local_name(policy), segment=False, trust_code=trust_code
+    )
     lacks = f"; it has no {', '.join(info.lacks)}" if info.lacks else ""
     show(f"{info.name}, {info.pair}. Precision: {translator.precision}{lacks}.")
     found = []

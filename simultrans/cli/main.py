@@ -11,7 +11,16 @@ from typing import Annotated
 import typer
 
 import simultrans
-from simultrans.cli import checking, recipes, scoring, serving, subtitling, training, translating
+from simultrans.cli import (
+    checking,
+    recipes,
+    scoring,
+    serving,
+    subtitling,
+    sweeping,
+    training,
+    translating,
+)
 from simultrans.errors import UserError
 from simultrans.printing import printable
 from simultrans.process import tune_memory
@@ -34,7 +43,7 @@ for command in (
     scoring.score,
     scoring.report,
     recipes.run,
-    recipes.sweep,
+    sweeping.sweep,
     training.prepare,
     training.train_nmt,
     training.train_policy,

@@ -20,6 +20,10 @@ def local_name(name: str) -> str:
     return local(name)
 
 
+def local_names(names: list[str] | None) -> list[str]:
+    return [local_name(name) for name in names or ()]
+
+
 def model_name(name: str) -> str:
     return name if is_served(name) else local_name(name)
 
@@ -88,6 +92,9 @@ Verbatim = Annotated[
         "--verbatim", help="Rewrite nothing: keep hesitations, capitals and number words."
     ),
 ]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Let a policy's folder run the code that it carries.")
+]
 GlossaryFile = Annotated[
     Path | None, file_option("Terms and their translations: a CSV or TSV that names the languages.")
 ]
@@ -115,6 +122,30 @@ Encoding = Annotated[
 ]
 Out = Annotated[Path, out_option("The folder or URI to write. The same command resumes there.")]
 Corpus = Annotated[Path, file_option("A folder that 'prepare' wrote.")]
+TrainingSource = Annotated[Path | None, file_option("Or source text, a sentence a line.")]
+TrainingReference = Annotated[
+    Path | None, file_option("Its translations. Without them, the reward is agreement with batch.")
+]
+ValidSource = Annotated[Path | None, file_option("Default: held out of --source.")]
+ValidReference = Annotated[Path | None, file_option("Its translations.")]
+Talks = Annotated[
+    Path | None, file_option("Also learn from speech: a folder of talks with their guesses.")
+]
+TalksRecogniser = Annotated[
+    str | None, typer.Option(help="The recogniser that makes those guesses, from audio/.")
+]
+ValidPairs = Annotated[
+    list[Path] | None,
+    file_option("Without a corpus, pairs to validate on: a table, or a file for each."),
+]
+LanguageModels = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="For each language, a folder that 'train-lm' wrote or a pretrained causal model. "
+        "Once, for one that knows both.",
+        callback=local_names,
+    ),
+]
 Address = Annotated[
     str | None,
     typer.Option(help="A Ray cluster to join. Default: $RAY_ADDRESS, or else a private local Ray."),

@@ -1,4 +1,4 @@
-"""`quickstart`, `run` and `sweep`: the commands that go all the way to a report."""
+"""`quickstart` and `run`: commands that go all the way to a report."""
 
 import shlex
 import shutil
@@ -10,7 +10,8 @@ import typer
 
 from simultrans.cli import options
 from simultrans.cli.tables import print_headlines, print_scores, print_table
-from simultrans.errors import UserError
+from simultrans.files import read_versioned
+from simultrans.printing import printable
 
 if TYPE_CHECKING:
     from simultrans.recipes.dual import DualRecipe
@@ -21,14 +22,16 @@ RecipeName = Annotated[
 ]
 
 
-def _report(folder: Path) -> str:
+def report_of(folder: Path) -> str:
     from simultrans.cluster.storage import shown
     from simultrans.evaluation.report import write_report
 
     return shown(write_report(folder))
 
 
-def _load(name: str, overrides: list[str] | None, data_dir: Path | None) -> "Recipe | DualRecipe":
+def load_recipe(
+    name: str, overrides: list[str] | None, data_dir: Path | None
+) -> "Recipe | DualRecipe":
     from simultrans.config import build, merge
     from simultrans.recipes.dual import DualRecipe
     from simultrans.recipes.reading import read_recipe
@@ -59,7 +62,7 @@ def quickstart(
     from simultrans.recipes import quickstart as recipe
 
     outcome = recipe.quickstart(out, pair, options.settings_from(None, overrides), address)
-    report = _report(out)
+    report = report_of(out)
     print_scores(outcome.scores)
     print_headlines(out)
     print("\nThe learned policy at work (each word read, then the words committed):")
@@ -87,49 +90,16 @@ def run(
     from simultrans.recipes.dual import DualRecipe, run_dual_recipe
     from simultrans.recipes.recipe import run_recipe
 
-    loaded = _load(recipe, overrides, data_dir)
+    loaded = load_recipe(recipe, overrides, data_dir)
     if isinstance(loaded, DualRecipe):
         rows = run_dual_recipe(loaded, out, data_dir, address)
         print_table([{"BLEU of": row["system"], **row["BLEU by pair"]} for row in rows])
     else:
         print_scores(run_recipe(loaded, out, data_dir, address))
         print_headlines(out)
-    print(f"\nReport: {_report(out)}")
-
-
-def sweep(
-    recipe: RecipeName,
-    over: Annotated[
-        list[str], typer.Option(help="Repeatable: a key and its values, as in beta=0.02,0.1.")
-    ],
-    out: options.Out,
-    name: Annotated[
-        str | None, typer.Option(help="The folder under sweeps/. Default: the keys.")
-    ] = None,
-    concurrent: Annotated[
-        int | None, typer.Option(min=1, help="The most trials at once. Default: as many as fit.")
-    ] = None,
-    patience: Annotated[
-        int | None, typer.Option(min=1, help="Stop a trial after so many validations with no gain.")
-    ] = None,
-    data_dir: options.DataDir = None,
-    address: options.Address = None,
-    overrides: options.Overrides = None,
-) -> None:
-    """Train a grid of policies, or of dual-learning runs, with Ray Tune."""
-    from simultrans.recipes.sweep import parse_grid, run_sweep
-
-    folder, rows, failures = run_sweep(
-        _load(recipe, overrides, data_dir),
-        parse_grid(over),
-        name,
-        out,
-        data_dir,
-        address,
-        concurrent,
-        patience,
-    )
-    print_table([{"on validation": row["folder"], **row["scores"]} for row in rows])
-    print(f"\nReport: {_report(folder)}")
-    if failures:
-        raise UserError(f"{len(failures)} of the trials failed. " + " ".join(failures.values()))
+    if loaded.published:
+        published = read_versioned(out / "eval" / "published.json", "published")
+        print(f"\n{printable(published['source'])} {printable(published['differences'])}")
+        if published["rows"]:
+            print_table(published["rows"])
+    print(f"\nReport: {report_of(out)}")

@@ -39,6 +39,7 @@ def evaluate(
     metric: Annotated[
         list[str] | None, typer.Option(help="Repeatable: a metric of your own, as module:Name.")
     ] = None,
+    trust_code: options.TrustCode = False,
     beam: options.Beam = None,
     reverse: options.Reverse = None,
     reverse_prompt: options.ReversePrompt = None,
@@ -83,7 +84,8 @@ def evaluate(
     values |= options.settings_from(None, overrides)
     settings = evaluation.resumed(build(evaluation.EvaluationSettings, values), out)
     policies = [
-        (redacted(spec), load_policy(options.local_name(spec), settings.seed)) for spec in policy
+        (redacted(spec), load_policy(options.local_name(spec), settings.seed, trust_code))
+        for spec in policy
     ]
     opened = Model(model, pair, prompt)
     info = opened.info

@@ -32,6 +32,7 @@ def serve(
         typer.Option(help="Repeatable: a spoken language that no pair starts with. Default: en."),
     ] = None,
     policy: Annotated[str, typer.Option(help=options.POLICY_HELP)] = "auto",
+    trust_code: options.TrustCode = False,
     asr: options.Recogniser = None,
     context: options.Context = None,
     full_window: options.FullWindow = False,
@@ -96,7 +97,7 @@ def _serve(settings: "EventSettings") -> None:
         raise UserError("--out must be a folder here, as each word is written at once.")
     server.check_certificate(tls_cert, settings.tls_key)
     settings = settings.model_copy(update={"policy": options.local_name(settings.policy)})
-    load_policy(settings.policy)
+    load_policy(settings.policy, trust_code=settings.trust_code)
     with ExitStack() as stack:
         listening = stack.enter_context(server.bind(host, settings.port))
         if out:

@@ -50,7 +50,11 @@ def print_headlines(folder: Path) -> None:
 
 def print_table(rows: Sequence[dict[str, Any]]) -> None:
     cells = (
-        [f"{v:,.2f}" if isinstance(v, float) else str(v) for v in row.values()] for row in rows
+        [
+            f"{v:,.2f}" if isinstance(v, float) else str("-" if v is None else v)
+            for v in row.values()
+        ]
+        for row in rows
     )
     _print_aligned([list(rows[0]), *cells])
 

@@ -1,6 +1,5 @@
 """`prepare` and the `train-` commands."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,6 @@ import typer
 
 from simultrans.cli import options
 from simultrans.errors import UserError
-from simultrans.files import is_native
 
 _FILES_HELP = "one table (TSV, CSV, JSON Lines, Parquet), or repeat it with a file per language."
 
@@ -104,17 +102,10 @@ def train_policy(
     pair: options.Pair = None,
     prompt: options.Prompt = None,
     corpus: Annotated[Path | None, options.file_option("A folder that 'prepare' wrote.")] = None,
-    source: Annotated[
-        Path | None, options.file_option("Or source text, a sentence a line.")
-    ] = None,
-    reference: Annotated[
-        Path | None,
-        options.file_option("Its translations. Without them, the reward is agreement with batch."),
-    ] = None,
-    valid_source: Annotated[
-        Path | None, options.file_option("Default: held out of --source.")
-    ] = None,
-    valid_reference: Annotated[Path | None, options.file_option("Its translations.")] = None,
+    source: options.TrainingSource = None,
+    reference: options.TrainingReference = None,
+    valid_source: options.ValidSource = None,
+    valid_reference: options.ValidReference = None,
     name: Annotated[
         str | None, typer.Option(help="The folder under policies/. It starts with dqn, pg or ppo.")
     ] = None,
@@ -124,13 +115,8 @@ def train_policy(
             help="default, pretrained, real, onward or thesis. Default: to suit the model."
         ),
     ] = None,
-    talks: Annotated[
-        Path | None,
-        options.file_option("Also learn from speech: a folder of talks with their guesses."),
-    ] = None,
-    asr: Annotated[
-        str | None, typer.Option(help="The recogniser that makes those guesses, from audio/.")
-    ] = None,
+    talks: options.Talks = None,
+    asr: options.TalksRecogniser = None,
     seeds: Annotated[
         int, typer.Option(min=1, max=100, help="Train so many policies, as NAME-seed0 and on.")
     ] = 1,
@@ -140,46 +126,16 @@ def train_policy(
     overrides: options.Overrides = None,
 ) -> None:
     """Learn when to WAIT and when to COMMIT, with RLlib."""
-    if bool(corpus) == bool(source) or (reference and not source):
-        raise UserError("Give either --corpus, or --source with an optional --reference.")
-    if valid_reference and not valid_source:
-        raise UserError("--valid-reference needs --valid-source.")
-    if asr and not talks:
-        raise UserError("--asr needs --talks.")
-
-    from simultrans.data.corpus import Corpus
-    from simultrans.data.languages import parse_pair
-    from simultrans.data.sentences import Sentences
-    from simultrans.nmt.loading import Model
-    from simultrans.recipes.jobs import PolicyJob, over_seeds
+    from simultrans.recipes.given import PolicyFlags
+    from simultrans.recipes.jobs import over_seeds
     from simultrans.recipes.training import train_jobs
-    from simultrans.trainers.policy.settings import default_preset, policy_settings
 
+    texts = corpus, source, reference, valid_source, valid_reference
+    flags = PolicyFlags(model, pair, prompt, *texts, talks, asr, encoding)
     values = options.settings_from(config, overrides, preset)
-    has_references = len(Corpus(corpus).languages) == 2 if corpus else reference is not None
-    settings_of = partial(
-        policy_settings, preset=default_preset(model), has_references=has_references, run=out
-    )
-    settings = settings_of(values, name=name)
-    name = name or settings.learner
-    if talks and settings.env != "grid":
-        raise UserError("--talks needs env=grid.")
-    info = Model(model, pair, prompt).info
-    languages = parse_pair(info.pair)
-    validation = None
-    if valid_source:
-        validation = Sentences.read(valid_source, valid_reference, languages, encoding)
-    if source:
-        train = Sentences.read(source, reference, languages, encoding)
-        train.check_languages(languages)
-    elif corpus:
-        train = Corpus(corpus).sentences(languages, "train", settings.train_sentences)
-        validation = validation or Corpus(corpus).sentences(languages, "valid")
-    jobs = []
-    for own_name, seed in over_seeds(name, settings.seed, seeds).items():
-        own = settings_of(values | {"seed": seed}, name=own_name)
-        job = PolicyJob.plan(own_name, own, model, info, train, validation)
-        jobs.append(job.with_talks(talks, asr, out, encoding) if talks else job)
+    first = flags.settings(name, values, out)
+    named = over_seeds(name or first.learner, first.seed, seeds)
+    jobs = flags.jobs({own: values | {"seed": seed} for own, seed in named.items()}, out)
     _print(*train_jobs(jobs, out, address))
 
 
@@ -189,13 +145,8 @@ def anticipate(
     out: Annotated[Path, options.out_option("The folder to write. It then works as --model.")],
     pair: options.Pair = None,
     prompt: options.Prompt = None,
-    talks: Annotated[
-        Path | None,
-        options.file_option("Also learn from speech: a folder of talks with their guesses."),
-    ] = None,
-    asr: Annotated[
-        str | None, typer.Option(help="The recogniser that makes those guesses, from audio/.")
-    ] = None,
+    talks: options.Talks = None,
+    asr: options.TalksRecogniser = None,
     encoding: options.Encoding = "utf-8",
     config: options.Config = None,
     address: options.Address = None,
@@ -248,17 +199,13 @@ def train_lm(
     _print(steps.train_lm(Corpus(corpus), language, settings, out))
 
 
-def _local_names(names: list[str] | None) -> list[str]:
-    return [options.local_name(name) for name in names or ()]
-
-
 def train_dual(
     model: Annotated[
         list[str],
         typer.Option(
             help="A translator, then its reverse: folders or Hugging Face names. Once, for a "
             "model that does both.",
-            callback=_local_names,
+            callback=options.local_names,
         ),
     ],
     monolingual: Annotated[
@@ -269,22 +216,12 @@ def train_dual(
     corpus: Annotated[
         Path | None, options.file_option("A prepared parallel corpus, to train and validate on.")
     ] = None,
-    valid: Annotated[
-        list[Path] | None,
-        options.file_option("Without a corpus, pairs to validate on: a table, or a file for each."),
-    ] = None,
+    valid: options.ValidPairs = None,
     pair: Annotated[str | None, typer.Option(help="The first model's, as in en-de.")] = None,
     prompt: Annotated[
         list[str] | None, typer.Option(help="Twice, in the models' order. '' stands for none.")
     ] = None,
-    lm: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="For each language, a folder that 'train-lm' wrote or a pretrained causal model. "
-            "Once, for one that knows both.",
-            callback=_local_names,
-        ),
-    ] = None,
+    lm: options.LanguageModels = None,
     system: Annotated[
         str, typer.Option(help="dual, or a rival: pseudo, joint, continued. A suffix may follow.")
     ] = "dual",
@@ -297,24 +234,12 @@ def train_dual(
     overrides: options.Overrides = None,
 ) -> None:
     """Let two translators improve each other from monolingual text."""
-    from simultrans.recipes.jobs import DualJob
-    from simultrans.recipes.starts import after_their_starts
+    from simultrans.recipes.given import DualFlags
     from simultrans.recipes.training import train_jobs
-    from simultrans.trainers.dual.inputs import DualInputs
-    from simultrans.trainers.dual.settings import system_settings
 
-    values = options.settings_from(config, overrides, preset)
-    settings = system_settings(system, values, "", not is_native(model[0]), out, "distil")
-    inputs = DualInputs.read(
-        model,
-        corpus,
-        monolingual,
-        lm or (),
-        pair=pair,
-        prompts=prompt or (),
-        valid=valid or (),
-        encoding=encoding,
+    flags = DualFlags(
+        model, pair, prompt or (), corpus, monolingual, lm or (), valid or (), encoding
     )
-    jobs = after_their_starts([DualJob.plan(system, settings, inputs)], {}, out)
+    jobs = flags.jobs({system: options.settings_from(config, overrides, preset)}, out)
     (folder,) = train_jobs(jobs, out, address)
-    _print(*(folder / pair for pair in inputs.models))
+    _print(*(folder / pair for pair in flags.inputs.models))

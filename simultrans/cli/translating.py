@@ -71,6 +71,7 @@ def translate(
         str | None,
         typer.Option(help=f"{options.POLICY_HELP} Default: batch, or auto for a stream."),
     ] = None,
+    trust_code: options.TrustCode = False,
     lag: Annotated[
         float | None,
         typer.Option(help="With a run as --policy: take its best at or under this LAAL."),
@@ -148,7 +149,7 @@ def translate(
 
         policy = spec_for_lag(policy, lag) or str(_dialled(Path(policy), lag))
     path = None if file is None or str(file) == "-" else file
-    loading: dict[str, Any] = {"prompt": prompt, "precision": precision}
+    loading: dict[str, Any] = {"prompt": prompt, "precision": precision, "trust_code": trust_code}
     if not live:
         return _translate_lines(
             model, pair, policy, path, format, loading, glossary, context, verbatim, how, encoding
@@ -254,7 +255,7 @@ def _translate_lines(
     from simultrans.policies.specs import for_translator, load_policy
     from simultrans.progress import say
 
-    chosen = load_policy(policy, how.seed)
+    chosen = load_policy(policy, how.seed, loading.pop("trust_code"))
     translator = load_translator(model, pair, simultaneous=chosen.simultaneous, **loading)
     info = translator.info
     chosen = for_translator(chosen, policy, info, live=True)

@@ -12,11 +12,13 @@ from gymnasium.vector.utils import batch_space
 
 from simultrans.config import build
 from simultrans.envs.labels import Grid
+from simultrans.envs.table import AFTER_WAIT_COLUMNS, Table
 from simultrans.envs.task import MAX_ENVS, Task
 from simultrans.errors import UserError
+from simultrans.plugins import Code, load_plugin, read_code
 from simultrans.policies.features.live import LIVE_CHOICES, SEEN, WITHOUT, hide
-from simultrans.policies.features.named import AFTER_WAIT, PACE, STATE
-from simultrans.policies.features.observer import BOUND, DEFAULT_LAG, LONGEST_LAG
+from simultrans.policies.features.named import PACE
+from simultrans.policies.features.observer import BOUND, DEFAULT_LAG, LONGEST_LAG, split_features
 
 _COMMIT = 1
 
@@ -28,7 +30,7 @@ def read_grids(folder: Path) -> Grid:
 
 
 class GridVectorEnv(VectorEnv):
-    """Its reward is `support`'s. Spoken sentences are charged their LongYAAL, in words of time."""
+    """Spoken sentences are charged their LongYAAL, in words of time."""
 
     metadata: dict[str, Any] = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
@@ -36,48 +38,50 @@ class GridVectorEnv(VectorEnv):
         self,
         num_envs: int = 1,
         *,
-        grids: Grid | str | os.PathLike[str],
+        grids: Grid | str | os.PathLike[str] | None,
         autoreset: bool = True,
         hidden: float = 0.0,
+        code: Code | None = None,
         server: str | None = None,
         server_timeout: float | None = None,
         **task: Any,
     ) -> None:
         """A share of the sentences have word classes `hidden`, and as many their attention.
-        A trainer's config names the `server` that it validates on, which is not used here."""
+        A trainer gives no `grids`, and calls `play`. Its config names the `server` that it
+        validates on, which is not used here."""
         self.task = build(Task, {"features": "live", "reward": "support"} | task)
-        if not self.task.fits_grid:
-            raise UserError(
-                "Grids need features=live, reward=support, the pacing read-write, no phrases, and "
-                "LAAL or DAL as the latency. SimulTrans-v0 takes the rest."
-            )
+        code = read_code(self.task.plugins) if code is None else code
+        if reasons := self.task.beyond_grids(code):
+            raise UserError(f"Grids cannot serve {' or '.join(reasons)}. SimulTrans-v0 can.")
         if not 1 <= num_envs <= MAX_ENVS:
             raise UserError(f"num_envs is {num_envs:,}. Give from 1 to {MAX_ENVS:,}.")
-        grid = grids if isinstance(grids, Grid) else read_grids(Path(grids))
-        if not len(grid.sentences):
-            raise UserError("No sentence has two words or more, so there is nothing to decide.")
         self.num_envs = num_envs
         self._autoreset = autoreset
         if not autoreset:
             self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
-        size = len(SEEN) + len(PACE)
-        self.single_observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (size,))
+        own = split_features(self.task.features)[1]
+        names = load_plugin(own, "names", "observe", code=code).names if own else ()
+        self._size = len(SEEN) + len(PACE) + len(names)
+        self.single_observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (self._size,))
         self.single_action_space = gymnasium.spaces.Discrete(len(LIVE_CHOICES))
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-
-        sizes, *self._sentences = grid.sentences.T.astype(np.float64)
-        self._starts = (np.cumsum(sizes) - sizes).astype(np.int64)
-        self._read, self._written, self._clock = grid.cells.T.astype(np.float64)
-        self._moves = grid.moves
-        self._loss = 1 - grid.support.astype(np.float64)
-        self._features = np.pad(grid.features.astype(np.float32), ((0, 0), (0, len(PACE))))
-        rng = np.random.default_rng(0)
-        for flag in WITHOUT:
-            hide(
-                self._features, flag, np.repeat(rng.random(len(sizes)) < hidden, sizes.astype(int))
-            )
+        self._hidden_share = hidden
         self._done: np.ndarray | None = None
+        self.is_playing = False
+        if grids is not None:
+            grid = grids if isinstance(grids, Grid) else read_grids(Path(grids))
+            self.play(Table.of(grid, self.task, code))
+
+    def play(self, table: Table) -> None:
+        """No array with a row for each state is copied."""
+        self.is_playing = True
+        self._table = table
+        sizes, *self._sentences = table.sentences.T.astype(np.float64)
+        self._starts = (np.cumsum(sizes) - sizes).astype(np.int64)
+        self._read, self._written, self._clock = table.cells.T
+        rng = np.random.default_rng(0)
+        self._hidden = {flag: rng.random(len(sizes)) < self._hidden_share for flag in WITHOUT}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -134,7 +138,7 @@ class GridVectorEnv(VectorEnv):
         rows = self._row[slots]
         chosen = actions[slots]
         index = self._index[slots]
-        move = self._moves[rows, chosen]
+        move = self._table.moves[rows, chosen]
         commits = chosen == _COMMIT
         ended = move == 0
         after = rows + move
@@ -144,7 +148,7 @@ class GridVectorEnv(VectorEnv):
         forced = np.where(ended, 0, self._written[after] - written)
         if forced.any():
             self._write(slots, after, written, forced)
-        self._lost[slots] += commits * self._loss[rows] + forced
+        self._lost[slots] += commits * self._table.loss[rows, self._committed[slots] * 1] + forced
         self._row[slots] = after
         self._done[slots] = ended
         self._committed[slots] = commits
@@ -206,9 +210,13 @@ class GridVectorEnv(VectorEnv):
     def _observe(self) -> np.ndarray:
         rows = self._row
         wanted = self._wanted
-        observations = self._features[rows]
+        observations = np.empty((self.num_envs, self._size), np.float32)
+        observations[:, : len(SEEN)] = self._table.features[rows]
+        observations[:, len(SEEN) + len(PACE) :] = self._table.own[rows, self._committed * 1]
+        for flag, sentences in self._hidden.items():
+            hide(observations, flag, sentences[self._index])
+        observations[self._committed, AFTER_WAIT_COLUMNS] = 0
         written = self._written[rows]
-        observations[self._committed, len(STATE) - AFTER_WAIT : len(STATE)] = 0
         lag = self._read[rows] - written
         begun = self._peak > -np.inf
         mean = np.where(begun, self._word_lag_sum / np.maximum(written, 1), wanted)
@@ -216,6 +224,36 @@ class GridVectorEnv(VectorEnv):
         pace = [np.minimum(wanted, LONGEST_LAG) / 4 - 1]
         pace += [(value - wanted) / 4 for value in (lag, mean, peak)]
         pace += [lag < np.where(begun, self._peak, 0), np.arcsinh(written / 4)]
-        observations[:, len(SEEN) :] = np.transpose(pace)
+        observations[:, len(SEEN) : len(SEEN) + len(PACE)] = np.transpose(pace)
         observations[self._done] = 0
         return observations
+
+
+class GridEnv(gymnasium.Env):
+    """One sentence at a time, which is far slower for each step than the vector env."""
+
+    def __init__(self, **arguments: Any) -> None:
+        self._vector = GridVectorEnv(1, autoreset=False, **arguments)
+        self.observation_space = self._vector.single_observation_space
+        self.action_space = self._vector.single_action_space
+        self._playing = False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        options = dict(options or {})
+        if "index" in options:
+            options["index"] = [options["index"]]
+        self._vector.np_random = self.np_random
+        observations, _ = self._vector.reset(options=options)
+        self._playing = True
+        return observations[0], {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if not self._playing:
+            raise ResetNeeded("Call reset() to start a sentence.")
+        observations, rewards, done, _, infos = self._vector.step([action])
+        self._playing = not done[0]
+        info = {"score": float(infos["score"][0])} if done[0] else {}
+        return observations[0], float(rewards[0]), bool(done[0]), False, info

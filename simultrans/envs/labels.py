@@ -5,8 +5,9 @@ whole sentence's translation, whatever the candidate was, so that paths meet aga
 *support* says how far waiting would have confirmed it, and is what a COMMIT is judged by.
 """
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -47,6 +48,14 @@ class Arrival(NamedTuple):
         return cls(snapshots, final, len(final), len(final))
 
 
+class StateText(NamedTuple):
+    source: tuple[str, ...]
+    words: tuple[str, ...]
+    candidate: str
+    probability: float
+    whole: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Grid:
     features: np.ndarray  # [states, len(SEEN)], as if the state had not been reached by a COMMIT
@@ -54,6 +63,22 @@ class Grid:
     cells: np.ndarray  # [states, 3]: words read, words written, and the clock
     moves: np.ndarray  # [states, len(LIVE_CHOICES)]: how many rows on each leads, or 0 to the end
     sentences: np.ndarray  # [sentences, 5]: its states and target words, end, duration, if spoken
+    # For plug-ins: in UTF-8, a JSON line for each sentence, which `texts` reads.
+    words: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
+
+    @property
+    def has_words(self) -> bool:
+        """Those from earlier releases have none."""
+        return np.count_nonzero(self.words == ord("\n")) == len(self.sentences)
+
+    def texts(self) -> Iterator[StateText]:
+        """Of each state, in order."""
+        for line in self.words.tobytes().splitlines():
+            whole, target, sources, states = json.loads(line)
+            whole, *sources = map(tuple, (whole, *sources))
+            for source, written, candidate, probability in states:
+                words = tuple(" ".join(target[:written]).split())
+                yield StateText(sources[source], words, candidate, probability, whole)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # RLlib and Gymnasium copy an env's arguments often.
@@ -137,6 +162,8 @@ def label(translator: Translator, sources: Sequence[Arrival], ending: str = "") 
 
     features = []
     cells = []
+    read: list[dict[tuple[str, ...], int]] = [{} for _ in sources]  # Each source, numbered.
+    states: list[list[tuple[int, int, str, float]]] = [[] for _ in sources]
     for cell, answer in answers.items():
         words = requests[cell].source
         said = wholes[cell.sentence].words[: cell.written]
@@ -148,7 +175,15 @@ def label(translator: Translator, sources: Sequence[Arrival], ending: str = "") 
         features.append(seen_features(words, texts, answer, passed_over, guesses[cell], english))
         clock = sources[cell.sentence].snapshots[cell.snapshot].clock
         cells.append((len(words), cell.written, clock))
-    sizes = np.bincount([cell.sentence for cell in answers], minlength=len(sources))
+        number = read[cell.sentence].setdefault(words, len(read[cell.sentence]))
+        candidate = answer.words[0]
+        states[cell.sentence].append((number, cell.written, candidate.text, candidate.probability))
+    sizes = list(map(len, states))
+    lines = (
+        json.dumps([source.final, [word.text for word in whole.words], list(seen), own]) + "\n"
+        for source, whole, seen, own in zip(sources, wholes, read, states, strict=True)
+        if own
+    )
     sentences = [
         (size, len(whole.words), source.end, source.duration, bool(source.truth))
         for size, whole, source in zip(sizes, wholes, sources, strict=True)
@@ -160,6 +195,7 @@ def label(translator: Translator, sources: Sequence[Arrival], ending: str = "") 
         np.array(cells, np.float32).reshape(-1, 3),
         np.array(list(_moves(list(answers), sources)), np.int32).reshape(-1, len(LIVE_CHOICES)),
         np.array(sentences, np.float32).reshape(-1, 5),
+        np.frombuffer("".join(lines).encode(), np.uint8),
     )
 
 

@@ -9,12 +9,23 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from simultrans.envs.task import Task
+from simultrans.envs.task import Task, judges_words
 from simultrans.errors import UserError
 from simultrans.metrics.latency import idle_steps
 from simultrans.metrics.quality import SentenceBLEU
 from simultrans.nmt.interface import Answer, Request
-from simultrans.plugins import Progress, Reward, blaming, find_plugin, load_plugin
+from simultrans.plugins import (
+    Code,
+    Commit,
+    Progress,
+    Reward,
+    State,
+    WordReward,
+    blaming,
+    find_plugin,
+    load_plugin,
+    loss_of,
+)
 from simultrans.policies.features.observer import DEFAULT_LAG, Observer
 from simultrans.policies.machine import Action, Machine
 
@@ -27,12 +38,14 @@ class Episode:
     def __init__(
         self,
         task: Task,
+        observer: Observer,
         machine: Machine,
         source: Sequence[str],
         reference: Sequence[str] | None,
         wanted_lag: float = DEFAULT_LAG,
     ) -> None:
         self.task = task
+        self.observer = observer
         self.machine = machine
         self.wanted_lag = wanted_lag
         self.source = source
@@ -60,11 +73,11 @@ class Episode:
             self.reference = self._outlook
             self._bleu = SentenceBLEU(self._outlook)
 
-    def requests(self, observer: Observer) -> dict[str, Request]:
+    def requests(self) -> dict[str, Request]:
         """What the translator must answer before this step can be observed and rewarded."""
         wanted = {}
         if self._started or not self.machine.ended:
-            wanted["state"] = observer.request(self.machine)
+            wanted["state"] = self.observer.request(self.machine)
         if foresight := self.foresight():
             wanted["foresight"] = foresight
         return wanted
@@ -138,9 +151,9 @@ class RegretEpisode(Episode):
     def foresight(self) -> Request | None:
         return self.machine.hindsight() if self._outlook is None else None
 
-    def requests(self, observer: Observer) -> dict[str, Request]:
+    def requests(self) -> dict[str, Request]:
         machine = self.machine
-        wanted = super().requests(observer)
+        wanted = super().requests()
         # While the words written follow the outlook, it still holds and costs nothing.
         follows = (self._outlook or [])[: len(machine.words)] == machine.words
         if not follows and not machine.ended:
@@ -175,15 +188,18 @@ class SupportEpisode(Episode):
             self._verdict = self.machine.verdict()
         super().act(action)
 
-    def requests(self, observer: Observer) -> dict[str, Request]:
+    def requests(self) -> dict[str, Request]:
         wanted = {"verdict": self._verdict} if self._verdict else {}
         self._verdict = None
-        return super().requests(observer) | wanted
+        return super().requests() | wanted
 
     def receive(self, answers: dict[str, Answer]) -> float:
         if "verdict" in answers:
-            self._unsupported += 1 - answers["verdict"].support
+            self._unsupported += self._loss(answers["verdict"].support)
         return super().receive(answers)
+
+    def _loss(self, support: float) -> float:
+        return 1 - support
 
     def _score(self) -> float:
         return 1 - self._unsupported / max(len(self.reference or ()), 1) - self._cost()
@@ -191,12 +207,31 @@ class SupportEpisode(Episode):
     _opening_score = _score
 
 
+class WordEpisode(SupportEpisode):
+    """What each COMMIT loses is for the user's own code to say."""
+
+    _state: State
+
+    @cached_property
+    def _reward(self) -> WordReward:
+        return load_plugin(self.task.reward, "loss", code=self.observer.code)
+
+    def act(self, action: Action) -> None:
+        if action == Action.COMMIT and not self.machine.ended:
+            self._state = self.observer.state(self.machine)
+        super().act(action)
+
+    def _loss(self, support: float) -> float:
+        commit = Commit(self._state, support, tuple(self.source))
+        return loss_of(self.task.reward, self._reward, commit)
+
+
 class PluggedEpisode(Episode):
     """Its score is the user's own."""
 
     @cached_property
     def _reward(self) -> Reward:
-        return load_plugin(self.task.reward, "score")
+        return load_plugin(self.task.reward, "score", code=self.observer.code)
 
     def _score(self) -> float:
         machine = self.machine
@@ -233,8 +268,10 @@ def _rest_after(start: list[str], earlier: list[str]) -> list[str]:
     return earlier[max(ends, key=fit) :]
 
 
-def episode_class(reward: str) -> type[Episode]:
+def episode_class(reward: str, code: Code) -> type[Episode]:
     built_in = {"bleu": Episode, "regret": RegretEpisode, "support": SupportEpisode}
     if reward in built_in:
         return built_in[reward]
-    return PluggedEpisode if not hasattr(find_plugin(reward), "scores") else MetricEpisode
+    if judges_words(reward, code):
+        return WordEpisode
+    return MetricEpisode if hasattr(find_plugin(reward, code), "scores") else PluggedEpisode

@@ -13,12 +13,12 @@ from gymnasium.vector.utils import batch_space
 from simultrans.config import build
 from simultrans.data import units
 from simultrans.data.sentences import SAMPLE_SENTENCES, Sentences
-from simultrans.envs.rewards import Episode, MetricEpisode, episode_class
+from simultrans.envs.rewards import Episode, MetricEpisode, SupportEpisode, episode_class
 from simultrans.envs.task import MAX_ENVS, Task
 from simultrans.errors import UserError
 from simultrans.nmt.interface import SERVER_TIMEOUT, Translator
 from simultrans.nmt.loading import load_translator
-from simultrans.plugins import load_plugin, measure
+from simultrans.plugins import Code, load_plugin, measure, read_code
 from simultrans.policies.features.observer import BOUND, DEFAULT_LAG, Observer
 from simultrans.policies.machine import Action, Machine, stretch_of
 
@@ -40,25 +40,31 @@ class _Game:
         server_timeout: float = SERVER_TIMEOUT,
         prompt: str | None = None,
         precision: str = "float32",
+        code: Code | None = None,
         **task: Any,
     ) -> None:
         self.task = build(Task, task)
+        code = read_code(self.task.plugins) if code is None else code
         sentences = _sentences(sources, references)
         self.translator = open_translator(
             model, pair, server, server_timeout, prompt=prompt, precision=precision
         )
         info = self.translator.info
         self.observer = Observer(
-            info.with_ending(self.task.ending), self.task.features, self.task.phrases
+            info.with_ending(self.task.ending), self.task.features, self.task.phrases, code
         )
         self.sources = sentences.split_sources(info.source_unit)
         self.references = sentences.references
         self.playable = sentences.complete()
         if not self.playable:
             raise UserError("Every reference is blank. Leave them out to train from source text.")
-        self._episode_class = episode_class(self.task.reward)
+        self._episode_class = episode_class(self.task.reward, code)
+        if self.task.phrases and issubclass(self._episode_class, SupportEpisode):
+            raise UserError(
+                f"reward={self.task.reward} judges one word at a time, so it takes no phrases."
+            )
         graded = self._episode_class is MetricEpisode
-        self._metric = load_plugin(self.task.reward, "scores") if graded else None
+        self._metric = load_plugin(self.task.reward, "scores", code=code) if graded else None
         self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (self.observer.size,))
         self.action_space: gymnasium.Space = gymnasium.spaces.Discrete(self.observer.actions)
 
@@ -78,7 +84,7 @@ class _Game:
         if lag is None:
             lags = self.task.lags
             lag = rng.uniform(min(lags), max(lags)) if self.observer.takes_lag else DEFAULT_LAG
-        return self._episode_class(self.task, machine, source, reference, lag)
+        return self._episode_class(self.task, self.observer, machine, source, reference, lag)
 
     def observe(self, episodes: Sequence[Episode]) -> np.ndarray:
         machines = [episode.machine for episode in episodes]
@@ -93,7 +99,7 @@ class _Game:
         """Bring every episode up to date in one call to the translator, and return the rewards.
         The same call translates the whole sentences of `upcoming` ones."""
         ahead = [(episode, request) for episode in upcoming if (request := episode.foresight())]
-        wanted = [episode.requests(self.observer) for episode in episodes]
+        wanted = [episode.requests() for episode in episodes]
         requests = [request for _, request in ahead]
         requests += [request for named in wanted for request in named.values()]
         answers = iter(self.translator.answer(requests))

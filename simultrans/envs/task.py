@@ -8,8 +8,8 @@ from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, mode
 from simultrans.config import Settings
 from simultrans.metrics.latency import dal, idle_steps, laal
 from simultrans.nmt.model import EndingSetting
-from simultrans.plugins import names_plugin
-from simultrans.policies.features.observer import DEFAULT_LAG, FEATURE_SETS
+from simultrans.plugins import Code, find_plugin, names_plugin
+from simultrans.policies.features.observer import DEFAULT_LAG, FEATURE_SETS, split_features
 from simultrans.policies.machine import Pacing
 
 Latency = Literal["LAAL", "DAL", "LAAL+DAL", "waits"]
@@ -17,6 +17,11 @@ Latency = Literal["LAAL", "DAL", "LAAL+DAL", "waits"]
 MAX_ENVS = 16_384  # In one vector env. Each holds its sentence's state in the translator.
 REWARDS = ("bleu", "regret", "support")
 _THESIS = {"latency": "waits", "wait_penalty": 0.005, "features": "thesis"}
+
+
+def judges_words(reward: str, code: Code) -> bool:
+    """Whether the reward is a sum over the words written."""
+    return reward == "support" if reward in REWARDS else hasattr(find_plugin(reward, code), "loss")
 
 
 class Task(Settings):
@@ -33,7 +38,9 @@ class Task(Settings):
         None, description="A lower LAAL counts as this, so that guessing far ahead does not pay"
     )
     features: str = Field(
-        "scalars", description="`scalars`, `named`, `live`, `thesis`, `both` or a plug-in"
+        "scalars",
+        description="`scalars`, `named`, `live`, `thesis`, `both`, a plug-in, or a set with a "
+        "plug-in added, as in `live+idea.py:Mine`",
     )
     reward: str = Field("bleu", description="`bleu`, `regret`, `support` or a plug-in")
     lags: tuple[PositiveFloat, PositiveFloat] = Field(
@@ -59,7 +66,7 @@ class Task(Settings):
 
     @model_validator(mode="after")
     def _no_phrases_when_live(self) -> Self:
-        if self.phrases and self.features == "live":
+        if self.phrases and self.is_live:
             raise ValueError("features=live takes no phrases.")
         return self
 
@@ -67,14 +74,38 @@ class Task(Settings):
     @classmethod
     def _built_in_or_plugged(cls, value: str, field: ValidationInfo) -> str:
         known = FEATURE_SETS if field.field_name == "features" else REWARDS
-        if value not in known and not names_plugin(value):
+        own = split_features(value)[1] if field.field_name == "features" else value
+        if value not in known and not names_plugin(own):
             raise ValueError(f"Give one of {', '.join(known)}, or module:Name")
         return value
 
     @property
-    def fits_grid(self) -> bool:
-        played = self.features, self.reward, self.pacing, self.phrases
-        return played == ("live", "support", "read-write", False) and self.latency != "waits"
+    def is_live(self) -> bool:
+        return split_features(self.features)[0] == "live"
+
+    @property
+    def plugins(self) -> list[str]:
+        return [
+            spec for spec in (split_features(self.features)[1], self.reward) if names_plugin(spec)
+        ]
+
+    def beyond_grids(self, code: Code) -> list[str]:
+        """The settings that stored grids cannot serve, each with the reason."""
+        reasons = []
+        if not self.is_live:
+            own = split_features(self.features)[1]
+            remedy = f"features=live+{own} adds yours to them" if own else "no others"
+            reasons.append(f"features={self.features} (grids hold those of live, and {remedy})")
+        if not judges_words(self.reward, code):
+            reasons.append(
+                f"reward={self.reward} (on a grid a wrong word is never written, so a reward can "
+                "only judge one word at a time, as support does, or a plug-in with `loss`)"
+            )
+        if self.pacing != "read-write":
+            reasons.append(f"pacing={self.pacing}")
+        if self.latency == "waits":
+            reasons.append("latency=waits (grids charge LAAL or DAL)")
+        return reasons
 
     def latency_cost(
         self,

@@ -1,19 +1,21 @@
 """An evaluation over sentences, read back from its folder."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from simultrans.evaluation.logs import Trace, read_log
-from simultrans.evaluation.scores import texts
-from simultrans.evaluation.standings import Standings, System
+from simultrans.evaluation.logs import Trace, read_log, with_refusals
+from simultrans.evaluation.points import System
+from simultrans.evaluation.scores import degeneracy, texts
+from simultrans.evaluation.standings import Standings
 from simultrans.files import read_json, read_versioned
 from simultrans.metrics import significance
 from simultrans.metrics.quality import SentenceBLEU, bleu_statistics
 
 
 def read_systems(described: dict[str, Any], scores: list[Any]) -> tuple[list[System], list[System]]:
-    """Those that were asked for, and their companions."""
+    """Those that were asked for with the rest of their curves, and their companions."""
     labels = Counter(policy["label"] for policy in described["policies"])
     systems = [
         System(
@@ -21,7 +23,14 @@ def read_systems(described: dict[str, Any], scores: list[Any]) -> tuple[list[Sys
         )
         for policy, row in zip(described["policies"], scores, strict=True)
     ]
-    return systems, [System(**companion) for companion in described["companions"]]
+    named = {system.scores["policy"]: system for system in systems}
+    companions = []
+    for fields in map(dict, described["companions"]):
+        if own := named.get(fields.pop("curve_of", None)):
+            systems.append(replace(System(**fields), training=own.training))
+        else:
+            companions.append(System(**fields))
+    return systems, companions
 
 
 def resample_traces(traces: list[Trace], lowercase: bool) -> dict[str, significance.Resampled]:
@@ -41,7 +50,8 @@ class Comparison(Standings):
         self.described = read_versioned(folder / "evaluation.json", "evaluation")
         super().__init__(*read_systems(self.described, read_json(folder / "scores.json")))
         for system in self.systems + self.companions:
-            system.traces = read_log(folder / system.scores["log"])
+            log = folder / system.scores["log"]
+            system.traces = with_refusals(read_log(log), log)
         self.agreement = self.described["against"] == "agreement"
         self.quality = "Agreement" if self.agreement else "BLEU"
         if any(system.pacing == "thesis" for system in self.contenders):
@@ -49,6 +59,11 @@ class Comparison(Standings):
 
     def resample(self, system: System) -> dict[str, significance.Resampled]:
         return resample_traces(system.traces, self.described["settings"]["lowercase"])
+
+    def warnings(self) -> list[tuple[str, str]]:
+        found = ((s.label, degeneracy(s.traces, s.scores["YAAL"])) for s in self.contenders)
+        own = [(label, f"looks degenerate. {reason}") for label, reason in found if reason]
+        return own + super().warnings()
 
     def losses(self, system: System) -> list[tuple[int, list[str]]]:
         """The sentences on which `system` is behind batch, worst first, with batch's words."""

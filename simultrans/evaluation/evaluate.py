@@ -8,7 +8,7 @@ from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ from simultrans.config import MAX_SEED, Settings, build
 from simultrans.data import units
 from simultrans.data.sentences import Sentences
 from simultrans.envs.task import Latency, Task
-from simultrans.evaluation.companions import Companion, companions, describe
+from simultrans.evaluation.companions import Companion, companions, curves, describe
 from simultrans.evaluation.logs import Trace, read_log, write_log
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.standings import PLAIN_BEAM
@@ -58,7 +58,8 @@ class EvaluationSettings(Settings):
         "model", description="For rules and `auto`: the model's own ending, `untrained` or `closed`"
     )
     companions: bool = Field(
-        True, description="Also score `auto`, and what each policy of yours started from"
+        True,
+        description="Also score `auto`, and each policy of yours at its start and at other lags",
     )
     metrics: tuple[str, ...] = Field((), description="Your own, each as `module:Name`")
     timed: bool = Field(
@@ -97,17 +98,30 @@ def with_settings(policy: Policy, settings: EvaluationSettings) -> Policy:
     return policy
 
 
+class Servers(NamedTuple):
+    """NMT servers that are running the model, and can do an evaluation's translating."""
+
+    translator: Any
+    number: int
+    runs_as: dict[str, str]
+
+
 class Placement:
     """The one precision and device in which all of an evaluation's policies run. What differs
     between their scores is then the policies' doing, and not rounding."""
 
     def __init__(
-        self, model: Model, precision: str, policies: list[tuple[str, Policy]], out: Path
+        self,
+        model: Model,
+        precision: str,
+        policies: list[tuple[str, Policy]],
+        out: Path,
+        servers: Servers | None = None,
     ) -> None:
         live = any(policy.simultaneous for _, policy in policies)
         self.fresh = partial(model.translator, precision, live, cache_mb=_CACHE_MB)  # Empty caches.
-        self.shared = cache(self.fresh)
-        self._now = model.runs_as(precision, live)
+        self.shared = cache((lambda: servers.translator) if servers else self.fresh)
+        self._now = servers.runs_as if servers else model.runs_as(precision, live)
         scored = read_json(out / "scores.json") if (out / "scores.json").exists() else []
         with stored(out / "scores.json"):
             self._before = {
@@ -137,7 +151,8 @@ def digests(
         for_translator(policy, name, info)
         if isinstance(policy, LearnedPolicy):
             weights = (p.detach().numpy().tobytes() for p in policy.network.parameters())
-            data[f"policy {name}"] = hashlib.sha256(b"".join(weights)).hexdigest()
+            code = "".join(policy.observer.code.values()).encode()
+            data[f"policy {name}"] = hashlib.sha256(b"".join(weights) + code).hexdigest()
     return data
 
 
@@ -160,6 +175,7 @@ def evaluate(
     glossary: Glossary | None = None,
     about: str = "",
     how: Search = _GREEDY,
+    servers: Servers | None = None,
 ) -> list[dict[str, Any]]:
     """Write `scores.json`, and a log for each named policy. A rerun reuses the finished logs.
 
@@ -180,7 +196,7 @@ def evaluate(
         open_step(out, "evaluate", config, data),
         progress_bar("Evaluating", len(sentences)) as show,
     ):
-        placement = Placement(model, settings.precision, policies, out)
+        placement = Placement(model, settings.precision, policies, out, servers)
         evaluation_set = EvaluationSet.prepare(
             info, sentences, placement.shared, glossary, settings.verbatim, about
         )
@@ -200,7 +216,10 @@ def evaluate(
             if greedy:
                 together = placement.shared(), list(greedy.values()), evaluation_set
                 found = trace_together(
-                    *together, settings.pacing, lambda done: show(done, "sentences")
+                    *together,
+                    settings.pacing,
+                    lambda done: show(done, "sentences"),
+                    servers.number if servers else 1,
                 )
                 for folder, traces in zip(greedy, found, strict=True):
                     write_log(folder, traces)
@@ -215,7 +234,9 @@ def evaluate(
             return row | placement.of(log)
 
         named = {log_folder(out, number, each[0]): each for number, each in enumerate(policies)}
-        trace(named)
+        points = curves(policies) if settings.companions else []
+        points = [point for point in points if point.name not in dict(policies)]
+        trace(named | {companion_folder(out, point.name): point[:2] for point in points})
         scores = [score(name, folder) for folder, (name, _) in named.items()]
         shown = {row["policy"]: row for row in scores}
         beside = []
@@ -228,6 +249,8 @@ def evaluate(
                 beside.append(companion.described(shown[name]))
             return shown[name]["LAAL"] or 0.0
 
+        for point in points:
+            accompany(point)
         for (name, policy), row in zip(policies, scores, strict=True):
             for companion in companions(name, policy) if settings.companions else ():
                 companion.run_around(row["LAAL"] or 0.0, accompany)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from simultrans.data.text import raw_lines
 from simultrans.errors import UserError
 from simultrans.files import atomic, parse_json
 from simultrans.metrics.latency import idle_steps, sentence_latency
+from simultrans.policies.machine import Refusal
 
+_WAITS = "waits.jsonl"
 _MAX_LOG_LINE = 1_000_000
 _MOST = 1e12  # Of a delay, in words or milliseconds.
 
@@ -24,6 +26,7 @@ class Trace:
     words: list[str]
     delays: Sequence[float]
     reference: list[str]
+    refusals: Sequence[Refusal] = ()
 
     def latency(self) -> dict[str, float | None]:
         return sentence_latency(self.delays, self.source_length, len(self.reference))
@@ -49,6 +52,19 @@ def write_log(folder: Path, traces: Sequence[Trace]) -> None:
                     "source_length": trace.source_length,
                 }
                 log.write(json.dumps(fields) + "\n")
+        waits = (json.dumps([each._asdict() for each in trace.refusals]) for trace in traces)
+        (scratch / _WAITS).write_text("".join(f"{line}\n" for line in waits))
+
+
+def with_refusals(traces: Sequence[Trace], log: Path) -> list[Trace]:
+    """From beside their log, if its release stored them."""
+    if not (path := log.with_name(_WAITS)).exists():
+        return list(traces)
+    lines = map(parse_json, path.read_bytes().splitlines())
+    return [
+        replace(trace, refusals=[Refusal(**fields) for fields in line])
+        for trace, line in zip(traces, lines, strict=True)
+    ]
 
 
 def read_log(path: Path) -> list[Trace]:

@@ -24,7 +24,7 @@ from simultrans.evaluation.evaluate import (
     own_scores,
     with_settings,
 )
-from simultrans.evaluation.standings import RULES
+from simultrans.evaluation.points import RULES
 from simultrans.files import parse_json, sha256, write_json, write_text, write_versioned
 from simultrans.live.inputs import Input
 from simultrans.live.session import LiveTranslator
@@ -259,7 +259,8 @@ def _add_gains(scores: list[dict[str, Any]], resampled: list[significance.Resamp
     }
     for row, point, family in zip(scores, resampled, families, strict=True):
         row["gains"] = {
-            rule: significance.gain_over_curve(point, curve)._asdict()
+            rule: gain._asdict()
             for rule, curve in curves.items()
             if family.partition("+")[0] not in (*RULES, "batch", "monotone")
+            and (gain := significance.gain_over_curve(point, curve))
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import cast
 
@@ -13,7 +14,8 @@ from matplotlib.text import Annotation
 from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import Bbox
 
-from simultrans.evaluation.standings import RULES, Point, Standings, System, points_of
+from simultrans.evaluation.points import RULES, Point, System, points_of
+from simultrans.evaluation.standings import Standings
 from simultrans.metrics.significance import frontier
 from simultrans.printing import printable
 
@@ -34,6 +36,8 @@ _STYLES = {
     "oracle": ("#000000", "*"),
 }
 _LEGENDS = {"oracle": "oracle (looks ahead)", "rule": "a starting rule", "start": "not trained"}
+_CURVE_COLOURS = ("#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7B3294", "#8C6D31")
+_LEGEND_WIDTH = 88  # In characters.
 _PLUG_IN_STYLE = ("#333333", "X")
 _SPOTS = [(x, y) for y in (-11, 6, -20, 15, -29, 24) for x in (5, -5, 14, -14)]  # In points.
 AXES = {"LAAL": "LAAL (source words)", "DAL": "DAL (source words)", "waits": "WAITs per sentence"}
@@ -87,8 +91,13 @@ def quality_latency(comparison: Standings, metric: str) -> Figure:
         )
         if not (family == "monotone" and comparison.curve("wait-k"))
     }
+    colours = cycle(_CURVE_COLOURS)
     for family, systems in curves.items():
-        _draw(axes, family, points_of(systems), metric)
+        dialled = points_of([s for s in systems if s.is_users and s.has_dial and not s.ending])
+        for line in dict.fromkeys(point.line for point in dialled):
+            _draw(axes, family, [p for p in dialled if p.line == line], metric, next(colours))
+        rest = [s for s in systems if not any(s in point.seeds for point in dialled)]
+        _draw(axes, family, points_of(rest), metric)
     if starts := [s for s in drawn if s.start_of]:
         x, y = ([s.scores[key] for s in starts] for key in (metric, "BLEU"))
         axes.scatter(x, y, 30, "none", edgecolors="#555555", zorder=3, label="before training")
@@ -105,16 +114,20 @@ def quality_latency(comparison: Standings, metric: str) -> Figure:
         note = f"batch ran in {precisions[True]}, and the others in {precisions[False]}"
         axes.set_title(note, loc="right", fontsize=8, color="#555555")
     if drawn:
-        figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+        longest = max(map(len, axes.get_legend_handles_labels()[1]), default=1)
+        columns = min(max(_LEGEND_WIDTH // (longest + 6), 1), 4)
+        figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
     spread_labels(axes)
     return figure
 
 
-def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
+def _draw(axes: Axes, family: str, points: list[Point], metric: str, own_colour: str = "") -> None:
+    """With a colour of their own, the points are one policy's lags."""
     if not points:
         return
     plain, _, ending = family.partition("+")
     colour, marker = _STYLES.get(plain, _PLUG_IN_STYLE)
+    colour = own_colour or colour
     is_rule = plain in RULES
     x, y = (np.array([point.mean(key) for point in points]) for key in (metric, "BLEU"))
     lines = np.array([family if is_rule else point.line for point in points])
@@ -128,8 +141,8 @@ def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
             color=colour,
             linewidth=1.2 if is_rule else 2,
         )
-    label = _LEGENDS.get(family, literal(family))
-    size, order = (22, 3) if is_rule else (60, 4)
+    label = literal(points[0].name) if own_colour else _LEGENDS.get(family, literal(family))
+    size, order = (22, 3) if is_rule else (36, 4)
     axes.scatter(
         x, y, size, colour, marker=marker, zorder=order, label=label, alpha=0.4 if ending else 1
     )
@@ -140,8 +153,8 @@ def _draw(axes: Axes, family: str, points: list[Point], metric: str) -> None:
             axes.errorbar(
                 place[0], place[1], yerr=height, xerr=width, color=colour, linewidth=1, capsize=2
             )
-        if point.seeds[0].family != "batch" and not ending:
-            name = point.label.removeprefix(f"{family}:") if is_rule else point.label
+        if point.seeds[0].family != "batch" and not ending and not own_colour:
+            name = point.label.removeprefix(f"{family}:")
             style = {"color": colour, "fontsize": 7, "ha": "left" if is_rule else "right"}
             offset = (4, -9) if is_rule else (-4, 6)
             axes.annotate(literal(name), place, offset, textcoords="offset points", **style)  # type: ignore[arg-type]
@@ -172,8 +185,8 @@ def training_figures(systems: Sequence[System]) -> dict[str, Figure]:
 
 
 def _against_steps(panels: dict[str, dict[str, list]]) -> Figure:
-    figure = Figure((11, 3.4), layout="constrained")
     names = list({name: 0 for panel in panels.values() for name in panel})
+    figure = Figure((11, max(3.4, len(names) / 5)), layout="constrained")
     handles = {}
     for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for name, points in curves.items():

@@ -12,8 +12,7 @@ from simultrans.evaluation import plots
 from simultrans.evaluation.comparison import Comparison
 from simultrans.evaluation.logs import Trace
 from simultrans.evaluation.pages import write_page
-from simultrans.evaluation.scores import degeneracy
-from simultrans.evaluation.standings import System
+from simultrans.evaluation.points import System
 from simultrans.evaluation.systems_report import write_systems_report
 from simultrans.evaluation.talks_report import TalkComparison, write_talks_report
 from simultrans.evaluation.training_report import trained_policies, write_training_report
@@ -66,11 +65,6 @@ def _write_policies_report(source: Path, page: Path) -> Path:
         rows=comparison.rows(COLUMNS),
         fidelity=fidelity,
         losses=_losses(comparison),
-        warnings=[
-            (system.label, reason)
-            for system in comparison.contenders
-            if (reason := degeneracy(system.traces, system.scores["YAAL"]))
-        ],
         examples=_examples(comparison),
     )
 
@@ -122,6 +116,7 @@ def _traced(comparison: Comparison) -> list[System]:
 def _example(system: System, trace: Trace, model: dict[str, Any]) -> dict[str, Any]:
     """A row for each source word read, as in the thesis's Table 6.4."""
     rows = []
+    refusals = {refusal.read: refusal for refusal in trace.refusals}
     for read in range(1, len(trace.source) + 1):
         before, after = (sum(delay <= n for delay in trace.delays) for n in (read - 1, read))
         action = {0: "WAIT", 1: "COMMIT"}.get(after - before, f"COMMIT ×{after - before}")
@@ -130,6 +125,7 @@ def _example(system: System, trace: Trace, model: dict[str, Any]) -> dict[str, A
                 "read": units.join(trace.source[:read], model["source_unit"]),
                 "earlier": units.join(trace.words[:before], model["target_unit"]),
                 "new": units.join(trace.words[before:after], model["target_unit"]),
+                "refusal": refusals.get(read),
                 "action": "Source ends: COMMIT the rest" if read == len(trace.source) else action,
             }
         )

@@ -96,8 +96,10 @@ def evaluate_systems(
 
     def gains_of(names: Sequence[str], rivals: Sequence[str]) -> Iterator[dict[str, Any]]:
         for way in ways:
-            both = (np.mean([resampled[n, way] for n in each], axis=0) for each in (names, rivals))
-            yield {"direction": way} | significance.paired_gain(*both)
+            ours, theirs = (np.array([resampled[n, way] for n in each]) for each in (names, rivals))
+            paired = len(ours) == len(theirs)
+            leads = ours - theirs if paired else (ours[:, None] - theirs).mean(int(len(ours) > 1))
+            yield {"direction": way} | significance.mean_gain(list(leads))._asdict()
 
     first, *others = groups
     contests = [(name, first) for name in others]

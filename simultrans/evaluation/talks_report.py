@@ -6,7 +6,8 @@ from simultrans.evaluation import plots
 from simultrans.evaluation.comparison import read_systems
 from simultrans.evaluation.longform import LATENCIES, resample_segments
 from simultrans.evaluation.pages import write_page
-from simultrans.evaluation.standings import Standings, System
+from simultrans.evaluation.points import System
+from simultrans.evaluation.standings import Standings
 from simultrans.files import check_version, parse_json, read_json
 from simultrans.metrics.significance import Resampled
 

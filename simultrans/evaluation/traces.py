@@ -1,7 +1,7 @@
 """Tracing a policy over a test set."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from simultrans.data import units
@@ -14,7 +14,7 @@ from simultrans.nmt.model import ModelInfo
 from simultrans.offline.lines import joined, search_lines, translate_lines
 from simultrans.policies.base import Policy
 from simultrans.policies.driver import BATCH
-from simultrans.policies.machine import Pacing
+from simultrans.policies.machine import Pacing, Refusal
 from simultrans.policies.rules import Batch
 
 _SHARED_SENTENCES = 16
@@ -78,20 +78,26 @@ def trace_together(
     text: EvaluationSet,
     pacing: Pacing,
     show: Callable[[int], None],
+    servers: int = 1,
 ) -> list[list[Trace]]:
     """All policies take a few sentences in turn, as most of their steps are then the same, and
     still in the translator's caches. `show` is told how many sentences are done."""
     written: list[list[list[Written]]] = [[] for _ in policies]
-    size = _SHARED_SENTENCES if len(policies) > 1 else BATCH
+    refusals: list[dict[int, list[Refusal]]] = [{} for _ in policies]
+    size = servers * (_SHARED_SENTENCES if len(policies) > 1 else BATCH)
     options: dict[str, Any] = {"verbatim": text.verbatim, "about": text.about}
     for first in range(0, len(text.sources), size):
         show(first)
         sources = text.sources[first : first + size]
-        for policy, lines in zip(policies, written, strict=True):
+        for policy, lines, refused in zip(policies, written, refusals, strict=True):
+            own: dict[str, Any] = options | {"first": first, "refusals": refused}
             lines += translate_lines(
-                translator, policy, sources, pacing, text.glossary, first=first, **options
+                translator, policy, sources, pacing, text.glossary, size, **own
             )
-    return [_traces(lines, text) for lines in written]
+    return [
+        [replace(trace, refusals=refused.get(trace.index, ())) for trace in _traces(lines, text)]
+        for lines, refused in zip(written, refusals, strict=True)
+    ]
 
 
 def trace_search(

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from simultrans.evaluation import plots
 from simultrans.evaluation.pages import write_page
-from simultrans.evaluation.standings import Standings, System
+from simultrans.evaluation.points import System
+from simultrans.evaluation.standings import Standings
 from simultrans.files import read_versioned
 
 
@@ -24,7 +25,9 @@ def write_training_report(folder: Path, page: Path) -> Path:
         blank = dict.fromkeys(("steps", "return", "BLEU", "LAAL", "DAL"))
         best = {"policy": name} | max(reversed(history), key=lambda e: e["return"], default=blank)
         systems.append(System(name, fields["learner"], fields["pacing"], training, best))
-        gains += [{"policy": systems[-1].label} | row for row in training.get("gains", [])]
+        # Earlier releases stored gains over the end of a curve, and over an untrained network.
+        reached = [row for row in training.get("gains", []) if row.pop("within", True)]
+        gains += [{"policy": systems[-1].label} | row for row in reached]
     comparison = Standings(systems, [])
     comparison.axes = ("LAAL", "DAL")
     comparison.gains = gains

@@ -65,6 +65,7 @@ class LiveTranslator:
         encoding: str = "utf-8",
         cache_mb: float = 192,
         seed: int = 0,
+        trust_code: bool = False,
     ) -> None:
         for name, value in (("max_lag", max_lag), ("max_words", max_words)):
             if value is not None and value < 1:
@@ -72,7 +73,7 @@ class LiveTranslator:
         spec = policy.family if isinstance(policy, Policy) else os.fspath(policy)
         if lag is not None:
             spec = spec_for_lag(spec, lag) or os.fspath(policy_for_lag(spec, lag).folder)
-        chosen = policy if isinstance(policy, Policy) else load_policy(spec, seed)
+        chosen = policy if isinstance(policy, Policy) else load_policy(spec, seed, trust_code)
         if isinstance(chosen, Oracle):
             raise UserError("The oracle looks ahead, so it cannot translate a live stream.")
         if isinstance(model, str | os.PathLike):

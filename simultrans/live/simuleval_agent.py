@@ -16,6 +16,7 @@ class SimulTransAgent(TextToTextAgent):
             args.policy,
             args.pair,
             prompt=args.prompt,
+            trust_code=args.trust_code,
             segment=False,
             max_lag=MAX_SENTENCE_UNITS,
         )
@@ -29,6 +30,7 @@ class SimulTransAgent(TextToTextAgent):
         parser.add_argument("--pair", help="Source and target, as in en-de.")
         parser.add_argument("--prompt", help="For a model that must be told to translate {text}.")
         parser.add_argument("--policy", default="auto", help="As for simultrans evaluate.")
+        parser.add_argument("--trust-code", action="store_true", help="As for simultrans evaluate.")
 
     def reset(self) -> None:
         super().reset()

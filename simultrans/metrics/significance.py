@@ -1,7 +1,7 @@
 """A point's gain over a quality-latency curve, with a paired-bootstrap interval."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,16 +18,10 @@ class Resampled(NamedTuple):
     latency: np.ndarray
 
 
-class Lead(NamedTuple):
-    bleu: np.ndarray
-    within: bool  # As in `Gain`.
-
-
 class Gain(NamedTuple):
     gain: float
     low: float  # The 95% interval.
     high: float
-    within: bool  # Whether the curve spans the point's latency; if not, its nearer end stands in.
 
 
 def resample_weights(sentences: int, seed: int = 0) -> np.ndarray:
@@ -53,31 +47,45 @@ def frontier(latency: np.ndarray, bleu: np.ndarray) -> np.ndarray:
     return order[bleu[order] >= np.maximum.accumulate(bleu[order])]
 
 
-def level_at(latency: float, latencies: ArrayLike, bleus: ArrayLike) -> float:
-    """The BLEU of a curve's frontier at this latency."""
+def level_at(latency: Any, latencies: ArrayLike, bleus: ArrayLike) -> Any:
+    """The BLEU of a curve's frontier at this latency, or at each of several."""
     x = np.asarray(latencies)
     y = np.asarray(bleus)
     best = frontier(x, y)
-    return float(np.interp(latency, x[best], y[best]))
+    return np.interp(latency, x[best], y[best])
 
 
-def lead(point: Resampled, curve: Sequence[Resampled]) -> Lead:
-    """BLEU above the curve's frontier, interpolated at the point's latency in every resample."""
-    bleus = np.stack([system.bleu for system in curve], axis=1)
-    latencies = np.stack([system.latency for system in curve], axis=1)
-    level = list(map(level_at, point.latency, latencies, bleus))
-    within = latencies[0].min() <= point.latency[0] <= latencies[0].max()
-    return Lead(point.bleu - level, bool(within))
+def curve_lead(own: Sequence[Resampled], rival: Sequence[Resampled]) -> np.ndarray | None:
+    """In every resample, the mean BLEU of one or more points above the rival's frontier. None if
+    the two share no latency. A point beyond the rival's end moves along its own curve to that."""
+    x, y, rival_x, rival_y = (
+        np.stack([getattr(point, key) for point in curve], axis=1)
+        for curve in (own, rival)
+        for key in ("latency", "bleu")
+    )
+    low, high = rival_x[0].min(), rival_x[0].max()
+    if x[0].max() < low or x[0].min() > high:
+        return None
+    at = x + (x[0].clip(low, high) - x[0])
+    order = x.argsort(axis=1)
+    x, y = (np.take_along_axis(each, order, axis=1) for each in (x, y))
+    leads = np.array(list(map(np.interp, at, x, y))) - list(map(level_at, at, rival_x, rival_y))
+    return leads.mean(axis=1)
 
 
-def mean_gain(leads: Sequence[Lead]) -> Gain:
-    """Of several seeds. The interval is over sentences, and leaves the seeds' own spread out."""
-    mean = np.mean([each.bleu for each in leads], axis=0)
-    return Gain(**paired_gain(mean, np.zeros(1)), within=all(each.within for each in leads))
+def mean_gain(leads: Sequence[np.ndarray]) -> Gain:
+    """Of one or more seeds' resampled leads. To each resample of the sentences it adds a draw of
+    the error in the seeds' mean, from Student's t."""
+    mean = np.mean(leads, axis=0)
+    if (seeds := len(leads)) > 1:
+        error = np.std([lead[0] for lead in leads], ddof=1) / np.sqrt(seeds)
+        mean[1:] += error * np.random.default_rng(0).standard_t(seeds - 1, len(mean) - 1)
+    return Gain(**paired_gain(mean, np.zeros(1)))
 
 
-def gain_over_curve(point: Resampled, curve: Sequence[Resampled]) -> Gain:
-    return mean_gain([lead(point, curve)])
+def gain_over_curve(point: Resampled, curve: Sequence[Resampled]) -> Gain | None:
+    lead = curve_lead([point], curve)
+    return None if lead is None else mean_gain([lead])
 
 
 def paired_gain(bleu: np.ndarray, rival: np.ndarray) -> dict[str, float]:

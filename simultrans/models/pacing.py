@@ -28,7 +28,7 @@ class Estimator(nn.Sequential):
 
 class PacingNetwork(PolicyNetwork):
     def __init__(self, shape: PolicyShape) -> None:
-        super().__init__(shape, ESTIMATES + 5 + _CUES + _PACE_SIZE)
+        super().__init__(shape, ESTIMATES + 5 + _CUES + _PACE_SIZE + shape.own_size)
         self.support = Estimator(shape.scalar_size - _PACE_SIZE).requires_grad_(False).eval()
 
     def train(self, mode: bool = True) -> Self:
@@ -36,15 +36,16 @@ class PacingNetwork(PolicyNetwork):
         return self
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        state = observations[:, :-_PACE_SIZE]
-        pace = observations[:, -_PACE_SIZE:]
-        logits = self.support(state)
+        own_size = self.shape.own_size
+        sizes = [self.shape.scalar_size - _PACE_SIZE - own_size, _PACE_SIZE, own_size]
+        state, pace, own = observations.split(sizes, dim=1)
+        logits = self.support(torch.cat([state, own], dim=1) if own_size else state)
         allowed = state[:, -_OPTIONAL:]
         estimates = 4 * logits.sigmoid() - 2
         estimates[:, -_OPTIONAL:] = (estimates[:, -_OPTIONAL:] - estimates[:, :1]) * allowed
         spoken = state[:, self.shape.spoken_column, None]
         # The price of latency goes with the square of the lag wanted.
         inputs = [estimates, logits[:, :3] / 2, spoken, 2 * (pace[:, :1] + 1).clamp(min=0.1).log()]
-        scores, values = self.heads(torch.cat([*inputs, state[:, -_CUES:], 2 * pace], dim=1))
+        scores, values = self.heads(torch.cat([*inputs, state[:, -_CUES:], 2 * pace, own], dim=1))
         barred = nn.functional.pad(allowed == 0, (self.shape.actions - _OPTIONAL, 0))
         return scores.masked_fill(barred, BARRED), values

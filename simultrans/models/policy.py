@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from simultrans.config import Settings
 
 BARRED = -1e4  # The score of an action that cannot be taken.
+RL_MODULE = "RLModule"
 
 
 class PolicyShape(Settings):
@@ -16,12 +17,21 @@ class PolicyShape(Settings):
     bottleneck: int = 0  # If set, the vectors shrink to this, lest they drown the scalars.
     rule_weight: float = 0.0  # If set, the scores start as so many times the greedy rule's margin.
     spoken_column: int = 0  # If set, it is a `PacingNetwork`, and this feature tells speech.
+    own_size: int = 0  # The last so many scalars are a plug-in's.
+    network: str = ""  # If set, the user's own: a plug-in, or `RL_MODULE`.
 
 
-class PolicyNetwork(nn.Module):
-    def __init__(self, shape: PolicyShape, inputs: int | None = None) -> None:
+class Network(nn.Module):
+    """Observations [B, size] to action scores [B, actions] and state values [B]."""
+
+    def __init__(self, shape: PolicyShape) -> None:
         super().__init__()
         self.shape = shape
+
+
+class PolicyNetwork(Network):
+    def __init__(self, shape: PolicyShape, inputs: int | None = None) -> None:
+        super().__init__(shape)
         width = shape.vector_size
         self.squeeze: nn.Module = nn.Identity()
         if width and shape.bottleneck:
@@ -39,7 +49,6 @@ class PolicyNetwork(nn.Module):
                 parameter.mul_(0.1)
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        """[B, size] to action scores [B, actions] and state values [B]."""
         vectors, scalars = observations.split([self.shape.vector_size, self.shape.scalar_size], 1)
         if not isinstance(self.squeeze, nn.Identity):
             # Adam moves all of a wide layer's weights at once; the factor keeps that step modest.

@@ -10,7 +10,6 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from simultrans.models.pacing import PacingNetwork
 from simultrans.models.policy import PolicyNetwork, PolicyShape
 
 # The lag wanted, and the threshold at which the rule keeps to it on news.
@@ -63,9 +62,3 @@ class SupportedPolicyNetwork(PolicyNetwork):
         scores, values = self.heads(torch.cat(seen, dim=1))
         rule = margin * (self.shape.rule_weight / 2)
         return scores + torch.cat([-rule, rule], dim=1), values
-
-
-def policy_network(shape: PolicyShape) -> PolicyNetwork:
-    if shape.spoken_column:
-        return PacingNetwork(shape)
-    return SupportedPolicyNetwork(shape) if shape.rule_weight else PolicyNetwork(shape)

@@ -111,17 +111,22 @@ def describe_model(folder: Path) -> dict[str, Any]:
     return read_versioned(folder / "model.json", "model")
 
 
-def model_files(model: str | os.PathLike[str]) -> Bundle:
-    """The files of a model that has been loaded here, for a node that cannot reach them."""
+def model_paths(model: str | os.PathLike[str]) -> dict[str, Path]:
+    """By name, the files of a model that has been loaded here."""
     folder = Path(model)
     if (folder / ENDING).is_file() and not (folder / "config.json").is_file():
-        own = {path.name: path.read_bytes() for path in folder.glob("ending.*")}
-        return Bundle(model_files(translator_of(folder)[0]).files | own)
+        own = {path.name: path for path in folder.glob("ending.*")}
+        return model_paths(translator_of(folder)[0]) | own
     if not folder.is_dir():
         from transformers.utils import cached_file
 
         folder = Path(cached_file(os.fspath(model), "config.json", local_files_only=True)).parent
-    return Bundle({path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()})
+    return {path.name: path for path in folder.iterdir() if path.is_file()}
+
+
+def model_files(model: str | os.PathLike[str]) -> Bundle:
+    """For a node that cannot reach them."""
+    return Bundle({name: path.read_bytes() for name, path in model_paths(model).items()})
 
 
 def load_folder(folder: Path, pair: str | None) -> TranslationModel:

@@ -9,12 +9,14 @@ import ray
 
 from simultrans.errors import UserError
 from simultrans.files import is_served
-from simultrans.nmt.folder import model_files
+from simultrans.nmt.folder import model_files, model_paths
 from simultrans.nmt.remote.actor import NAMESPACE, NMTServer
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
 from simultrans.progress import muted
 
 _RETRIES = 3
+MOST_CALLERS = 128  # That wait in a server at once. The rest wait in Ray's queue.
+_SERVER_BYTES = 1 << 30  # That one takes, besides its caches, its weights and their packed copy.
 # Ray's core prints this as an error for any restartable actor that is given an object reference,
 # RLlib's own included, in case its owner lets go of it. Neither we nor RLlib do.
 RESTART_REMARK = "has constructor arguments in the object store"
@@ -23,6 +25,18 @@ RESTART_REMARK = "has constructor arguments in the object store"
 def gpu_share(servers: int, gpus: float) -> float:
     """The largest share that lets `servers` fit on `gpus`. A server cannot span two."""
     return int(1000 / -(-servers // int(gpus))) / 1000 if gpus >= 1 else 0.0
+
+
+def servers_that_fit(model: str | Path, cache_mb: float, spare_gpus: float = 0) -> int:
+    """One for each free GPU. With none, one for each free core that there is memory for."""
+    free = ray.available_resources()
+    if is_served(model):
+        return 1
+    if (gpus := int(free.get("GPU", 0) - spare_gpus)) >= 1:
+        return gpus
+    weights = sum(path.stat().st_size for path in model_paths(model).values())
+    room = free.get("memory", 0) // (_SERVER_BYTES + cache_mb * 2**20 + 2 * weights)
+    return max(int(min(free.get("CPU", 1), room)), 1)
 
 
 @contextmanager
@@ -58,6 +72,7 @@ def serve(
         files = [ray.put(model_files(model))]
     label = folder.resolve().name if folder.is_dir() else str(model)
     options = {"pair": pair, "prompt": prompt, "precision": precision, "cache_mb": cache_mb}
+    origin = str(folder.resolve()) if folder.is_dir() else "" if is_served(model) else label
     actors = []
     try:
         for index in range(servers):
@@ -70,9 +85,10 @@ def serve(
                 # It keeps no sessions, so a call can simply be made again after a restart.
                 max_restarts=-1,
                 max_task_retries=_RETRIES,
+                max_concurrency=MOST_CALLERS,
             )
             with muted(RESTART_REMARK):
-                actors.append(server.remote(label, files, cpus or threads, options))
+                actors.append(server.remote(label, files, cpus or threads, options, origin))
         yield name
     finally:
         for actor in actors if ray.is_initialized() else ():

@@ -14,7 +14,7 @@ from simultrans.live.text.restore import Restorer, Written
 from simultrans.nmt.interface import Translator
 from simultrans.policies.base import Policy
 from simultrans.policies.driver import BATCH, drive
-from simultrans.policies.machine import Pacing
+from simultrans.policies.machine import Pacing, Refusal
 from simultrans.policies.rules import Batch
 
 # Given sentences, each with the number of its line: their translations' words and delays.
@@ -31,15 +31,21 @@ def translate_lines(
     verbatim: bool = False,
     about: str = "",
     first: int = 0,
+    refusals: dict[int, list[Refusal]] | None = None,
 ) -> Iterator[list[Written]]:
-    """Yield each line's translation, in order. `first` is the number of the first."""
+    """Yield each line's translation, in order. `first` is the number of the first. `refusals` is
+    filled with what each line's WAITs turned down."""
 
     def engine(chunks: list[tuple[int, Chunk]]) -> Iterable[tuple[list[str], list[int]]]:
         lines = [first + line for line, _ in chunks]
         words = [chunk.words for _, chunk in chunks]
         backgrounds = (preparation.background(chunk) for _, chunk in chunks)
         machines = drive(translator, policy, words, pacing, batch, lines, True, backgrounds)
-        return ((machine.words, machine.delays) for machine in machines)
+        for line, (_, chunk), machine in zip(lines, chunks, machines, strict=True):
+            if refusals is not None:
+                own = (each._replace(read=chunk.heard[each.read - 1]) for each in machine.refusals)
+                refusals.setdefault(line, []).extend(own)
+            yield machine.words, machine.delays
 
     preparation = Preparation(
         translator.info, translator.alphabet, policy.head_start, glossary, verbatim, about=about

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from simultrans.errors import UserError
 from simultrans.files import read_versioned
-from simultrans.policies.features.observer import LAG_SETS
+from simultrans.policies.features.observer import takes_lag
 
 
 class Choice(NamedTuple):
@@ -20,7 +20,7 @@ def spec_for_lag(run: str | os.PathLike[str], lag: float) -> str | None:
     if os.fspath(run) == "auto":
         return f"auto:{lag:g}"
     match _policy_folders(Path(run)):
-        case [folder] if read_versioned(folder / "policy.json", "policy")["features"] in LAG_SETS:
+        case [folder] if takes_lag(read_versioned(folder / "policy.json", "policy")["features"]):
             return f"{folder}:{lag:g}"
     return None
 

@@ -1,6 +1,7 @@
-"""Learned policies and their folders: `policy.json` and `policy.safetensors`."""
+"""Learned policies and their folders: `policy.json`, the weights, and any plug-ins' code."""
 
 import copy
+import pickle
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,14 +11,15 @@ import numpy as np
 import torch
 
 from simultrans.errors import UserError
-from simultrans.files import atomic, read_versioned, stored, write_versioned
-from simultrans.models.policy import PolicyNetwork, PolicyShape
-from simultrans.models.support import policy_network
+from simultrans.files import atomic, read_versioned, stored, write_text, write_versioned
+from simultrans.models.networks import ModuleNetwork, policy_network
+from simultrans.models.policy import RL_MODULE, Network, PolicyShape
 from simultrans.nmt.folder import load_weights, save_weights
 from simultrans.nmt.interface import Request
 from simultrans.nmt.model import CLOSED, UNTRAINED, ModelInfo
+from simultrans.plugins import Code, names_plugin, without_folder
 from simultrans.policies.base import Policy
-from simultrans.policies.features.observer import DEFAULT_LAG, LONGEST_LAG, Observer
+from simultrans.policies.features.observer import DEFAULT_LAG, LONGEST_LAG, Observer, split_features
 from simultrans.policies.machine import Action, Machine, Pacing
 
 MAX_WANTED_LAG = 16
@@ -25,6 +27,31 @@ MAX_WANTED_LAG = 16
 RULE = "rule"
 START = "start"
 START_FOLDER = "start"  # Inside a policy's own: what its run began with.
+_CODE_FOLDER = "code"
+_MODULE_FILE = "module.pkl"
+
+
+def stored_code(folder: Path) -> Code:
+    files = sorted((folder / _CODE_FOLDER).glob("*.py"))
+    return {file.name: file.read_text("utf-8") for file in files}
+
+
+def shareable(settings: dict[str, Any]) -> dict[str, Any]:
+    """With plug-ins named by their files alone, and not by where those lay."""
+    found = dict(settings)
+    for key in found.keys() & {"features", "reward", "network"}:
+        _, own = split_features(str(found[key] or ""))
+        found[key] = (
+            found[key].replace(own, without_folder(own)) if names_plugin(own) else found[key]
+        )
+    return found
+
+
+def refuse_code(path: Path, what: str) -> UserError:
+    return UserError(
+        f"{path} needs code that would run on this machine: {what}. If you trust it, add "
+        "--trust-code, or trust_code=True in Python."
+    )
 
 
 class LearnedPolicy(Policy):
@@ -36,24 +63,28 @@ class LearnedPolicy(Policy):
 
     def __init__(
         self,
-        network: PolicyNetwork,
+        network: Network,
         observer: Observer,
         pacing: Pacing,
         learner: str,
         training: dict[str, Any] | None = None,
     ) -> None:
-        self.network = network
+        self.network = network.eval()
         self.observer = observer
         self.pacing = pacing
         self.family = learner
         self.training = training or {}
         self.learner = learner
-        self.listens = observer.features == "live"
+        self.listens = observer.built_in == "live"
         self.calibration: list[tuple[float, float]] = []  # Measured LAALs, each with its dial.
 
     @property
     def trained_ending(self) -> str:
         return self.observer.info.ending
+
+    @property
+    def runs_code(self) -> bool:
+        return bool(self.observer.own or self.network.shape.network)
 
     def at_lag(self, lag: float) -> Self:
         """The same policy, set to keep to this LAAL."""
@@ -91,6 +122,8 @@ class LearnedPolicy(Policy):
     def decide(self, machines: Sequence[Machine]) -> list[Action]:
         observations = self.observer.observe(machines, list(map(self._dial_of, machines)))
         scores, _ = self.network(torch.from_numpy(observations))
+        for machine, own in zip(machines, scores[:, :2].tolist(), strict=True):
+            machine.scores = own
         return [self.observer.choices[choice] for choice in scores.argmax(dim=1).tolist()]
 
     def save(self, folder: Path) -> None:
@@ -101,27 +134,40 @@ class LearnedPolicy(Policy):
     def write(self, folder: Path) -> None:
         """Into a folder that exists, and may hold more."""
         save_weights(self.network, folder / "policy.safetensors")
+        if isinstance(self.network, ModuleNetwork):
+            (folder / _MODULE_FILE).write_bytes(self.network.pickled())
+        for name, source in self.observer.code.items():
+            write_text(folder / _CODE_FOLDER / name, source)
+        training = dict(self.training)
+        if "settings" in training:
+            training["settings"] = shareable(training["settings"])
         fields = {
             "learner": self.learner,
             "translator": asdict(self.observer.info),
             "pacing": self.pacing,
             "features": self.observer.features,
             "phrases": self.observer.phrases,
-            "shape": self.network.shape.model_dump(),
+            "shape": shareable(self.network.shape.model_dump()),
             "calibration": self.calibration,
-            "training": self.training,
+            "training": training,
         }
-        write_versioned(folder / "policy.json", "policy", fields)
+        write_versioned(folder / "policy.json", "policy", shareable(fields))
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, trust_code: bool = False) -> Self:
         fields = read_versioned(folder / "policy.json", "policy")
         with stored(folder / "policy.json"):
-            network = policy_network(PolicyShape(**fields["shape"]))
+            shape = PolicyShape(**fields["shape"])
+            info = ModelInfo(**fields["translator"])
+            observer = Observer(info, fields["features"], fields["phrases"], stored_code(folder))
+            if (needed := list(filter(None, (observer.own, shape.network)))) and not trust_code:
+                raise refuse_code(folder, " and ".join(needed))
+            network: Network
+            if shape.network == RL_MODULE:
+                network = ModuleNetwork(shape, pickle.loads((folder / _MODULE_FILE).read_bytes()))
+            else:
+                network = policy_network(shape, observer.code)
             load_weights(network, folder / "policy.safetensors")
-            observer = Observer(
-                ModelInfo(**fields["translator"]), fields["features"], fields["phrases"]
-            )
             policy = cls(network, observer, fields["pacing"], fields["learner"], fields["training"])
             policy.folder = folder
             policy.calibration = [(float(a), float(b)) for a, b in fields["calibration"]]

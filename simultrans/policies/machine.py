@@ -53,6 +53,15 @@ class Guess(NamedTuple):
         return readings
 
 
+class Refusal(NamedTuple):
+    """A candidate that a WAIT turned down."""
+
+    read: int
+    candidate: str
+    probability: float
+    scores: Sequence[float]  # A learned policy's, for WAIT and for COMMIT.
+
+
 def length_cap(words_read: int, stretch: int = 1) -> int:
     """The most candidates that may be written. It grows with what is read, to give nothing away."""
     return 2 * stretch * words_read + 10
@@ -97,6 +106,8 @@ class Machine:
         self.done = not source
         self.answer: Answer | None = None  # For the current state, once received.
         self.passed_over: Candidate | None = None  # The candidate that the last WAIT turned down.
+        self.scores: Sequence[float] = ()  # A learned policy's, for the current state.
+        self.refusals: list[Refusal] = []
         self.guess: Guess | None = None  # What the source was read from, if it is being heard.
         self._target: tuple[int, ...] = ()
         self._reads: tuple[int, ...] = ()
@@ -229,7 +240,9 @@ class Machine:
             action = Action.WAIT
         self.actions.append(action)
         if action == Action.WAIT:
-            self.passed_over = self.answer.words[0] if self.answer else None
+            self.passed_over = word = self.answer.words[0] if self.answer else None
+            if word:
+                self.refusals.append(Refusal(self.read, word.text, word.probability, self.scores))
         else:
             assert self.answer is not None
             self._write(self.answer.words[: None if action == Action.COMMIT_PHRASE else 1])

@@ -1,5 +1,7 @@
 """A user's own policy, behind the interface of ours."""
 
+from collections.abc import Iterable
+
 from simultrans.nmt.interface import Detail, Request
 from simultrans.plugins import State, blaming, load_plugin
 from simultrans.policies.base import Policy
@@ -7,10 +9,11 @@ from simultrans.policies.features.named import STATE, machine_features
 from simultrans.policies.machine import Machine
 
 
-def state_of(machine: Machine) -> State:
+def state_of(machine: Machine, features: Iterable[tuple[str, float]] | None = None) -> State:
+    """By default with the named features."""
     candidate = machine.candidate
-    features = map(float, machine_features(machine))
-    named = dict(zip(STATE, features, strict=True))
+    features = features or zip(STATE, machine_features(machine), strict=True)
+    named = {name: float(value) for name, value in features}
     words = tuple(machine.words)
     return State(machine.source, words, candidate.text, candidate.probability, machine.lag, named)
 

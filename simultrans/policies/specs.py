@@ -11,8 +11,9 @@ from simultrans.nmt.model import CLOSED, UNTRAINED, ModelInfo
 from simultrans.plugins import names_plugin
 from simultrans.policies import rules
 from simultrans.policies.base import Policy
-from simultrans.policies.learned import LearnedPolicy
+from simultrans.policies.learned import LearnedPolicy, refuse_code
 from simultrans.policies.plugged import PluggedPolicy
+from simultrans.policies.stock import StockPolicy, is_rllib_checkpoint
 
 log = logging.getLogger("simultrans")
 
@@ -31,7 +32,7 @@ _FORMS = {
 }
 
 
-def load_policy(spec: str, seed: int = 0) -> Policy:
+def load_policy(spec: str, seed: int = 0, trust_code: bool = False) -> Policy:
     """A rule such as `wait-k:3`, a plug-in, a policy folder, or a checkpoint.
 
     A policy that takes a lag may be followed by one, as in `auto:3`, and any by an ending that
@@ -39,7 +40,7 @@ def load_policy(spec: str, seed: int = 0) -> Policy:
     """
     plain, _, ending = spec.rpartition("+")
     if plain and ending in (CLOSED, UNTRAINED):
-        policy = load_policy(plain, seed)
+        policy = load_policy(plain, seed, trust_code)
         policy.ending = ending
         return policy
     name, *arguments = spec.split(":")
@@ -54,11 +55,16 @@ def load_policy(spec: str, seed: int = 0) -> Policy:
     # A checkpoint carries an exported copy of its policy, so using one unpickles nothing.
     for folder in (path, (newest_whole(path) or path) / "policy"):
         if (folder / "policy.json").is_file():
-            return LearnedPolicy.load(folder)
+            return LearnedPolicy.load(folder, trust_code)
+    if is_rllib_checkpoint(path):
+        if not trust_code:
+            raise refuse_code(path, "RLlib's pickles")
+        return StockPolicy.from_checkpoint(path, shipped().observer.info)
     name, lag = without_lag(spec)
     if lag is not None:
-        if Path(name).is_dir() and isinstance(policy := load_policy(name), LearnedPolicy):
-            return policy.at_lag(lag)
+        inner = load_policy(name, seed, trust_code) if Path(name).is_dir() else None
+        if isinstance(inner, LearnedPolicy):
+            return inner.at_lag(lag)
     elif names_plugin(spec):
         return PluggedPolicy(spec)
     if inside := sorted([*path.glob("policies/*/policy.json"), *path.glob("*/policy.json")]):

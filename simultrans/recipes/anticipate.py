@@ -17,7 +17,7 @@ from simultrans.nmt.endings import save_ending
 from simultrans.nmt.interface import SERVER_TIMEOUT
 from simultrans.nmt.loading import open_model
 from simultrans.nmt.model import TranslationModel
-from simultrans.nmt.translator import LocalTranslator
+from simultrans.nmt.translator import DEFAULT_CACHE_MB, LocalTranslator
 from simultrans.progress import say
 from simultrans.runs import open_step
 from simultrans.trainers import shards
@@ -28,7 +28,6 @@ from simultrans.trainers.ending.settings import EndingSettings
 _SHARD = 64  # Sentences.
 _LONGEST = 60  # In units. A longer sentence costs much, and is rare in speech.
 _LEAST_SENTENCES = 10
-_SERVER_BYTES = 3 << 29  # That one takes, besides its weights and their packed copy.
 
 
 def open_translator(model: str, pair: str | None, prompt: str | None) -> TranslationModel:
@@ -93,14 +92,9 @@ def _label(
         return Labels.load(whole)
     say("Starting Ray and the NMT servers.")
     with ray_session(address):
-        import ray
+        from simultrans.nmt.server import serve, servers_that_fit
 
-        from simultrans.nmt.server import serve
-
-        free = ray.available_resources()
-        weights = sum(each.numel() * each.element_size() for each in model.network.parameters())
-        room = free.get("memory", 0) // (_SERVER_BYTES + 2 * weights)
-        fitting = int(free.get("GPU", 0) or min(free.get("CPU", 1), room))
+        fitting = servers_that_fit(name, DEFAULT_CACHE_MB)
         servers = settings.servers or max(min(fitting, len(sources) // (4 * _SHARD)), 1)
         info = model.info
         options: dict[str, Any] = {"prompt": info.prompt, "precision": "auto", "servers": servers}

@@ -77,6 +77,7 @@ def plan_jobs(
     address: str | None,
 ) -> tuple[Corpus | HeldOut, list[DualJob]]:
     """Check all settings and text, then make the warm starts and the language models."""
+    recipe.check_hardware()
     languages = parse_pair(recipe.pair)
     nmt = recipe.nmt_settings()
     lm = build(LMSettings, recipe.lm, "lm.")
@@ -110,12 +111,12 @@ def plan_jobs(
         valid=() if isinstance(corpus, Corpus) else corpus.splits["valid"],
     )
     if recipe.models:
-        _keep_warm_starts(inputs, out)
+        keep_warm_starts(inputs, out)
     jobs = [DualJob.plan(name, settings, inputs) for name, settings in systems.items()]
     return corpus, after_their_starts(jobs, recipe.systems, out)
 
 
-def _keep_warm_starts(inputs: DualInputs, out: Path) -> None:
+def keep_warm_starts(inputs: DualInputs, out: Path) -> None:
     """The given models are scored as the others are, from folders that know pair and prompt."""
     digests = {name: value for name, value in inputs.digests().items() if name.startswith("model")}
     with open_step(out, f"models/{WARM_START}", {}, digests):
@@ -182,13 +183,17 @@ def _lm_corpus(recipe: DualRecipe, language: str, path: Path, out: Path) -> Corp
 
 
 def score_systems(
-    recipe: DualRecipe, names: Sequence[str], sentences: Sentences, run: Path, out: Path
+    pair: str,
+    scoring: DualEvaluation,
+    names: Sequence[str],
+    sentences: Sentences,
+    run: Path,
+    out: Path,
 ) -> list[dict[str, Any]]:
     """Score the named systems beside their warm start."""
     systems = {name: run / "models" / name for name in (WARM_START, *names)}
-    scoring = recipe.evaluate
-    lms = {x: path for x in parse_pair(recipe.pair) if (path := run / "lm" / x).is_dir()}
-    scored = recipe.pair, sentences, scoring.lowercase, scoring.beam, out
+    lms = {x: path for x in parse_pair(pair) if (path := run / "lm" / x).is_dir()}
+    scored = pair, sentences, scoring.lowercase, scoring.beam, out
     return evaluate_systems(systems, *scored, scoring.judged_beam, lms)
 
 
@@ -218,4 +223,7 @@ def run_dual_recipe(
         cased = EvaluationSettings(lowercase=scoring.lowercase)
         folder = out / "eval" / "simultaneous" / name
         steps.evaluate_run(model, [], scoring.policies, test, cased, out, folder)
-    return score_systems(recipe, list(systems), test, out, out / "eval")
+    rows = score_systems(recipe.pair, scoring, list(systems), test, out, out / "eval")
+    if recipe.published:
+        recipe.published.write({row["system"]: row["BLEU by pair"] for row in rows}, out / "eval")
+    return rows

@@ -1,17 +1,23 @@
 """The units of training that a command, a recipe or a sweep asks for."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
+from simultrans.checkpoints import checkpoints
 from simultrans.data.sentences import Sentences
 from simultrans.envs.labels import Grid
 from simultrans.envs.passages import Passage, digest, read_passages
 from simultrans.errors import UserError
-from simultrans.files import sha256
+from simultrans.files import read_versioned, sha256
 from simultrans.nmt.model import CLOSED, UNTRAINED, ModelInfo
+from simultrans.nmt.pretrained.tuned import training_record
 from simultrans.offline.talks import Speech, read_talks, recognise, recordings
+from simultrans.plugins import Code, find_plugin, read_code
+from simultrans.policies.learned import LearnedPolicy, stored_code
 from simultrans.runs import RunPaths, earlier_release_config
 from simultrans.trainers.dual.inputs import DualInputs
 from simultrans.trainers.dual.settings import DualSettings, RivalSettings
@@ -20,6 +26,7 @@ from simultrans.upgrades.digests import stable_digest
 
 if TYPE_CHECKING:  # RLlib takes seconds to import, so mistakes are reported first.
     from simultrans.trainers.loop import Report
+    from simultrans.trainers.policy.prepare import Prepared
 
 _VALIDATION_SHARE = 5  # At most one sentence in this many is set aside.
 
@@ -64,6 +71,8 @@ class PolicyJob:
     validation: Sentences
     passages: Sequence[Passage] = ()
     more: Sequence[Grid] = ()  # Of other translators.
+    code: Code = field(default_factory=dict)
+    prepared: "Prepared | None" = None
 
     @classmethod
     def plan(
@@ -93,7 +102,10 @@ class PolicyJob:
         train = train.select(usable[: settings.train_sentences])
         if not settings.use_references:
             train = Sentences(train.sources, None, train.origin)
-        return cls(name, settings, model, info, train, validation)
+        code = read_code(settings.own_classes)
+        for spec in settings.own_classes:
+            find_plugin(spec, code)
+        return cls(name, settings, model, info, train, validation, code=code)
 
     def with_talks(
         self, folder: Path, asr: str | None, run: Path, encoding: str = "utf-8"
@@ -120,11 +132,48 @@ class PolicyJob:
             }
         )
 
+    def check_code(self, run: Path) -> None:
+        """Refuse to go on from, or to reuse, what other code has taught. Until a checkpoint is
+        written, a fault in a plug-in can be mended in place."""
+        paths = RunPaths(run, self.name, self.folder)
+        for folder in (paths.result, *(c / "policy" for c in checkpoints(paths.checkpoints))):
+            for name, source in stored_code(folder).items():
+                if self.code.get(name, source) != source:
+                    raise UserError(
+                        f"{name} has changed since {self.name} was trained with it. The version "
+                        f"of that time is in {folder / 'code'}. Put it back, or choose another "
+                        "--name or --out."
+                    )
+
+    def ready(self, server: str, run: Path, tables: dict[str, Any]) -> "PolicyJob":
+        """With its grids labelled, so that it can run on any node."""
+        from simultrans.trainers.policy.prepare import prepare
+
+        texts = self.train, run / "grids", self.code, self.passages, self.more
+        prepared = prepare(self.settings, server, *texts, tables)
+        return replace(self, prepared=prepared, passages=(), more=())
+
     def run(self, server: str, paths: RunPaths, report: "Report | None" = None) -> None:
         from simultrans.trainers.policy.train import train_policy
 
         texts = self.train, self.validation
-        train_policy(self.settings, server, *texts, paths, report, self.passages, self.more)
+        train_policy(self.settings, server, *texts, paths, report, self.prepared)
+
+    def training(self, result: Path) -> dict[str, Any]:
+        return read_versioned(result / "policy.json", "policy")["training"]
+
+    def outcome(self, server: str, result: Path) -> dict[str, Any]:
+        """The exported policy's validation, and its gain over `auto` along its whole curve."""
+        from simultrans.evaluation.traces import EvaluationSet
+        from simultrans.nmt.remote.client import WholePool
+        from simultrans.trainers.policy.standing import gain_over_auto
+
+        translator = WholePool(server, self.settings.server_timeout)
+        text = EvaluationSet.prepare(translator.info, self.validation, lambda: translator)
+        policy = LearnedPolicy.load(result, trust_code=True)
+        gain = gain_over_auto(translator, text, policy)
+        exported = max(reversed(policy.training["history"]), key=lambda entry: entry["return"])
+        return exported | {"gain": math.nan if gain is None else gain}
 
 
 @dataclass(frozen=True)
@@ -162,6 +211,16 @@ class DualJob:
             from simultrans.trainers.dual.rivals import train_rival
 
             train_rival(self.inputs, self.settings, paths)
+
+    def training(self, result: Path) -> dict[str, Any]:
+        return training_record(result / next(iter(self.inputs.models)))
+
+    def outcome(self, server: str, result: Path) -> dict[str, Any]:
+        """Each direction is exported at its own best."""
+        history = self.training(result)["history"]
+        keys = [f"{pair} BLEU" for pair in self.inputs.models]
+        best = {key: max(entry[key] for entry in history) for key in keys}
+        return history[-1] | best | {"BLEU": fmean(best.values())}
 
 
 Job = PolicyJob | DualJob

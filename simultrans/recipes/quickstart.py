@@ -11,9 +11,8 @@ from simultrans.policies.driver import drive
 from simultrans.policies.machine import Machine
 from simultrans.policies.specs import load_policy
 from simultrans.progress import say
-from simultrans.recipes import steps
 from simultrans.recipes.jobs import PolicyJob
-from simultrans.recipes.training import train_jobs
+from simultrans.recipes.training import train_and_evaluate
 from simultrans.trainers.policy.settings import policy_settings
 
 MODEL = "google-t5/t5-small"
@@ -37,22 +36,22 @@ class Outcome(NamedTuple):
 
 def quickstart(out: Path, pair: str, overrides: Mapping[str, Any], address: str | None) -> Outcome:
     settings = policy_settings(overrides, "pretrained", has_references=False, run=out)
-    say(f"1/3 Loading {MODEL} (a 240 MB download on first use).")
-    info = Model(MODEL, pair).info
+    say(f"1/2 Loading {MODEL} (a 240 MB download on first use).")
+    model = Model(MODEL, pair)
     sample = Sentences.read(SAMPLE_SENTENCES, None)
     test = sample.select(range(0, len(sample), _TEST_ONE_IN))
     rest = sample.select([i for i in range(len(sample)) if i % _TEST_ONE_IN])
-    job = PolicyJob.plan(settings.learner, settings, MODEL, info, rest, None)
+    job = PolicyJob.plan(settings.learner, settings, MODEL, model.info, rest, None)
 
     say(
-        f"2/3 Learning when to WAIT and when to COMMIT, on {len(job.train)} English sentences. "
-        "The reward is agreement with the model's own full-sentence output."
+        f"2/2 Learning when to WAIT and when to COMMIT, on {len(job.train)} English sentences. "
+        "The reward is agreement with the model's own full-sentence output. The policy is then "
+        f"compared with the baselines on {len(test)} sentences that training never saw."
     )
-    (policy,) = train_jobs([job], out, address)
-
-    say(f"3/3 Comparing with the baselines on {len(test)} sentences that training never saw.")
     scoring = EvaluationSettings(wait_penalty=settings.wait_penalty, latency=settings.latency)
-    model = Model(MODEL, pair)
-    scores = steps.evaluate_run(model, [policy], _BASELINES, test, scoring, out)
-    (example,) = drive(model.translator(), load_policy(str(policy)), [EXAMPLE.split()])
+    scores = train_and_evaluate([job], model, _BASELINES, test, scoring, out, address)
+    policy = out / job.folder
+    (example,) = drive(
+        model.translator(), load_policy(str(policy), trust_code=True), [EXAMPLE.split()]
+    )
     return Outcome(scores, policy, example)

@@ -12,14 +12,41 @@ from simultrans.data.catalog import corpus_files
 from simultrans.data.languages import parse_pair
 from simultrans.data.prepare import SPLITS, PrepareSettings
 from simultrans.errors import UserError, choices
+from simultrans.files import write_versioned
+from simultrans.models.hardware import best_device
 from simultrans.trainers.translation.settings import NMT_PRESETS, NMTSettings
 
 _BUILT_IN = Path(__file__).parent
 FILE_KEYS = (*SPLITS, "monolingual")
 
 
+class Published(Settings):
+    """The figures of the paper that a recipe follows."""
+
+    source: str
+    differences: str
+    # By the name of one of our policies or systems, and then by one of its scores.
+    figures: dict[str, dict[str, float]] = Field(default_factory=dict)
+
+    def write(self, ours: Mapping[str, Mapping[str, Any]], folder: Path) -> None:
+        rows = [
+            {
+                "system": name,
+                "measure": key,
+                "published": value,
+                "ours": ours.get(name, {}).get(key),
+            }
+            for name, figures in self.figures.items()
+            for key, value in figures.items()
+        ]
+        fields = {"source": self.source, "differences": self.differences, "rows": rows}
+        write_versioned(folder / "published.json", "published", fields)
+
+
 class BaseRecipe(Settings):
     pair: str
+    needs_gpu: bool = False
+    published: Published | None = None
     corpus: str | None = None
     train: tuple[Path, ...] = ()
     valid: tuple[Path, ...] = ()
@@ -48,6 +75,14 @@ class BaseRecipe(Settings):
     @property
     def needs_pairs(self) -> bool:
         return True
+
+    def check_hardware(self) -> None:
+        if self.needs_gpu and best_device().type == "cpu":
+            raise UserError(
+                "This recipe trains its translators in the driver, which needs a GPU at these "
+                "sizes and has none. In a Ray job, give --entrypoint-num-gpus 1. To go on all the "
+                "same, add needs_gpu=false."
+            )
 
     def files(self, data_dir: Path | None) -> Mapping[str, Sequence[Path]]:
         if self.corpus:

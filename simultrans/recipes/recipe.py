@@ -19,7 +19,7 @@ from simultrans.progress import say
 from simultrans.recipes import steps
 from simultrans.recipes.jobs import PolicyJob
 from simultrans.recipes.reading import BaseRecipe
-from simultrans.recipes.training import train_jobs
+from simultrans.recipes.training import train_and_evaluate
 from simultrans.runs import check_step
 from simultrans.trainers.policy.settings import (
     PolicySettings,
@@ -72,6 +72,7 @@ def plan_jobs(
     address: str | None,
 ) -> tuple[Corpus, str | Path, list[PolicyJob]]:
     """Check all settings, then make what the policies need: the corpus and the translator."""
+    recipe.check_hardware()
     pair = parse_pair(recipe.pair)
     nmt = recipe.nmt_settings()
     for name, settings in policies.items():
@@ -106,8 +107,12 @@ def run_recipe(
         if values is not None
     }
     corpus, model, jobs = plan_jobs(recipe, policies, out, data_dir, address)
-    trained = train_jobs(jobs, out, address)
     scoring = recipe.evaluate
     test = corpus.sentences(parse_pair(recipe.pair), "test", scoring.sentences)
     opened = Model(model, recipe.pair, recipe.prompt)
-    return steps.evaluate_run(opened, trained, scoring.baselines, test, scoring.scoring, out)
+    scores = train_and_evaluate(
+        jobs, opened, scoring.baselines, test, scoring.scoring, out, address
+    )
+    if recipe.published:
+        recipe.published.write({row["policy"]: row for row in scores}, out / "eval")
+    return scores

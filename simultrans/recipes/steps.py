@@ -13,7 +13,7 @@ from simultrans.data.corpus import Corpus
 from simultrans.data.languages import parse_pair
 from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
-from simultrans.evaluation.evaluate import EvaluationSettings, evaluate, resumed
+from simultrans.evaluation.evaluate import EvaluationSettings, Servers, evaluate, resumed
 from simultrans.files import Bundle, is_native
 from simultrans.models.hardware import best_device
 from simultrans.nmt.folder import model_files
@@ -124,19 +124,35 @@ def train_lm(corpus: Corpus, language: str | None, settings: LMSettings, run: Pa
     return paths.result
 
 
+def running(server: str) -> Servers:
+    from simultrans.nmt.remote.client import WholePool
+
+    pool = WholePool(server)
+    found = pool.statistics()
+    return Servers(pool, len(pool.actors), {key: found[key] for key in ("precision", "device")})
+
+
 def evaluate_run(
     model: Model,
-    policies: Sequence[Path],
+    policies: Sequence[Path | str],
     baselines: Sequence[str],
     test: Sentences,
     settings: EvaluationSettings,
     run: Path,
     out: Path | None = None,
+    servers: Servers | None = None,
 ) -> list[dict[str, Any]]:
-    """Write `run/eval`. Names are relative to `run`, so it can move."""
-    named = [(path.relative_to(run).as_posix(), load_policy(str(path))) for path in policies]
+    """Write `run/eval`. Names are relative to `run`, so it can move. The policies are those that
+    this command has trained, or has found to hold the code that it was given."""
+    named = [
+        (Path(path).relative_to(run).as_posix(), load_policy(str(path), trust_code=True))
+        for path in policies
+    ]
     out = out or run / "eval"
     if began := earlier_release_config(out, "evaluate"):
         baselines = [spec for spec in baselines if spec in began["policies"]]
     named += [(spec, load_policy(spec, settings.seed)) for spec in baselines]
-    return evaluate(model, named, test, resumed(settings, out), out)
+    settings = resumed(settings, out)
+    if servers and settings.precision not in ("auto", servers.runs_as["precision"]):
+        servers = None
+    return evaluate(model, named, test, settings, out, servers=servers)

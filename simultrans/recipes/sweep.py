@@ -1,28 +1,36 @@
-"""A sweep: a grid of policies, or of dual-learning runs, over a recipe's corpus and translators.
+"""A sweep: a grid of policies, or of dual-learning runs, as one Ray Tune experiment.
 
-Returns cannot be compared across β or α. So policies are placed on the validation quality-latency
-frontier, and dual-learning runs are ranked by validation BLEU.
+Returns cannot be compared across β or α. So a policy is judged by its validation curve of quality
+against latency, and a dual-learning run by its validation BLEU.
 """
 
 import itertools
+import math
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simultrans.config import merge, parse_yaml
 from simultrans.data.languages import parse_pair
+from simultrans.data.sentences import Sentences
 from simultrans.errors import UserError
-from simultrans.files import write_versioned
+from simultrans.evaluation.companions import AUTO_LAGS, CURVE_LAGS
+from simultrans.evaluation.evaluate import EvaluationSettings
+from simultrans.files import read_versioned, write_versioned
 from simultrans.metrics.significance import frontier
 from simultrans.nmt.loading import Model
+from simultrans.plugins import load_plugin
+from simultrans.policies.features.observer import takes_lag
+from simultrans.policies.learned import shareable
 from simultrans.recipes import dual, steps
 from simultrans.recipes import recipe as simultaneous
-from simultrans.recipes.jobs import Job
-from simultrans.recipes.training import sweep_jobs
+from simultrans.recipes.given import DualFlags, Named, PolicyFlags
+from simultrans.recipes.jobs import Job, PolicyJob
+from simultrans.recipes.training import as_trials, cluster, unfinished
 from simultrans.runs import check_step, open_step
 from simultrans.trainers.dual.settings import system_settings
 
@@ -31,6 +39,60 @@ Row = dict[str, Any]
 
 _ALIASES = {"beta": "wait_penalty", "β": "wait_penalty", "α": "alpha"}
 _SHARED = ("servers", "server_cpus", "server_gpus", "cache_mb", "precision")
+_BASELINES = ("batch", *(f"wait-k:{k}" for k in (1, 2, 4, 6)))
+
+
+class Subject(NamedTuple):
+    """What is swept."""
+
+    method: str  # `dual`, or the learner, with which its trials' names start.
+    # Given each trial's own keys: the jobs, and the validation text if that is not each job's own.
+    plan: Callable[[Named], tuple[Sequence[Job], Sentences | None]]
+    scoring: simultaneous.RecipeEvaluation | dual.DualEvaluation
+
+
+def of_recipe(
+    recipe: simultaneous.Recipe | dual.DualRecipe,
+    out: Path,
+    data_dir: Path | None,
+    address: str | None,
+) -> Subject:
+    def plan(named: Named) -> tuple[Sequence[Job], Sentences | None]:
+        if isinstance(recipe, simultaneous.Recipe):
+            policies = {
+                name: recipe.settings_for(name, own, "", out) for name, own in named.items()
+            }
+            return simultaneous.plan_jobs(recipe, policies, out, data_dir, address)[2], None
+        base = recipe.systems.get("dual") or {}
+        systems = {
+            name: system_settings(name, merge(base, own), "", recipe.pretrained, out)
+            for name, own in named.items()
+        }
+        corpus, jobs = dual.plan_jobs(recipe, systems, out, data_dir, address)
+        return jobs, corpus.sentences(parse_pair(recipe.pair), "valid")
+
+    is_dual = isinstance(recipe, dual.DualRecipe)
+    method = "dual" if is_dual else getattr(recipe, "policy", {}).get("learner", "dqn")
+    return Subject(method, plan, recipe.evaluate)
+
+
+def of_flags(flags: PolicyFlags | DualFlags, values: Mapping[str, Any], out: Path) -> Subject:
+    def plan(named: Named) -> tuple[Sequence[Job], Sentences | None]:
+        named = {name: merge(values, own) for name, own in named.items()}
+        if isinstance(flags, PolicyFlags):
+            return flags.jobs(named, out), None
+        if not (flags.corpus or flags.valid):
+            raise UserError("A sweep ranks its trials by BLEU, so give --corpus or --valid.")
+        jobs = flags.jobs(named, out)
+        dual.keep_warm_starts(flags.inputs, out)
+        languages = parse_pair(next(iter(flags.inputs.models)))
+        sources, references = (flags.inputs.validation[each] for each in languages)
+        return jobs, Sentences.of(sources, references)
+
+    if isinstance(flags, DualFlags):
+        return Subject("dual", plan, dual.DualEvaluation())
+    scoring = simultaneous.RecipeEvaluation(baselines=_BASELINES)
+    return Subject(values.get("learner", "dqn"), plan, scoring)
 
 
 def parse_grid(assignments: Sequence[str]) -> SearchSpace:
@@ -49,101 +111,132 @@ def parse_grid(assignments: Sequence[str]) -> SearchSpace:
             )
         if key in _SHARED:
             raise UserError(
-                f"Trials share their servers, so '{key}' cannot vary. Set policy.{key}."
+                f"Trials share their servers, so '{key}' cannot vary. Give it one value."
             )
         grid[key] = [value for i, value in enumerate(values) if value not in values[:i]]
     return grid
 
 
-def _points(grid: SearchSpace) -> list[tuple[str, dict[str, Any]]]:
-    """Each combination of values, with the part of its trial's name that tells it apart."""
-    points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-    labels = ("-".join(f"{k}-{v}" for k, v in point.items() if k != "learner") for point in points)
-    return [
-        (re.sub(r"[^\w.-]+", "_", label), point)
-        for label, point in zip(labels, points, strict=True)
-    ]
+def _trials(grid: SearchSpace, method: str) -> dict[str, dict[str, Any]]:
+    """Each combination of values, under a name that tells it apart."""
+    trials = {}
+    for values in itertools.product(*grid.values()):
+        point = dict(zip(grid, values, strict=True))
+        parts = [f"{k}-{v}" for k, v in shareable(point).items() if k != "learner"]
+        name = re.sub(r"[^\w.-]+", "_", "-".join([str(point.get("learner", method)), *parts]))
+        if name in trials:
+            raise UserError(f"Two of the trials would both be named {name}. Give distinct values.")
+        trials[name] = point
+    return trials
 
 
 def run_sweep(
-    recipe: simultaneous.Recipe | dual.DualRecipe,
+    subject: Subject,
     grid: SearchSpace,
     name: str | None,
     out: Path,
-    data_dir: Path | None = None,
     address: str | None = None,
     concurrent: int | None = None,
     patience: int | None = None,
+    callbacks: Sequence[str] = (),
 ) -> tuple[Path, list[Row], dict[str, str]]:
     """Return the sweep's folder, a row for each finished trial, and what went wrong in the rest."""
     name = name or "-".join(grid)
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise UserError(f"'{name}' cannot name a sweep. Use letters, digits, '.', '-' and '_'.")
     step = f"sweeps/{name}"
-    shared = {"patience": patience} if patience else {}
+    folder = out / step
     try:
         check_step(out, step, {"grid": list(grid.items())}, {})
     except UserError:
         raise UserError(
-            f"{out / step} swept another grid. Give this one its own --name; "
+            f"{folder} swept another grid. Give this one its own --name; "
             "finished trials are reused."
         ) from None
-
-    jobs: Sequence[Job]
-    points = {}
-    pair = parse_pair(recipe.pair)
-    if isinstance(recipe, dual.DualRecipe):
-        points = {f"dual-{label}": point for label, point in _points(grid)}
-        base = merge(recipe.systems.get("dual") or {}, shared)
-        systems = {
-            trial: system_settings(trial, merge(base, point), "", recipe.pretrained, out)
-            for trial, point in points.items()
-        }
-        corpus, jobs = dual.plan_jobs(recipe, systems, out, data_dir, address)
-    else:
-        policies = {}
-        for label, point in _points(grid):
-            learner = merge(recipe.policy, point).get("learner", "dqn")
-            trial = f"{learner}-{label}".rstrip("-")
-            policies[trial] = recipe.settings_for(trial, merge(shared, point), "", out)
-            points[trial] = point
-        corpus, model, jobs = simultaneous.plan_jobs(recipe, policies, out, data_dir, address)
+    listeners = [load_plugin(spec, "on_trial_result") for spec in callbacks]
+    points = _trials(grid, subject.method)
+    shared = {"patience": patience} if patience else {}
+    jobs, valid = subject.plan({trial: shared | point for trial, point in points.items()})
 
     with open_step(out, step, {"grid": list(grid.items())}, {}):
-        failures = sweep_jobs(jobs, out, address, concurrent)
-        done = [job for job in jobs if (out / job.folder).exists()]
-        if not done:
-            raise UserError("No trial finished. " + " ".join(failures.values()))
-        valid = corpus.sentences(pair, "valid")
-        if isinstance(recipe, dual.DualRecipe):
-            scores = dual.score_systems(recipe, [job.name for job in done], valid, out, out / step)
-            rows = [{"BLEU": row["BLEU"]} | row["BLEU by pair"] for row in scores[1:]]
-        else:
-            folders = [out / job.folder for job in done]
-            scoring = recipe.evaluate
-            # Its list of policies changes if a failed trial succeeds when it is run again.
-            shutil.rmtree(out / step, ignore_errors=True)
-            scores = steps.evaluate_run(
-                Model(model, recipe.pair, recipe.prompt),
-                folders,
-                scoring.baselines,
-                valid.select(range(min(len(valid), scoring.sentences or len(valid)))),
-                scoring.scoring,
-                out,
-                out / step,
-            )
-            rows = _with_frontier(scores[: len(done)])
+        if not unfinished(jobs, out) and not listeners and (rows := _stored_rows(folder)):
+            return folder, rows, {}
+        with cluster(jobs, address, trials=True) as (server, placed):
+            from simultrans.cluster.trials import Experiment
+
+            _clear(folder)
+            criterion = "return" if server else "BLEU"
+            experiment = Experiment(folder, points, criterion, concurrent, listeners)
+            outcomes = as_trials(jobs, placed, server, out, experiment)
+            failures = {trial: each.failure for trial, each in outcomes.items() if each.failure}
+            if not (done := [job for job in jobs if job.name not in failures]):
+                raise UserError("No trial finished. " + " ".join(failures.values()))
+            if isinstance(scoring := subject.scoring, simultaneous.RecipeEvaluation):
+                policies = [job for job in done if isinstance(job, PolicyJob)]
+                _evaluate(policies, scoring, server, out, folder)
+                scores = _with_frontier([outcomes[job.name].scores for job in done])
+        if isinstance(scoring, dual.DualEvaluation):
+            assert valid is not None and not isinstance(done[0], PolicyJob)
+            pair = next(iter(done[0].inputs.models))
+            found = dual.score_systems(pair, scoring, [j.name for j in done], valid, out, folder)
+            scores = [{"BLEU": row["BLEU"]} | row["BLEU by pair"] for row in found[1:]]
         rows = [
             {"trial": job.name, "folder": job.folder, "values": points[job.name], "scores": row}
-            for job, row in zip(done, rows, strict=True)
+            for job, row in zip(done, scores, strict=True)
         ]
         rows.sort(key=lambda row: row["scores"].get("LAAL", -row["scores"]["BLEU"]))
         fields = {"grid": grid, "trials": rows, "failures": failures}
-        write_versioned(out / step / "sweep.json", "sweep", fields)
-    return out / step, rows, failures
+        write_versioned(folder / "sweep.json", "sweep", fields)
+    return folder, rows, failures
+
+
+def _stored_rows(folder: Path) -> list[Row]:
+    """Of an experiment in which every trial finished."""
+    if not ((folder / "sweep.json").exists() and any(folder.glob("experiment_state*"))):
+        return []
+    stored = read_versioned(folder / "sweep.json", "sweep")
+    return [] if stored["failures"] else stored["trials"]
+
+
+def _clear(folder: Path) -> None:
+    """All is written again, except the trials' best checkpoints, which may be nowhere else."""
+    from simultrans.cluster.trials import BEST_CHECKPOINT
+
+    for path in list(folder.glob("*")):
+        for each in list(path.iterdir()) if (path / BEST_CHECKPOINT).is_dir() else [path]:
+            if each.is_file():
+                each.unlink()
+            elif each.name != BEST_CHECKPOINT:
+                shutil.rmtree(each)
+
+
+def _evaluate(
+    jobs: Sequence[PolicyJob],
+    scoring: simultaneous.RecipeEvaluation,
+    server: str,
+    run: Path,
+    out: Path,
+) -> None:
+    """On the servers, whose caches hold most of this from the trials' own judging."""
+    first = jobs[0]
+    policies = [
+        f"{run / job.folder}{lag}"
+        for job in jobs
+        for lag in ([f":{lag}" for lag in CURVE_LAGS] if takes_lag(job.settings.features) else [""])
+    ]
+    baselines = list(dict.fromkeys([*scoring.baselines, *(f"auto:{lag}" for lag in AUTO_LAGS)]))
+    values = scoring.scoring.model_dump(exclude_unset=True)
+    settings = EvaluationSettings(**{"lowercase": True, "companions": False} | values)
+    model = Model(first.model, first.info.pair, first.info.prompt)
+    servers = steps.running(server)
+    steps.evaluate_run(model, policies, baselines, first.validation, settings, run, out, servers)
 
 
 def _with_frontier(scores: Sequence[Mapping[str, Any]]) -> list[Row]:
-    rows = [{key: row[key] or 0.0 for key in ("BLEU", "LAAL", "DAL")} for row in scores]
+    rows = [{key: row[key] for key in ("BLEU", "LAAL", "DAL", "gain")} for row in scores]
     best = frontier(*(np.array([row[key] for row in rows]) for key in ("LAAL", "BLEU")))
-    return [row | {"frontier": bool(i in best)} for i, row in enumerate(rows)]
+    return [
+        row
+        | {"gain": None if math.isnan(row["gain"]) else row["gain"], "frontier": bool(i in best)}
+        for i, row in enumerate(rows)
+    ]

@@ -53,6 +53,7 @@ class BaseAlgorithm:
     config: Any
     metrics: Any
     learner_group: Any
+    env_runner: Any
     env_runner_group: Any
     _storage: Any
     _idle_since: float | None = None

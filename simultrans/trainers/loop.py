@@ -29,7 +29,7 @@ Report = Callable[[dict[str, float], str], None]  # Given a validation's scores,
 
 
 def train_to_end(
-    config: Any,
+    build: Callable[[], Any],
     settings: RLSettings,
     paths: RunPaths,
     report: Report | None,
@@ -43,11 +43,11 @@ def train_to_end(
     """
     logging.getLogger("ray.rllib").setLevel(logging.ERROR)
     with muted(RESTART_REMARK):
-        algorithm = config.build_algo()
+        algorithm = build()
     try:
         with SummaryWriter(paths.tensorboard) as board:
             loop = _Loop(algorithm, settings, paths, board, report or (lambda _, text: say(text)))
-            if keep_start and not algorithm.sampled and not (paths.checkpoints / "start").exists():
+            if keep_start and not algorithm.sampled:
                 algorithm.export(paths.checkpoints / "start")
             if from_zero and not loop.history:
                 loop.record(algorithm.validate())

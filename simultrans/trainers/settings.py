@@ -17,7 +17,11 @@ class RLSettings(Settings):
     )
     seed: int = Field(0, ge=0, le=MAX_SEED, description="Of every random draw")
     env_runners: int = Field(
-        1, ge=0, le=10_000, description="Actors of one CPU each. With 0, the driver samples"
+        1,
+        ge=0,
+        le=10_000,
+        description="Actors of one CPU each. With 0, the driver samples. If it is not given, as "
+        "many as [the cluster has room for](cluster.md#placement)",
     )
     learners: int = Field(
         0,

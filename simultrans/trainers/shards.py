@@ -7,9 +7,14 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Protocol, Self, TypeVar
 
+import ray
+
+from simultrans.errors import UserError
 from simultrans.nmt.remote.client import RemoteTranslator
 from simultrans.progress import progress_bar
 from simultrans.upgrades.digests import stable_digest
+
+_TASKS_PER_GPU = 4
 
 
 class Stored(Protocol):
@@ -25,13 +30,29 @@ Labeller = Callable[[Sequence[Any]], T]
 
 
 def on_servers(label: Callable[..., T], server: str, timeout: float) -> list[Labeller[T]]:
-    """One for each server of the pool. `label` takes a translator and `sources`."""
+    """`label` takes a translator and `sources`. A server on a CPU runs it itself. A GPU is fed by
+    several tasks, whose requests it joins, so that it never waits for their Python."""
+    pool = RemoteTranslator(server, timeout)
+    on_gpu = pool.statistics()["device"] not in ("cpu", "server")
 
-    def labeller(translator: RemoteTranslator, sources: Sequence[Any]) -> T:
+    def inside(translator: RemoteTranslator, sources: Sequence[Any]) -> T:
         return translator.run(partial(label, sources=sources))
 
-    connect = partial(RemoteTranslator, server, timeout, spread=True)
-    return [partial(labeller, connect()) for _ in RemoteTranslator(server).actors]
+    def outside(translator: RemoteTranslator, sources: Sequence[Any]) -> T:
+        try:
+            return ray.get(_label.remote(label, translator, sources))
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause if isinstance(error.cause, UserError) else error from None
+
+    clients = [RemoteTranslator(server, timeout, spread=True) for _ in pool.actors]
+    if on_gpu:
+        return [partial(outside, client) for client in clients * _TASKS_PER_GPU]
+    return [partial(inside, client) for client in clients]
+
+
+@ray.remote(num_cpus=0)  # They mostly wait, and must not need the CPUs that the job has reserved.
+def _label(label: Callable[..., Any], translator: RemoteTranslator, sources: Sequence[Any]) -> Any:
+    return label(translator, sources=sources)
 
 
 def labelled(
@@ -41,21 +62,25 @@ def labelled(
     size: int,
     folder: Path,
     translator: str,
+    suffices: Callable[[T], bool] = lambda _: True,
 ) -> T:
     """The labellers work side by side. Each shard is kept in `folder` under a digest of its
-    sentences and its `translator`, so a rerun goes on where it stopped, and other jobs share it."""
+    sentences and its `translator`, so a rerun goes on where it stopped, and other jobs share it.
+    One that is kept is labelled again unless it `suffices`."""
     free: SimpleQueue[Labeller[T]] = SimpleQueue()
     for labeller in labellers:
         free.put(labeller)
 
     def of_shard(shard: Sequence[Any]) -> T:
         name = stable_digest((translator, shard))[:20]
-        if not (path := folder / f"{name}.safetensors").exists():
-            labeller = free.get()
-            try:
-                labeller(shard).save(path)
-            finally:
-                free.put(labeller)
+        path = folder / f"{name}.safetensors"
+        if path.exists() and suffices(kept := kind.load(path)):
+            return kept
+        labeller = free.get()
+        try:
+            labeller(shard).save(path)
+        finally:
+            free.put(labeller)
         return kind.load(path)
 
     pool = ThreadPoolExecutor(len(labellers))

@@ -46,7 +46,11 @@ class Service:
         for translator in translators:
             source, target = map(short_tag, parse_pair(translator.info.pair))
             lives[source, target] = LiveTranslator(
-                translator, options.policy, silence=settings.silence, verbatim=options.verbatim
+                translator,
+                options.policy,
+                silence=settings.silence,
+                verbatim=options.verbatim,
+                trust_code=options.trust_code,
             )
         if len(lives) < len(translators):
             raise UserError("A --pair is given twice. Give each once.")

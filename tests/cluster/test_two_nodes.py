@@ -20,7 +20,9 @@ import ray
 import torch
 import toy
 import yaml
+from ray import tune
 from ray.cluster_utils import Cluster
+from ray.rllib.algorithms.algorithm import Algorithm
 from serving import eventually
 
 from simultrans.cluster.session import environment, private_environment, scratch_home
@@ -38,6 +40,14 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 TRAIN = Sentences.of(*zip(*toy.pairs(100, 10), strict=True))
 BRIEF = {"envs_per_runner": 16, "learning_starts": 100, "batch_size": 64, "steps": 600}
+CALLBACK = """
+from pathlib import Path
+from ray import tune
+
+class Log(tune.Callback):
+    def on_trial_complete(self, trial, **info):
+        Path({!r}).write_text(str(trial.config["wait_penalty"]))
+"""
 
 
 class TwoNodes(Cluster):
@@ -104,11 +114,28 @@ def submit(cluster, tmp_path, *arguments):
 
 
 def test_jobs_roll_out_on_the_other_node(cluster, toy_model, toy_corpus, dual_run, tmp_path):
-    policy = ["train-policy", "--model", toy_model, "--corpus", toy_corpus.folder]
+    (tmp_path / "log.py").write_text(CALLBACK.format(str(tmp_path / "seen")))
+    policy = ["sweep", "--model", toy_model, "--corpus", toy_corpus.folder, "--over=beta=0.1"]
+    policy += ["--preset=pretrained", "features=live+examples/my_features.py:Clause"]
+    policy += ["dense_sentences=10", "env_runners=1", f"--callback={tmp_path}/log.py:Log"]
     policy += [*toy.assignments(BRIEF), "validation_sentences=5", "--out"]
-    result = submit(cluster, tmp_path, *policy, (tmp_path / "bucket").as_uri())
+    result = submit(cluster, tmp_path, *policy, bucket := (tmp_path / "bucket").as_uri())
     assert result.returncode == 0, result.stdout + result.stderr
-    assert (tmp_path / "bucket/policies/dqn/policy.safetensors").exists()
+    assert (tmp_path / "bucket/policies/dqn-wait_penalty-0.1/code/my_features.py").exists()
+    (trial,) = tune.ResultGrid(tune.ExperimentAnalysis(f"{bucket}/sweeps/wait_penalty"))
+    assert "gain" in trial.metrics and (tmp_path / "seen").read_text() == "0.1"
+
+    @ray.remote(num_cpus=1)
+    def validate(checkpoint):
+        with checkpoint.unpacked() as folder:
+            algorithm = Algorithm.from_checkpoint(str(folder))
+        try:
+            return algorithm.validate()["return"]
+        finally:
+            algorithm.stop()
+
+    found = ray.get(validate.remote(Bundle.of(Path(trial.checkpoint.path))))
+    assert found == pytest.approx(trial.metrics["return"])
     assert [a["State"] for a in actors("NMTServer")] == ["DEAD"], "The job cleans up after itself."
 
     run = shutil.copytree(dual_run.run, tmp_path / "dual")
@@ -121,7 +148,7 @@ def test_jobs_roll_out_on_the_other_node(cluster, toy_model, toy_corpus, dual_ru
 
     # With a remote runner the driver samples nothing, so these made every step that was trained on.
     for kind in ("ArrayEnvRunner", "RoundTripRunner"):
-        assert [a["Address"]["NodeID"] for a in actors(kind)] == [cluster.worker.node_id]
+        assert {a["Address"]["NodeID"] for a in actors(kind)} == {cluster.worker.node_id}
 
 
 def test_an_impossible_request_fails_at_once_with_the_arithmetic(

@@ -1,5 +1,8 @@
 """Stored grids, and the env over talks, against the real env and the real session."""
 
+import zlib
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -20,6 +23,7 @@ from simultrans.policies.features.live import SEEN
 from simultrans.policies.machine import Action
 from simultrans.policies.specs import for_translator, load_policy
 from simultrans.policies.stability import Stability
+from simultrans.trainers.policy import dense
 from simultrans.trainers.policy.runner import final_scores
 
 SOURCES = [source for source, _ in toy.pairs(12, 7)]
@@ -50,10 +54,27 @@ def stored(count, grids, **options):
     return gymnasium.make_vec("simultrans:SimulTransGrid-v0", count, grids=grids, **options)
 
 
-@pytest.mark.parametrize("latency", ["LAAL", "DAL", "LAAL+DAL"])
-def test_a_grid_shows_and_scores_what_the_real_env_does(t5, latency):
+class Everything:
+    """Features and a reward that depend on all that a plug-in is shown."""
+
+    names = ("source", "words", "candidate", "probability", "lag", "unchanged")
+
+    def observe(self, state):
+        texts = (" ".join(state.source), " ".join(state.words), state.candidate)
+        codes = (zlib.crc32(text.encode()) % 97 / 10 for text in texts)
+        return [*codes, state.probability, state.lag, state.features["unchanged"]]
+
+    def loss(self, commit):
+        return 2 - commit.support + (sum(self.observe(commit.state)) + len(commit.source)) / 50
+
+
+PLUGGED = {"features": f"live+{__file__}:Everything", "reward": f"{__file__}:Everything"}
+
+
+@pytest.mark.parametrize("own", [{"latency": "LAAL"}, {"latency": "DAL"}, PLUGGED], ids=range(3))
+def test_a_grid_shows_and_scores_what_the_real_env_does(t5, own):
     """On random paths whose every word is the whole sentence's, as the grid takes them to be."""
-    task = {"features": "live", "reward": "support", "latency": latency, "autoreset": False}
+    task = {"features": "live", "reward": "support", "autoreset": False} | own
     options, rng = {"index": list(range(len(ENGLISH))), "lag": 3}, np.random.default_rng(0)
     real = gymnasium.make_vec(
         "simultrans:SimulTrans-v0", len(ENGLISH), model=t5, sources=ENGLISH, **task
@@ -93,13 +114,50 @@ def test_grids_are_stored_with_a_version_and_mistakes_are_named(grid, tmp_path):
     grid.save(tmp_path / "a.safetensors")
     first, again = (stored(4, each).reset(seed=1)[0] for each in (grid, tmp_path))
     np.testing.assert_array_equal(first, again)
-    with pytest.raises(UserError, match="Grids need"):
+    with pytest.raises(UserError, match="Grids cannot serve latency=waits"):
         stored(4, grid, latency="waits")
     with pytest.raises(UserError, match="holds no grids"):
         stored(4, tmp_path / "none")
     safetensors.numpy.save_file({"format_version": np.array(99)}, tmp_path / "a.safetensors")
     with pytest.raises(UserError, match="Upgrade"):
         stored(4, tmp_path)
+
+
+def test_the_single_env_plays_as_the_vector_one(grid):
+    env = gymnasium.make("simultrans:SimulTransGrid-v0", grids=grid).unwrapped
+    check_env(env, skip_render_check=True)
+    vector = stored(1, grid)
+    (seen, _), done = env.reset(options={"index": 3, "lag": 2}), False
+    expected, _ = vector.reset(options={"index": [3], "lag": 2})
+    for action in [WAIT, COMMIT] * 30:
+        if not done:
+            np.testing.assert_array_equal(seen, expected[0])
+            seen, reward, done, _, info = env.step(action)
+            expected, rewards, _, _, infos = vector.step([action])
+            assert reward == rewards[0]
+    assert info == {"score": infos["score"][0]}
+
+
+def test_an_earlier_releases_grids_are_labelled_again_only_for_a_plug_in(translator, tmp_path):
+    sources = [Arrival.of_text(source.split()) for source in SOURCES[:3]]
+    old = replace(label(translator, sources), words=np.zeros(0, np.uint8))
+    with pytest.raises(UserError, match="hold no words"):
+        stored(1, old, **PLUGGED)
+    dense.labelled([lambda _: old], sources, tmp_path, translator.info)
+    again = [lambda shard: label(translator, shard)], sources, tmp_path, translator.info
+    assert not dense.labelled(*again).has_words and dense.labelled(*again, True).has_words
+
+
+@pytest.mark.parametrize("name", ["SimulTrans-v0", "SimulTransGrid-v0", "SimulTransTalk-v0"])
+def test_rllibs_own_runner_samples_each_env(translator, grid, talks, name):
+    from ray.rllib.algorithms.ppo import PPOConfig
+    from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+    text = {"talks": talks} if "Talk" in name else {"sources": SOURCES}
+    given = {"grids": grid} if "Grid" in name else {"model": translator, **text}
+    config = PPOConfig().environment(f"simultrans:{name}", env_config=given)
+    episodes = SingleAgentEnvRunner(config=config).sample(num_episodes=2)
+    assert [episode.is_terminated for episode in episodes] == [True, True]
 
 
 def test_the_env_over_talks_plays_as_the_session_does(translator, talks):

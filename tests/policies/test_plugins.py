@@ -7,10 +7,15 @@ from pathlib import Path
 
 import gymnasium
 import pytest
+import torch
 import toy
 import transformers
 
 from simultrans import LiveTranslator, UserError
+from simultrans.models.networks import policy_network
+from simultrans.models.policy import PolicyNetwork, PolicyShape
+from simultrans.policies.features.observer import Observer
+from simultrans.policies.learned import LearnedPolicy
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SOURCES, TARGETS = zip(*toy.pairs(12, 5), strict=True)
@@ -85,3 +90,42 @@ def test_a_neural_metric_scores_in_batches_as_a_reward(translator, tmp_path):
     env.reset(options={"index": [0, 1, 2, 3] * 2})
     total = sum(env.step([0] * 4 + [1] * 4)[1] for _ in range(80))
     assert total[:4] == pytest.approx(1) and (total[4:] < 0.999).all() and (total[4:] > 0).all()
+
+
+def test_a_folder_runs_no_code_untrusted_and_a_run_does_not_go_on_with_other_code(
+    translator, toy_model, cli, tmp_path
+):
+    mark = tmp_path / "ran"
+    source = (EXAMPLES / "my_features.py").read_text()
+    code = {"idea.py": f"{source}\nopen({str(mark)!r}, 'w').close()\n"}
+    shape = PolicyShape(vector_size=0, scalar_size=4, actions=2, layers=(), own_size=4)
+    observer = Observer(translator.info, "idea.py:Few", code=code)
+    folder = tmp_path / "run/policies/dqn"
+    LearnedPolicy(PolicyNetwork(shape), observer, "read-write", "dqn").save(folder)
+    text, _ = toy.write_pairs(tmp_path, "text", toy.pairs(12, 5))
+    options = ["--model", toy_model, "--policy", folder]
+    for command in (
+        ["translate", text],
+        ["translate", "--stream", text],
+        ["evaluate", "--source", text, "--out", tmp_path / "out"],
+        ["check-model", "--source", text],
+        ["serve", "--no-store"],
+    ):
+        assert "idea.py:Few" in cli(*command, *options).error
+    assert cli("report", folder).ok and not mark.exists()
+    assert cli("translate", text, *options, "--trust-code").ok and mark.exists()
+
+    (tmp_path / "idea.py").write_text(source)
+    again = ["--source", text, "--out", tmp_path / "run", f"features={tmp_path}/idea.py:Few"]
+    assert "idea.py has changed" in cli("train-policy", "--model", toy_model, *again).error
+
+
+def test_the_example_network_fits_and_one_of_the_wrong_form_is_told_so(tmp_path):
+    shape = PolicyShape(vector_size=0, scalar_size=5, actions=4, layers=())
+    network = policy_network(
+        shape.model_copy(update={"network": f"{EXAMPLES}/my_network.py:Gated"}), {}
+    )
+    assert network(torch.zeros(2, 5))[0].shape == (2, 4)
+    for spec, message in (("torch.nn:Linear", "two tensors"), ("json:loads", "subclass of")):
+        with pytest.raises(UserError, match=message):
+            policy_network(shape.model_copy(update={"network": spec}), {})

@@ -9,10 +9,12 @@ from pathlib import Path
 import psutil
 import pytest
 import toy
+from ray import tune
 
 from simultrans import policy_for_lag
 from simultrans.checkpoints import checkpoints
 from simultrans.errors import UserError
+from simultrans.policies.specs import load_policy
 from simultrans.recipes.sweep import parse_grid
 
 BRIEF = {
@@ -79,6 +81,14 @@ def test_a_sweep_killed_halfway_resumes_elsewhere_and_redoes_nothing(toy_model, 
     assert quick["scores"]["BLEU"] < careful["scores"]["BLEU"] and quick["scores"]["frontier"]
     assert "<b>validation</b>" in (sweep / "report.html").read_text()
     assert policy_for_lag(sweep, 99).folder == run / "policies" / names[0]
+    results = tune.ResultGrid(tune.ExperimentAnalysis(str(sweep)))
+    assert sorted(each.config["wait_penalty"] for each in results) == [0.02, 2]
+    best = results.get_best_result("BLEU", "max")
+    assert best.metrics["folder"] == careful["folder"] and len(best.metrics_dataframe) == 5
+    kept = load_policy(best.checkpoint.path).training["steps"]
+    assert kept == load_policy(str(run / careful["folder"])).training["steps"]
+    events = b"".join(file.read_bytes() for file in Path(best.path).glob("events.*"))
+    assert b"hparams" in events and b"wait_penalty" in events
     assert "its own --name" in cli(*command, run, "--over", "seed=1", "--name=wait_penalty").error
 
 

@@ -1,8 +1,7 @@
-"""An NMT server: a named Ray actor that holds the model, and answers a batch in each call."""
+"""An NMT server: a named Ray actor that holds the model, and answers its callers together."""
 
 import gc
 import itertools
-import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -17,6 +16,7 @@ from simultrans.models.int8 import has_int8
 from simultrans.nmt.interface import Answer, PlacedTranslator, Request
 from simultrans.nmt.loading import Model
 from simultrans.nmt.model import ModelInfo
+from simultrans.nmt.remote.batcher import GPU_PATIENCE, Batcher
 from simultrans.process import tune_memory
 
 NAMESPACE = "simultrans"
@@ -29,9 +29,10 @@ class NMTServer:
         files: list[ray.ObjectRef],
         threads: int,
         options: dict[str, Any],
+        origin: str = "",
     ) -> None:
         """`files` holds the model's folder, which this node may lack, or is empty. `options` are
-        those of `load_translator`."""
+        those of `load_translator`. `origin` is where the node that started it has the model."""
         tune_memory()
         torch.set_num_threads(threads)
         # Ray hides no GPU from an actor that has asked for none.
@@ -48,8 +49,9 @@ class NMTServer:
         self._info = self._translator.info
         if files and self._translator.pretrained:  # It would be named after the scratch folder.
             self._info = replace(self._info, name=model)
-        self._calls = 0
-        self._busy = 0.0
+        self._origin = origin
+        patience = 0.0 if self._device == "cpu" else GPU_PATIENCE
+        self._batcher = Batcher(self._translator, threads, patience)
         self._tickets = itertools.count()
 
     def join(self, spread: bool) -> tuple[ModelInfo, int]:
@@ -57,20 +59,18 @@ class NMTServer:
         return self._info, next(self._tickets) if spread else 0
 
     def run(self, function: Callable[[PlacedTranslator], Any]) -> Any:
-        return function(self._translator)
+        return self._batcher.ask(function)
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
-        started = time.process_time()
-        answers = self._translator.answer(requests)
-        self._calls = self._calls + 1
-        self._busy = self._busy + time.process_time() - started
-        return answers
+        return self._batcher.ask(requests)
 
     def statistics(self) -> dict[str, Any]:
         return {
-            "calls": self._calls,
-            "cpu_seconds": self._busy,
+            "calls": self._batcher.calls,
+            "batches": self._batcher.batches,
+            "cpu_seconds": self._batcher.cpu_seconds,
             "computed_steps": getattr(self._translator, "computed", 0),
             "device": self._device,
             "precision": self._translator.precision,
+            "origin": self._origin,
         }

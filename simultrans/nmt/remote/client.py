@@ -1,5 +1,6 @@
 """A translator that passes its requests to a pool of NMT servers."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -16,6 +17,17 @@ from simultrans.nmt.remote.actor import NAMESPACE
 
 T = TypeVar("T")
 
+_KEY_WORDS = 3
+
+
+def running_pools() -> dict[str, list[str]]:
+    """The names of each one's servers."""
+    pools: dict[str, list[str]] = {}
+    for actor in ray.util.list_named_actors(all_namespaces=True) if ray.is_initialized() else ():
+        if actor["namespace"] == NAMESPACE:
+            pools.setdefault(actor["name"].rpartition("/")[0], []).append(actor["name"])
+    return pools
+
 
 class RemoteTranslator:
     """A pool's client. It is found by name, as a handle in a config would spoil checkpoints."""
@@ -26,10 +38,8 @@ class RemoteTranslator:
         self.name = name
         self.timeout = timeout
         self._own = 0
-        named = ray.util.list_named_actors(all_namespaces=True) if ray.is_initialized() else []
-        members = sorted(a["name"] for a in named if a["name"].rpartition("/")[0] == name)
         self.actors = []
-        for member in members:
+        for member in sorted(running_pools().get(name, ())):
             with suppress(ValueError):  # It has died since it was listed.
                 self.actors.append(ray.get_actor(member, NAMESPACE))
         if not self.actors:
@@ -60,10 +70,13 @@ class RemoteTranslator:
     def pretrained(self) -> bool:
         return self.run(attrgetter("pretrained"))
 
-    def _call(self, method: str, argument: Any) -> Any:
+    def statistics(self) -> dict[str, Any]:
+        return self._call("statistics")
+
+    def _call(self, method: str, *arguments: Any) -> Any:
         """Ray restarts a dead server and repeats the call. Failing that, the next one is tried."""
         for _ in self.actors:
-            call = getattr(self.actors[self._own], method).remote(argument)
+            call = getattr(self.actors[self._own], method).remote(*arguments)
             try:
                 return ray.get(call, timeout=self.timeout)
             except ray.exceptions.GetTimeoutError:
@@ -75,3 +88,26 @@ class RemoteTranslator:
             f"The NMT server '{self.name}' {reason}. Check that the cluster has the memory and the "
             "resources for it, and run the command again to resume."
         )
+
+
+class WholePool(RemoteTranslator):
+    """It shares each batch among all of the servers. A request goes by its first words, so a
+    sentence stays with the server that has its earlier steps."""
+
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        if len(self.actors) == 1:
+            return super().answer(requests)
+        rows: dict[int, list[int]] = {}
+        for row, request in enumerate(requests):
+            key = zlib.crc32(ascii(request.source[:_KEY_WORDS]).encode())
+            rows.setdefault(key % len(self.actors), []).append(row)
+        parts = {server: [requests[row] for row in own] for server, own in rows.items()}
+        calls = {server: self.actors[server].answer.remote(part) for server, part in parts.items()}
+        answers: dict[int, Answer] = {}
+        for server, call in calls.items():
+            try:
+                found = ray.get(call, timeout=self.timeout)
+            except (ray.exceptions.GetTimeoutError, ray.exceptions.RayActorError):
+                found = super().answer(parts[server])
+            answers.update(zip(rows[server], found, strict=True))
+        return [answers[row] for row in range(len(requests))]

@@ -2,22 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from simultrans.errors import UserError
 from simultrans.nmt.interface import Detail, Request, Scalars
 from simultrans.nmt.model import ModelInfo
-from simultrans.plugins import Features, blaming, load_plugin
+from simultrans.plugins import Code, Features, State, load_plugin, observed
 from simultrans.policies.features.live import LIVE_CHOICES, SEEN, seen_features
 from simultrans.policies.features.named import PACE, STATE, machine_features, pace_features
 from simultrans.policies.machine import PHRASE_FLOOR, PHRASE_WORDS, Action, Machine
 from simultrans.policies.plugged import state_of
 
 FEATURE_SETS = ("thesis", "scalars", "both", "named", "live")
-LAG_SETS = ("named", "live")  # Those that take a lag.
 DEFAULT_LAG = 4.0
 LONGEST_LAG = 7.0  # That `live` is trained for.
 
@@ -35,38 +33,60 @@ SCALARS = {name: STATE[name] for name in (*Scalars._fields, "lag")} | {
 }
 
 
+def split_features(features: str) -> tuple[str, str]:
+    """The built-in set and the plug-in of `live`, `idea.py:Mine` or `live+idea.py:Mine`. Either
+    may be empty."""
+    built_in, _, own = features.partition("+")
+    return (built_in, own) if built_in in FEATURE_SETS else ("", features)
+
+
+def takes_lag(features: str) -> bool:
+    return split_features(features)[0] in ("named", "live")
+
+
 @dataclass(frozen=True)
 class Observer:
-    """An observation is `vector_size` values from the translator, then `scalar_size` scalars."""
+    """An observation is `vector_size` values from the translator, then `scalar_size` scalars. The
+    last `own_size` of those are a plug-in's."""
 
     info: ModelInfo
-    features: str  # One of FEATURE_SETS, or a plug-in.
+    features: str
     phrases: bool = False
+    code: Code = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def built_in(self) -> str:
+        return split_features(self.features)[0]
+
+    @cached_property
+    def own(self) -> str:
+        return split_features(self.features)[1]
 
     @property
     def vector_size(self) -> int:
         thesis = 2 * self.info.dim + self.info.embedding_dim
-        return {"thesis": thesis, "both": thesis + self.info.embedding_dim}.get(self.features, 0)
+        return {"thesis": thesis, "both": thesis + self.info.embedding_dim}.get(self.built_in, 0)
 
     @property
     def takes_lag(self) -> bool:
-        return self.features in LAG_SETS
+        return takes_lag(self.features)
 
     @cached_property
     def english(self) -> bool:
         return self.info.languages[0] == "en"
 
     @cached_property
-    def _plugin(self) -> Features | None:
-        built_in = self.features in FEATURE_SETS
-        return None if built_in else load_plugin(self.features, "names", "observe")
+    def _plugin(self) -> Features:
+        return load_plugin(self.own, "names", "observe", code=self.code)
+
+    @property
+    def own_size(self) -> int:
+        return len(self._plugin.names) if self.own else 0
 
     @property
     def scalar_names(self) -> Sequence[str]:
-        if self._plugin is not None:
-            return self._plugin.names
-        names = {"thesis": (), "named": (*STATE, *PACE), "live": (*SEEN, *PACE)}
-        return names.get(self.features, tuple(SCALARS))
+        names = {"": (), "thesis": (), "named": (*STATE, *PACE), "live": (*SEEN, *PACE)}
+        return (*names.get(self.built_in, SCALARS), *(self._plugin.names if self.own else ()))
 
     @property
     def scalar_size(self) -> int:
@@ -79,7 +99,7 @@ class Observer:
     @property
     def choices(self) -> tuple[Action, ...]:
         """What each of a policy's outputs stands for."""
-        if self.features == "live":
+        if self.built_in == "live":
             return LIVE_CHOICES
         return (Action.WAIT, Action.COMMIT, Action.COMMIT_PHRASE)[: 2 + self.phrases]
 
@@ -88,7 +108,9 @@ class Observer:
         return len(self.choices)
 
     def request(self, machine: Machine) -> Request:
-        detail = _DETAILS.get(self.features, Detail.ALIGNMENT)
+        detail = _DETAILS.get(self.built_in, Detail.ALIGNMENT)
+        if self.own and detail == Detail.SCALARS:
+            detail = Detail.ALIGNMENT
         phrase = (PHRASE_WORDS, PHRASE_FLOOR) if self.phrases else ()
         return machine.request(detail, *phrase)._replace(ending=self.info.ending)
 
@@ -110,23 +132,26 @@ class Observer:
             observations[rows, size:] = np.clip(values, -BOUND, BOUND)
         return observations
 
-    def _scalars(self, machine: Machine, lag: float) -> Sequence[float]:
-        if self.features == "live":
-            assert machine.answer is not None
-            seen = machine.source, machine.words, machine.answer, machine.passed_over, machine.guess
-            return seen_features(*seen, self.english) + pace_features(machine, lag, LONGEST_LAG)
-        if self.features == "named":
-            return machine_features(machine) + pace_features(machine, lag)
-        if self._plugin is None:
-            return _scalars(machine)
-        state = state_of(machine)
-        with blaming(self.features):
-            values = list(map(float, self._plugin.observe(state)))
-        if len(values) != self.scalar_size or not all(map(math.isfinite, values)):
-            raise UserError(
-                f"'{self.features}' gave {values}. It must give one finite number for each of "
-                f"its {self.scalar_size} names."
-            )
+    def state(self, machine: Machine) -> State:
+        """What a plug-in is shown."""
+        live = self.built_in == "live"
+        return state_of(machine, zip(SEEN, self._seen(machine), strict=True) if live else None)
+
+    def _seen(self, machine: Machine) -> list[float]:
+        assert machine.answer is not None
+        seen = machine.source, machine.words, machine.answer, machine.passed_over, machine.guess
+        return seen_features(*seen, self.english)
+
+    def _scalars(self, machine: Machine, lag: float) -> list[float]:
+        values: list[float] = []
+        if self.built_in == "live":
+            values = self._seen(machine) + pace_features(machine, lag, LONGEST_LAG)
+        elif self.built_in == "named":
+            values = machine_features(machine) + pace_features(machine, lag)
+        elif self.built_in in ("scalars", "both"):
+            values = list(_scalars(machine))
+        if self.own:
+            values += observed(self.own, self._plugin, self.state(machine))
         return values
 
 

@@ -117,45 +117,67 @@ class DualLearning(BaseAlgorithm, Algorithm):
         count = self.settings.validation_sentences
         self._validation = {pair: inputs.validation_for(pair, count) for pair in inputs.models}
         self._watched: dict[str, list[float]] = defaultdict(list)  # Since the last validation.
-        self._due: Batches = {}  # The last game's, until they are learnt from.
+        self._due: list[Batches] = []  # The last games', until they are learnt from.
+        # A module's weights get a new version whenever they change, and travel once for each.
+        self._versions = dict.fromkeys(inputs.models, 0)
+        self._published: dict[str, tuple[int, Any]] = {}
 
     def training_step(self) -> None:
+        """Each runner plays a game of its own, and each game makes one update."""
         played = self.sampled
         overlap = self.settings.overlap and self.config.num_env_runners
         for side, (pair, sampler) in enumerate(self._samplers.items()):
             rng = np.random.default_rng([self.settings.seed, played, side])
-            sentences, bilingual = sampler.sample(played, rng)
-            play = self._game(pair, sentences, int(rng.integers(2**31)))
+            drawn: list[tuple[list[str], list[Example]]] = []
+            for _ in self._runners():
+                ahead = self.settings.sides * sum(len(own) for own, _ in drawn)
+                drawn.append(sampler.sample(played + ahead, rng))
+            play = self._game(pair, [own for own, _ in drawn], int(rng.integers(2**31)))
             if overlap:
                 with ThreadPoolExecutor(1) as thread:
                     playing = thread.submit(play)
                     self._learn()
-                games = playing.result()
+                results = playing.result()
             else:
-                games = play()
-            if not games:
+                results = play()
+            if not results:
                 return  # Every runner is being restarted.
-            self._watch(pair, games)
-            self._due = self._batches(pair, games, bilingual, rng)
+            self._watch(pair, [trips for games in results.values() for trips in games])
+            self._due = [
+                self._batches(pair, games, drawn[i][1], rng) for i, games in results.items()
+            ]
             if not overlap:
                 self._learn()
 
+    def _runners(self) -> list[int]:
+        return self.env_runner_group.healthy_worker_ids() or [0]
+
+    def _weights(self) -> dict[str, tuple[int, Any]]:
+        """Each module's version, with its weights or their reference in the object store."""
+        held = {pair: version for pair, (version, _) in self._published.items()}
+        if changed := [pair for pair, now in self._versions.items() if held.get(pair) != now]:
+            for pair, weights in self.learner_group.get_weights(changed).items():
+                shared = ray.put(weights) if self.config.num_env_runners else weights
+                self._published[pair] = self._versions[pair], shared
+        return dict(self._published)
+
     def _game(
-        self, pair: str, sentences: list[str], seed: int, judge: Weights | None = None
-    ) -> Callable[[], list[list[Trip]]]:
-        """A game under the weights as they are now."""
-        runners = self.env_runner_group.healthy_worker_ids() or [0]
-        weights = self.learner_group.get_weights()
-        if self.config.num_env_runners:
-            weights = ray.put(weights)
+        self, pair: str, shares: list[list[str]], seed: int, judge: Weights | None = None
+    ) -> Callable[[], dict[int, list[list[Trip]]]]:
+        """Under the weights as they are now, each runner plays one share of sentences. The result
+        has the trips of each share that was played."""
+        runners = self._runners()
+        weights = self._weights()
 
-        def play(runner: RoundTripRunner) -> list[list[Trip]]:
-            runner.load(ray.get(weights) if runner.worker_index else weights)
+        def play(runner: RoundTripRunner) -> tuple[int, list[list[Trip]]]:
+            if runner.worker_index not in runners[: len(shares)]:  # It has only just come back.
+                return 0, []
+            runner.load(weights)
             share = runners.index(runner.worker_index)
-            mine = sentences[share :: len(runners)]
-            return runner.sample(pair=pair, sentences=mine, seed=seed + share, weights=judge)
+            mine = shares[share]
+            return share, runner.sample(pair=pair, sentences=mine, seed=seed + share, weights=judge)
 
-        return lambda: [game for games in self.on_runners(play) for game in games]
+        return lambda: {share: games for share, games in self.on_runners(play) if games}
 
     def _batches(
         self, pair: str, games: list[list[Trip]], bilingual: list[Example], rng: np.random.Generator
@@ -180,22 +202,21 @@ class DualLearning(BaseAlgorithm, Algorithm):
 
     def _learn(self, played: int | None = None) -> None:
         """`played` sets the learning rate."""
-        batches = self._due
-        self._due = {}
-        if not batches:
-            return
-        for result in self.learn(batches, None, self.sampled if played is None else played):
-            if not all(
-                float(result[module][FINITE]) == 1 for module in batches if module in result
-            ):
-                raise self.diverged()
-        tokens = sum(int((columns["labels"] >= 0).sum()) for columns in batches.values())
-        self.metrics.log_value(_TOKENS, tokens, reduce="lifetime_sum")
+        due = self._due
+        self._due = []
+        for batches in filter(None, due):
+            results = self.learn(batches, None, self.sampled if played is None else played)
+            for module in batches:
+                self._versions[module] += 1
+                if not all(float(r[module][FINITE]) == 1 for r in results if module in r):
+                    raise self.diverged()
+            tokens = sum(int((columns["labels"] >= 0).sum()) for columns in batches.values())
+            self.metrics.log_value(_TOKENS, tokens, reduce="lifetime_sum")
 
     def models(self) -> dict[str, Tunable]:
         """The two translators as they are now, by pair. `.save(folder, {})` exports one."""
         self._learn()
-        self.env_runner.load(self.learner_group.get_weights())
+        self.env_runner.load(self._weights())
         return self.env_runner.models
 
     def validate(self) -> dict[str, float]:
@@ -224,6 +245,7 @@ class DualLearning(BaseAlgorithm, Algorithm):
             model.save(folder / pair, training)
 
     def sync_runners(self) -> None:
-        self._due = {}
-        weights = self.learner_group.get_weights()
+        self._due = []
+        self._versions = {pair: version + 1 for pair, version in self._versions.items()}
+        weights = self._weights()
         self.env_runner_group.foreach_env_runner(lambda runner: runner.load(weights))

@@ -32,7 +32,10 @@ class Distillation(DualLearning):
             weights = self._fit(pair)
             sentences = sampler.round(played)
             say(f"Translating and judging {len(sentences):,} sentences with the {pair} model.")
-            if not (games := self._game(pair, sentences, int(rng.integers(2**31)), weights)()):
+            count = len(self._runners())
+            shares = [sentences[i::count] for i in range(count)]
+            results = self._game(pair, shares, int(rng.integers(2**31)), weights)()
+            if not (games := [trips for own in results.values() for trips in own]):
                 return  # Every runner is being restarted.
             self._watch(pair, games)
             judged[pair] = [_judged(trips, settings.margin) for trips in games]
@@ -69,7 +72,7 @@ class Distillation(DualLearning):
             batches += [[examples[i] for i in batch] for batch in chosen[:share]]
         say(f"Training the {pair} model on {len(batches):,} batches of judged translations.")
         for number, batch in enumerate(batches):
-            self._due = {pair: supervised_columns(batch)}
+            self._due = [{pair: supervised_columns(batch)}]
             # The learning rate rises and falls within each round.
             self._learn(round(settings.steps * (number + 0.5) / len(batches)))
 

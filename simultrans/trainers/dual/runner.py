@@ -1,10 +1,11 @@
 """The env runner that plays round-trip games."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import gymnasium
+import ray
 import torch
 from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
@@ -38,6 +39,7 @@ class RoundTripRunner(EnvRunner, Checkpointable):
         for model in self.models.values():
             model.network.to(self.device).eval()
         self._translators: dict[str, TranslationModel] = {}
+        self._versions: dict[str, int] = {}
 
     @cached_property
     def lms(self) -> dict[str, Scorer]:
@@ -77,10 +79,14 @@ class RoundTripRunner(EnvRunner, Checkpointable):
         starts = enumerate(range(0, len(sentences), size))
         return [t for n, i in starts for t in game.play(sentences[i : i + size], seed + n, weights)]
 
-    def load(self, weights: dict[str, Any]) -> None:
-        for pair in set(self._translators) - {self.settings.teacher}:
-            del self._translators[pair]
-        self.module.set_state(weights)
+    def load(self, weights: Mapping[str, tuple[int, Any]]) -> None:
+        """Each module's version, and its weights or their reference. One that has not changed is
+        not fetched, and keeps its translator."""
+        for pair, (version, own) in weights.items():
+            if self._versions.get(pair) != version:
+                self._translators.pop(pair, None)
+                self.module[pair].set_state(ray.get(own) if isinstance(own, ray.ObjectRef) else own)
+                self._versions[pair] = version
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return {}  # The learner has the weights, and they come with every game.

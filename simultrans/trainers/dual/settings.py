@@ -29,7 +29,10 @@ class DualSettings(Rules, RLSettings):
     validate_every: int = Field(6500, ge=1)
     validation_sentences: int = Field(500, ge=1, description="The first so many are used")
     batch_size: int = Field(
-        96, ge=2, le=16_384, description="Sentences in a game, monolingual and bilingual"
+        96,
+        ge=2,
+        le=16_384,
+        description="Sentences in each runner's game, monolingual and bilingual",
     )
     max_length: int = Field(
         50, ge=1, description="Longer monolingual sentences, in words, are left out"

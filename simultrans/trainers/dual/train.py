@@ -24,7 +24,7 @@ def train_dual(
     """Export each direction as it was at its best validation BLEU. `spent` has, by pair, the
     costs to add to its own."""
     config = dual_config(settings, inputs)
-    best, history = train_to_end(config, settings, paths, report, from_zero=True)
+    best, history = train_to_end(config.build_algo, settings, paths, report, from_zero=True)
     with atomic(paths.result) as scratch:
         for pair in inputs.models:
             # The two are trained together, so each is charged half.

@@ -1,10 +1,13 @@
 """What the policy learners share: array sampling, validation and export."""
 
+import copy
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import ray
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from torch import nn
@@ -12,17 +15,21 @@ from torch import nn
 from simultrans.data.sentences import Sentences
 from simultrans.envs.passages import Passage
 from simultrans.envs.sentence import SimulTransVectorEnv
+from simultrans.envs.table import Table
 from simultrans.envs.talk import validate_on
 from simultrans.envs.task import Task
+from simultrans.errors import UserError
 from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
-from simultrans.models.policy import PolicyShape
-from simultrans.models.support import policy_network
+from simultrans.nmt.interface import PlacedTranslator
+from simultrans.nmt.loading import load_translator
 from simultrans.nmt.model import ModelInfo
-from simultrans.nmt.remote.client import RemoteTranslator
+from simultrans.nmt.remote.client import RemoteTranslator, WholePool
 from simultrans.policies.features.observer import DEFAULT_LAG, Observer
 from simultrans.policies.learned import RULE, START, LearnedPolicy
 from simultrans.trainers.algorithm import BaseAlgorithm
+from simultrans.trainers.policy.module import network_of
+from simultrans.trainers.policy.restoring import translator_keys
 from simultrans.trainers.policy.runner import Rollout, SampleRequest, final_scores
 from simultrans.trainers.policy.settings import PolicySettings
 from simultrans.upgrades.pickles import policy_config
@@ -33,6 +40,8 @@ class PolicyOptions:
 
     settings = PolicySettings()
     translator_info: ModelInfo | None = None
+    translator_origin = ("", "auto")  # Where its model was, and its precision.
+    table_path: str | None = None
     validation_sentences: Sentences | None = None
     validation_passages: Sequence[Passage] = ()
 
@@ -69,17 +78,45 @@ class PolicyAlgorithm(BaseAlgorithm):
     def validates(self) -> bool:
         return bool(self.config.validation_sentences)
 
-    def _translator(self) -> RemoteTranslator:
-        env_config = self.config.env_config
-        return RemoteTranslator(env_config["server"], env_config["server_timeout"])
+    def setup(self, config: Any) -> None:
+        # A restored checkpoint names a server that may be long gone.
+        if "grids" not in self.config.env_config:
+            self.config.env_config.update(self._translator_keys)
+        super().setup(config)
+
+    @cached_property
+    def _translator_keys(self) -> dict[str, Any]:
+        config = self.config
+        return translator_keys(config.env_config, config.translator_info, *config.translator_origin)
+
+    @cached_property
+    def _translator(self) -> PlacedTranslator:
+        keys = dict(self._translator_keys)
+        if server := keys.pop("server"):
+            return WholePool(server, self.config.env_config["server_timeout"])
+        return load_translator(**keys)
+
+    @cached_property
+    def table(self) -> Any:
+        """The grids that it plays. A trainer sets this to their reference in Ray's object store."""
+        if not (path := self.config.table_path):
+            return None
+        if not Path(path).is_file():
+            raise UserError(
+                f"The grids are no longer at {path}, and a checkpoint holds none. To train on, run "
+                "the same command again, or build algorithm_config(…) and call restore_from_path."
+            )
+        table = Table.load(Path(path))
+        return ray.put(table) if self.config.num_env_runners else table
 
     def _idle(self) -> None:
-        self._translator()  # Raises if it is the server that is gone.
+        if server := self._translator_keys["server"]:
+            RemoteTranslator(server)  # Raises if it is the server that is gone.
         super()._idle()
 
     def validate(self) -> dict[str, float]:
         """Score the greedy policy on the validation sentences, just as `evaluate` would."""
-        translator = self._translator()
+        translator = self._translator
         if self._evaluation_set is None:
             self._evaluation_set = EvaluationSet.prepare(
                 translator.info, self.config.validation_sentences, lambda: translator
@@ -95,12 +132,12 @@ class PolicyAlgorithm(BaseAlgorithm):
             found["return"] = (found["return"] + spoken["return"]) / 2
         return found
 
-    def _mean_score(self, translator: RemoteTranslator) -> float:
+    def _mean_score(self, translator: PlacedTranslator) -> float:
         """Of the validation sentences in the env. The server still holds most of their steps."""
         text = self.config.validation_sentences
         network = self.policy().network
         indices = text.complete()
-        settings = self.task.model_dump()
+        settings = self.task.model_dump() | {"code": self.config.env_config.get("code")}
         env = SimulTransVectorEnv(
             len(indices), None, False, model=translator, sources=text, **settings
         )
@@ -121,16 +158,16 @@ class PolicyAlgorithm(BaseAlgorithm):
 
     def _weights(self) -> dict[str, np.ndarray]:
         weights = self.learner_group.get_weights()[DEFAULT_MODULE_ID]
-        return {name: value for name, value in weights.items() if name.startswith("network.")}
+        return {key: value for key, value in weights.items() if not key.startswith("target_net")}
 
     def policy(self) -> LearnedPolicy:
         """A copy of the current policy that needs no Ray. `.save(folder)` exports it."""
-        network = policy_network(PolicyShape(**self.config.model_config["shape"]))
-        network.load_state_dict(
-            {k.removeprefix("network."): torch.tensor(v) for k, v in self._weights().items()}
-        )
+        module = copy.deepcopy(self.env_runner.module).cpu()
+        module.set_state(self._weights())
+        network = network_of(module, self.config)
         task = self.task
-        observer = Observer(self.config.translator_info, task.features, task.phrases)
+        code = self.config.env_config.get("code") or {}
+        observer = Observer(self.config.translator_info, task.features, task.phrases, code)
         training = {"settings": task.model_dump(), "steps": self.sampled}
         untaught = RULE if network.shape.rule_weight else START
         learner = self.learner_name if self.sampled else untaught
@@ -149,7 +186,7 @@ class PolicyAlgorithm(BaseAlgorithm):
     def collect(self, length: int | None, epsilon: float | None, repeats: int = 1) -> list[Rollout]:
         seed = (self.config.seed or 0, self.sampled)
         oracle = self.sampled < self.config.settings.warm_start
-        request = SampleRequest(self._weights(), seed, length, epsilon, repeats, oracle)
+        request = SampleRequest(self._weights(), seed, length, epsilon, repeats, oracle, self.table)
         rollouts: list[Rollout] = self.on_runners(lambda runner: runner.collect(request))
         steps = sum(int(rollout.valid.sum()) for rollout in rollouts)
         self.count(steps, [value for rollout in rollouts for value in rollout.returns])

@@ -1,16 +1,18 @@
 """Our settings, as an RLlib AlgorithmConfig."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import gymnasium
+import ray.cloudpickle
 import safetensors.torch
-from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
 
+from simultrans.data.downloads import cache_folder
 from simultrans.data.sentences import Sentences
-from simultrans.models.policy import PolicyShape
+from simultrans.models.networks import network_class, pickle_with_code, policy_network
+from simultrans.models.policy import RL_MODULE, PolicyShape
 from simultrans.nmt.remote.client import RemoteTranslator
+from simultrans.plugins import read_code
 from simultrans.policies.features.live import SEEN
 from simultrans.policies.features.observer import BOUND, Observer
 from simultrans.trainers.algorithm import configure_common
@@ -19,9 +21,10 @@ from simultrans.trainers.policy.dqn import SimulDQNConfig
 from simultrans.trainers.policy.module import ActorModule, QModule
 from simultrans.trainers.policy.pg import SimulPGConfig
 from simultrans.trainers.policy.ppo import SimulPPOConfig
+from simultrans.trainers.policy.prepare import Prepared, prepare
 from simultrans.trainers.policy.runner import ArrayEnvRunner
 from simultrans.trainers.policy.settings import PolicySettings
-from simultrans.trainers.policy.start import Start, prepare_start
+from simultrans.trainers.policy.start import start_weights
 
 _FINAL_RATE = 0.05  # An annealed learning rate ends at this share of its start.
 
@@ -31,27 +34,36 @@ def algorithm_config(
     server: str,
     train: Sentences,
     validation: Sentences | None = None,
-    start: Start | None = None,
+    prepared: Prepared | None = None,
 ) -> Any:
     """The config of `settings.learner`'s Algorithm, for the running NMT server `server`.
 
-    Under `features=live` the grids are labelled here, unless they come with a `start`.
+    Under `features=live` the grids are labelled here, into the user's cache, unless `prepared`.
     """
     translator = RemoteTranslator(server, settings.server_timeout)
     info = translator.info.with_ending(settings.ending)
-    live = settings.features == "live"
-    observer = Observer(info, settings.features, settings.phrases)
-    if live and start is None:
-        with tempfile.TemporaryDirectory() as scratch:
-            start = prepare_start(settings, server, train, Path(scratch))
+    if prepared is None:
+        code = read_code(settings.own_classes)
+        prepared = prepare(settings, server, train, cache_folder() / "grids", code)
+    observer = Observer(info, settings.features, settings.phrases, prepared.code)
+    module: type = QModule if settings.learner == "dqn" else ActorModule
+    network = settings.network or ""
+    if network and issubclass(own := network_class(network, prepared.code), RLModule):
+        module, network = own, RL_MODULE
+    paces = settings.is_live and not network
     shape = PolicyShape(
         vector_size=observer.vector_size,
         scalar_size=observer.scalar_size,
         actions=observer.actions,
         layers=settings.layers,
         bottleneck=settings.bottleneck,
-        spoken_column=SEEN.index("spoken") if live else 0,
+        spoken_column=SEEN.index("spoken") if paces else 0,
+        own_size=observer.own_size,
+        network=network,
     )
+    if network not in ("", RL_MODULE):
+        policy_network(shape, prepared.code)  # So that its faults are not told from inside RLlib.
+    pickle_with_code(module, ray.cloudpickle)
     config = {"dqn": _dqn, "pg": _pg, "ppo": _ppo}[settings.learner](settings)
     rate = settings.learning_rate
     config.training(
@@ -62,11 +74,13 @@ def algorithm_config(
         "server": server,
         "server_timeout": settings.server_timeout,
         "autoreset": settings.learner != "pg",
+        "code": prepared.code,
         **settings.task,
     }
     if on_grid := settings.env == "grid":
-        assert start is not None
-        env_config |= {"grids": start.grid, "hidden": HIDDEN}
+        assert prepared.table is not None
+        config.table_path = str(prepared.table.path)
+        env_config |= {"grids": None, "hidden": HIDDEN}
     config.environment(
         "simultrans:SimulTransGrid-v0" if on_grid else "simultrans:SimulTrans-v0",
         env_config=env_config if on_grid else env_config | {"sources": train},
@@ -77,19 +91,17 @@ def algorithm_config(
         num_envs_per_env_runner=settings.envs_per_runner,
         gym_env_vectorize_mode="vector_entry_point",
     )
+    start = safetensors.torch.save(start_weights(settings, shape, prepared)) if paces else None
     config.rl_module(
-        rl_module_spec=RLModuleSpec(
-            module_class=QModule if settings.learner == "dqn" else ActorModule
-        ),
-        model_config={
-            "shape": shape.model_dump(),
-            "start": safetensors.torch.save(start.weights) if start else None,
-        },
+        rl_module_spec=RLModuleSpec(module_class=module),
+        model_config={"shape": shape.model_dump(), "start": start, "code": prepared.code},
     )
     config.translator_info = info
+    served = translator.statistics()
+    config.translator_origin = served["origin"], served["precision"]
     config.validation_sentences = validation
     config.settings = settings
-    config.validation_passages = start.passages if start else ()
+    config.validation_passages = prepared.passages
     return configure_common(config, settings)
 
 

@@ -8,12 +8,12 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from simultrans.envs.labels import Arrival, Grid
+from simultrans.envs.table import AFTER_WAIT_COLUMNS, Table
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.models.pacing import ESTIMATES, Estimator
 from simultrans.nmt.interface import Translator
 from simultrans.nmt.model import CLOSED, ModelInfo
 from simultrans.policies.features.live import WITHOUT, hide
-from simultrans.policies.features.named import AFTER_WAIT, STATE
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.progress import progress_bar
 from simultrans.trainers import shards
@@ -35,16 +35,18 @@ def labelled(
     sources: Sequence[Arrival],
     folder: Path,
     info: ModelInfo,
+    with_words: bool = False,
 ) -> Grid:
     ending = "" if info.ending == CLOSED else f" {info.ending}"
-    return shards.labelled(Grid, labellers, sources, SHARD, folder, info.fingerprint + ending)
+    name = info.fingerprint + ending
+    return shards.labelled(
+        Grid, labellers, sources, SHARD, folder, name, lambda grid: grid.has_words or not with_words
+    )
 
 
-def fit_support(network: Estimator, grid: Grid, seed: int, fresh: bool) -> None:
+def fit_support(network: Estimator, grid: Table, seed: int, fresh: bool) -> None:
     """In place: gently onwards from its weights, unless they are `fresh`. It learns the support
     now and after each action, and to do without some features."""
-    if not len(grid.support):
-        return
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     after = np.arange(len(grid.support))[:, None] + grid.moves
@@ -55,10 +57,13 @@ def fit_support(network: Estimator, grid: Grid, seed: int, fresh: bool) -> None:
     optimizer = torch.optim.AdamW(parameters, weight_decay=0.1, fused=True)
     rate = _FRESH_RATE if fresh else _TUNING_RATE
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=steps)
+    committed = 1 - np.arange(_BATCH) % 2  # Half are shown as if reached by a COMMIT.
     for _ in range(steps):
         rows = rng.integers(len(targets), size=_BATCH)
-        batch = grid.features[rows].astype(np.float32)
-        batch[::2, len(STATE) - AFTER_WAIT : len(STATE)] = 0  # As if reached by a COMMIT.
+        batch = np.concatenate(
+            [grid.features[rows], grid.own[rows, committed]], 1, dtype=np.float32
+        )
+        batch[committed == 1, AFTER_WAIT_COLUMNS] = 0
         for flag in WITHOUT:
             hide(batch, flag, rng.random(_BATCH) < HIDDEN)
         logits = network(torch.from_numpy(batch))
@@ -74,8 +79,9 @@ def fit_support(network: Estimator, grid: Grid, seed: int, fresh: bool) -> None:
 
 def calibrate(
     translator: Translator, policy: LearnedPolicy, text: EvaluationSet, has_references: bool
-) -> None:
-    """Record the LAAL that a few settings of the policy's dial give on this text."""
+) -> str | None:
+    """Record the LAAL that a few settings of the policy's dial give on this text. Returns a
+    warning if a longer lag cannot be had by turning it up."""
     gap = 0.0 if has_references else _REFERENCE_GAP
     policy.calibration = []
     measured: list[float] = []
@@ -85,5 +91,17 @@ def calibrate(
             traces = trace_policy(translator, policy.at_lag(dial), text)
             lags = [lag for trace in traces if (lag := trace.latency()["LAAL"]) is not None]
             measured.append(float(np.mean(lags)) + gap if lags else dial)
-    if (np.diff(measured) > 0).all():  # Very short sentences cannot tell the settings apart.
-        policy.calibration = list(zip(measured, _DIALS, strict=True))
+    rising = [
+        (laal, dial)
+        for i, (laal, dial) in enumerate(zip(measured, _DIALS, strict=True))
+        if laal > max(measured[:i], default=-np.inf)
+    ]
+    if len(rising) > 1:
+        policy.calibration = rising
+    if len(rising) == len(_DIALS):
+        return None
+    dials, found = (", ".join(f"{x:.1f}" for x in row) for row in (_DIALS, measured))
+    return (
+        f"does not keep to the lag that it is asked for. At the settings {dials} its LAAL is "
+        f"{found}. Its β may be too low, or its sentences too short."
+    )

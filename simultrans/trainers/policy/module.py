@@ -11,16 +11,25 @@ from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFuncti
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from simultrans.models.policy import PolicyNetwork, PolicyShape
-from simultrans.models.support import policy_network
+from simultrans.models.networks import ModuleNetwork, policy_network
+from simultrans.models.policy import RL_MODULE, Network, PolicyShape
 from simultrans.trainers.algorithm import TensorBatch
 
 
 class _NetworkModule(TorchRLModule):
     def setup(self) -> None:
-        self.network = policy_network(PolicyShape(**self.model_config["shape"]))
+        shape = PolicyShape(**self.model_config["shape"])
+        self.network = policy_network(shape, self.model_config.get("code", {}))
         if start := self.model_config.get("start"):
             self.network.load_state_dict(safetensors.torch.load(start), strict=False)
+
+
+def network_of(module: Any, config: Any) -> Network:
+    """What gives a module's scores, whether the module is ours or the user's."""
+    if isinstance(module, _NetworkModule):
+        return module.network
+    own = {"network": RL_MODULE, "spoken_column": 0}
+    return ModuleNetwork(PolicyShape(**config.model_config["shape"] | own), module)
 
 
 class ActorModule(_NetworkModule, ValueFunctionAPI):
@@ -40,7 +49,7 @@ class ActorModule(_NetworkModule, ValueFunctionAPI):
 class QModule(_NetworkModule, QNetAPI, TargetNetworkAPI):
     """Scores are Q-values, or with `dueling` their advantages over the state's value."""
 
-    def _q_values(self, network: PolicyNetwork, observations: Tensor) -> Tensor:
+    def _q_values(self, network: Network, observations: Tensor) -> Tensor:
         scores, values = network(observations.float())
         if not self.model_config["dueling"]:
             return scores
@@ -69,7 +78,7 @@ class QModule(_NetworkModule, QNetAPI, TargetNetworkAPI):
     def make_target_networks(self) -> None:
         self.target_network = make_target_network(self.network)
 
-    def get_target_network_pairs(self) -> list[tuple[PolicyNetwork, PolicyNetwork]]:
+    def get_target_network_pairs(self) -> list[tuple[Network, Network]]:
         return [(self.network, self.target_network)]
 
     def forward_target(self, batch: TensorBatch) -> TensorBatch:

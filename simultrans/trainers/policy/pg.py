@@ -52,7 +52,10 @@ class PGLearner(TorchLearner):
     ) -> Tensor:
         policy = torch.distributions.Categorical(logits=fwd_out[Columns.ACTION_DIST_INPUTS])
         if config.settings.baseline == "learned":
-            surprise = batch[Columns.VALUE_TARGETS] - fwd_out[Columns.VF_PREDS]
+            values = fwd_out.get(Columns.VF_PREDS)
+            if values is None:  # A user's own module may give them only when asked.
+                values = self.module[module_id].unwrapped().compute_values(batch)
+            surprise = batch[Columns.VALUE_TARGETS] - values
             # Centred: while the values lag the policy, every action would look bad at once, and
             # a few steps away from all that was tried can wreck it.
             advantages = (surprise - surprise.mean()).detach()

@@ -1,13 +1,16 @@
 """An env runner that returns arrays. RLlib's episode objects cost more than the translator does."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import ray
 import torch
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
-from simultrans.models.policy import BARRED
+from simultrans.models.policy import BARRED, Network
+from simultrans.trainers.policy.module import network_of
 
 # How often a warm start strays from the oracle, so that it also shows how to recover.
 _STRAY = 0.1
@@ -23,6 +26,7 @@ class SampleRequest:
     epsilon: float | None  # None samples from the policy's own distribution.
     repeats: int = 1
     oracle: bool = False
+    table: Any = None  # For the env over grids: its table, or that table's reference.
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,15 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
     _observation: np.ndarray | None = None
     _between: np.ndarray
 
+    @cached_property
+    def _network(self) -> Network:
+        return network_of(self.module, self.config).eval()
+
     def collect(self, request: SampleRequest) -> Rollout:
         env = self.env.unwrapped
+        if request.table is not None and not env.is_playing:
+            table = request.table
+            env.play(ray.get(table) if isinstance(table, ray.ObjectRef) else table)
         self.module.set_state(request.weights)
         rng = np.random.default_rng([*request.seed, self.worker_index or 0])
         # Held back until the rollout is whole, so that a failed one is never carried on from.
@@ -90,7 +101,7 @@ class ArrayEnvRunner(SingleAgentEnvRunner):
         labels: np.ndarray | None,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        scores = self.module.network(torch.from_numpy(observation))[0].numpy()
+        scores = self._network(torch.from_numpy(observation))[0].numpy()
         if labels is not None:
             best = labels
             epsilon = _STRAY

@@ -13,6 +13,8 @@ from simultrans.errors import UserError
 from simultrans.files import is_native
 from simultrans.nmt.interface import SERVER_TIMEOUT, RunPrecision
 from simultrans.nmt.translator import DEFAULT_CACHE_MB
+from simultrans.plugins import names_plugin, read_code
+from simultrans.policies.features.observer import split_features
 from simultrans.runs import resumed_values
 from simultrans.trainers.policy.presets import POLICY_PRESETS
 from simultrans.trainers.settings import RLSettings
@@ -39,6 +41,9 @@ class PolicySettings(Task, RLSettings):
 
     layers: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field(
         (128, 64), max_length=16, description="Hidden sizes"
+    )
+    network: str | None = Field(
+        None, description="A torch module or an RLModule of your own, as `idea.py:Net`"
     )
     bottleneck: int = Field(
         32,
@@ -104,7 +109,8 @@ class PolicySettings(Task, RLSettings):
         1,
         ge=1,
         le=1024,
-        description="NMT servers. Runners take them in turn, and a sweep's trials share them",
+        description="NMT servers, which a sweep's trials share. If it is not given, as many as "
+        "[the cluster has room for](cluster.md#placement)",
     )
     server_cpus: int = Field(
         0,
@@ -124,18 +130,15 @@ class PolicySettings(Task, RLSettings):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        on_grid = self.fits_grid and self.dense_sentences and self.learner != "ppo"
-        if self.env == "grid" and (self.warm_start or not on_grid):
-            raise ValueError(
-                "Stored grids need the learner dqn or pg, features=live, reward=support, the "
-                "pacing read-write, LAAL or DAL as the latency, and dense_sentences. For anything "
-                "else add preset=real, which asks the translator at each step and is far slower."
-            )
+        if self.network is not None and not names_plugin(self.network):
+            raise ValueError("network must name a class, as in idea.py:Net.")
         if self.warm_start and (self.reward != "regret" or self.learner == "ppo"):
             raise ValueError("warm_start needs reward=regret, and the learner dqn or pg.")
-        live = self.features == "live"
+        live = self.is_live
         if self.dense_start not in ("auto", "scratch") and not live:
             raise ValueError("dense_start is auto or scratch, unless features=live.")
+        if self.network and self.dense_start not in ("auto", "scratch"):
+            raise ValueError("A network of your own starts afresh. Drop dense_start.")
         if live and self.dense_start == "scratch" and not self.dense_sentences:
             raise ValueError("From scratch, features=live needs dense_sentences.")
         if self.reward == "support" and self.phrases:
@@ -157,6 +160,10 @@ class PolicySettings(Task, RLSettings):
         return max(self.env_runners, 1) * self.envs_per_runner * self.rollout_length
 
     @property
+    def own_classes(self) -> list[str]:
+        return [*self.plugins, *filter(None, [self.network])]
+
+    @property
     def task(self) -> dict[str, Any]:
         return self.model_dump(include=set(Task.model_fields))
 
@@ -164,6 +171,7 @@ class PolicySettings(Task, RLSettings):
 # Agreement punishes a synonym as hard as an error, so the same latency takes a larger β.
 AGREEMENT_WAIT_PENALTY = 0.2
 SUPPORT_WAIT_PENALTY = 0.022  # About what a word more of lag gains in support, at a LAAL of 4.
+_REAL_STEPS_PER_SECOND = 45  # Over t5-small, on one CPU core.
 
 
 def default_preset(model: str | None) -> str:
@@ -201,6 +209,8 @@ def policy_settings(
     if not references and values.get("pacing") != "thesis":
         values.setdefault("wait_penalty", AGREEMENT_WAIT_PENALTY)
     settings = build(PolicySettings, values, prefix)
+    if settings.env == "grid":
+        _check_grids_serve(settings)
     if settings.env == "real" and chosen == "pretrained":
         raise UserError(
             "The preset pretrained is sized for stored grids. With env=real, give the preset real, "
@@ -208,12 +218,30 @@ def policy_settings(
         )
     if not settings.steps:
         raise UserError(f"{prefix}steps is 0, so nothing would be learnt. Give some steps.")
-    if settings.dense_sentences and settings.features != "live":
+    if settings.dense_sentences and not settings.is_live:
         raise UserError(f"{prefix}dense_sentences needs features=live. Drop it, or set that.")
     # From a cold start, REINFORCE needs far more steps than these presets give it.
     if learner == "pg" and settings.reward == "regret" and "warm_start" not in values:
         return settings.model_copy(update={"warm_start": settings.steps // 8})
     return settings
+
+
+def _check_grids_serve(settings: PolicySettings) -> None:
+    reasons = settings.beyond_grids(read_code(filter(names_plugin, [settings.reward])))
+    for key, refused in (
+        ("learner", settings.learner == "ppo"),
+        ("warm_start", settings.warm_start),
+        ("dense_sentences", not settings.dense_sentences),
+    ):
+        reasons += [f"{key}={getattr(settings, key)}"] if refused else []
+    if reasons:
+        hours = settings.steps / _REAL_STEPS_PER_SECOND / 3600
+        fewer = POLICY_PRESETS["real"]["dqn"]["steps"]
+        raise UserError(
+            f"Stored grids cannot serve {' or '.join(reasons)}. The real env can, but it asks the "
+            f"translator at every step. Over t5-small these {settings.steps:,} steps would take "
+            f"about {hours:.2g} hours of a CPU core. Add preset=real, which takes {fewer:,} steps."
+        )
 
 
 def _learner_in(name: str, given: str | None) -> str:
@@ -230,7 +258,7 @@ def _preset_for_env(values: Mapping[str, Any], preset: str) -> str:
     """Someone who names an env and no preset gets a preset that is sized for that env."""
     if values.get("env") == "grid":
         return "pretrained"
-    if values.get("env") == "real" and values.get("features") == "live":
+    if values.get("env") == "real" and split_features(str(values.get("features")))[0] == "live":
         return "onward"
     if values.get("env") == "real" and preset == "pretrained":
         return "real"

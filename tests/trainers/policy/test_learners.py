@@ -2,8 +2,10 @@
 
 import json
 import os
+import runpy
 import shutil
 import signal
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,19 +21,24 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from simultrans.checkpoints import checkpoints
 from simultrans.cluster.session import ray_session
 from simultrans.data.sentences import Sentences
+from simultrans.envs.labels import Arrival, label
 from simultrans.envs.talk import validate_on
 from simultrans.errors import UserError
 from simultrans.nmt.loading import load_translator
-from simultrans.nmt.remote.client import RemoteTranslator
+from simultrans.nmt.remote.client import RemoteTranslator, WholePool
 from simultrans.nmt.search.beam import translate_whole
 from simultrans.nmt.server import serve
+from simultrans.plugins import read_code
 from simultrans.policies.driver import drive
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import WaitK
 from simultrans.policies.specs import load_policy
 from simultrans.recipes.steps import train_translator
 from simultrans.runs import RunPaths
+from simultrans.trainers import shards
+from simultrans.trainers.policy import restoring
 from simultrans.trainers.policy.config import algorithm_config
+from simultrans.trainers.policy.prepare import prepare
 from simultrans.trainers.policy.settings import policy_settings
 from simultrans.trainers.policy.train import train_policy
 from simultrans.trainers.translation.settings import NMTSettings
@@ -66,7 +73,7 @@ def train(server, run, train=TRAIN, **values):
     settings = policy_settings(QUICK | values)
     paths = RunPaths(run, settings.learner, f"policies/{settings.learner}")
     train_policy(settings, server, train, VALID, paths)
-    return load_policy(str(paths.result))
+    return load_policy(str(paths.result), trust_code=bool(settings.own_classes))
 
 
 def behaviour(translator, policy):
@@ -131,8 +138,10 @@ def train_on_grid(server, run, passages=(), **values):
     settings = policy_settings(ON_GRID | values, has_references=False)
     paths = RunPaths(run, settings.learner, f"policies/{settings.learner}")
     texts = Sentences.of(TRAIN.sources, None), VALID
-    train_policy(settings, server, *texts, paths, passages=passages)
-    return load_policy(str(paths.result))
+    code = read_code(settings.own_classes)
+    prepared = prepare(settings, server, texts[0], run / "grids", code, passages)
+    train_policy(settings, server, *texts, paths, prepared=prepared)
+    return load_policy(str(paths.result), trust_code=bool(code))
 
 
 @pytest.mark.parametrize("learner", ["dqn", "pg"])
@@ -158,7 +167,114 @@ def test_on_grids_it_learns_the_pacing_and_which_words_to_trust(
 
     assert cli("report", tmp_path).ok
     page = (tmp_path / "report.html").read_text()
-    assert all(part in page for part in ("over auto", "over its start", "Training reward and loss"))
+    assert "Training reward and loss" in page and "over its start" not in page, "It knew nothing."
+
+
+IDEA = f"""
+import torch
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+from ray.rllib.core.rl_module.torch import TorchRLModule
+
+
+class Verb:
+    names = ("ready",)
+
+    def observe(self, state):
+        ready = any(word in {set(toy.VERBS)} for word in state.source) or not state.words
+        return [2 if ready and state.lag > 0 else -2]
+
+
+class OnlyMine(torch.nn.Module):
+    def __init__(self, inputs, actions):
+        super().__init__()
+        self.layer = torch.nn.Linear(1, actions + 1)
+
+    def forward(self, observations):
+        found = self.layer(observations[:, -1:])
+        return found[:, 1:], found[:, 0]
+
+
+class Module(TorchRLModule, ValueFunctionAPI):
+    def setup(self):
+        self.body = OnlyMine(self.observation_space.shape[0], int(self.action_space.n))
+
+    def _forward(self, batch, **kwargs):
+        return {{"action_dist_inputs": self.body(batch["obs"])[0]}}
+
+    def compute_values(self, batch, embeddings=None):
+        return self.body(batch["obs"])[1]
+"""
+
+
+@pytest.mark.parametrize("network", ["OnlyMine", "Module"])
+def test_an_own_feature_and_network_learn_on_grids_and_travel_with_the_policy(
+    server, translator, toy_model, tmp_path, cli, network
+):
+    """The network sees nothing but that feature, so it learns only if the grids hold it."""
+    (idea := tmp_path / "idea.py").write_text(IDEA)
+    values = {"features": f"live+{idea}:Verb", "network": f"{idea}:{network}", "lags": (3, 4)}
+    values |= {"learner": "pg", "steps": 60_000, "learning_rate": 0.1, "dense_sentences": 30}
+    train_on_grid(server, tmp_path / "run", validation_sentences=4, **values)
+    moved = shutil.move(tmp_path / "run/policies/pg", tmp_path / "moved")
+    idea.unlink()
+    assert str(tmp_path) not in (moved / "policy.json").read_text()
+    for name in [name for name in sys.modules if name.startswith("simultrans_plugin")]:
+        del sys.modules[name]
+    learnt = behaviour(translator, load_policy(str(moved), trust_code=True))
+    assert learnt.right >= 0.85 and learnt.prompt >= 0.85 and learnt.first == 1, learnt
+    live = ["translate", "--stream", "--model", toy_model, "--policy", f"{moved}:3"]
+    assert "--trust-code" in cli(*live, stdin=b"x").error
+    said = cli(*live, "--trust-code", stdin=TEST.sources[0].encode())
+    assert said.out.strip() == TEST.references[0]
+
+
+def test_a_checkpoint_holds_no_grids_and_validates_under_any_servers_name(
+    server, toy_model, tmp_path
+):
+    sizes = []
+    with serve(toy_model, name="gone") as gone:
+        for count in (10, 100):
+            values = {"dense_sentences": count, "dense_start": "auto", "validation_sentences": 4}
+            settings = policy_settings(ON_GRID | values, has_references=False)
+            prepared = prepare(settings, gone, TRAIN, tmp_path / "grids", {})
+            algorithm = algorithm_config(
+                settings, gone, TRAIN, VALID.select(range(4)), prepared
+            ).build_algo()
+            saved = Path(algorithm.save_to_path(tmp_path / str(count)))
+            sizes.append(sum(file.stat().st_size for file in saved.rglob("*") if file.is_file()))
+            expected = algorithm.validate()
+            algorithm.stop()
+    assert sizes[1] < 1.01 * sizes[0]
+    restored = Algorithm.from_checkpoint(str(saved))
+    assert restored.validate() == expected and restored._translator.name == server
+    restored.train()
+    restored.stop()
+    shutil.rmtree(tmp_path / "grids")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(restoring, "running_pools", dict)
+        restored = Algorithm.from_checkpoint(str(saved))
+        assert restored.validate() == expected
+        with pytest.raises(UserError, match="no longer at"):
+            restored.train()
+        restored.stop()
+
+
+def test_a_pool_shares_each_batch_and_labels_from_outside_as_from_inside(
+    server, translator, toy_model, tmp_path, monkeypatch
+):
+    with serve(toy_model, servers=2) as name:
+        pool = WholePool(name)
+        found, expected = (
+            [m.words for m in drive(t, WaitK(2), SOURCES)] for t in (pool, translator)
+        )
+        assert found == expected
+        assert all(each["calls"] for each in ray.get([a.statistics.remote() for a in pool.actors]))
+        monkeypatch.setattr(RemoteTranslator, "statistics", lambda _: {"device": "cuda"})
+        labellers = shards.on_servers(label, name, 60)
+        arrivals = list(map(Arrival.of_text, SOURCES[:10]))
+        grid = labellers[-1](arrivals)
+    assert len(labellers) == 8 and grid.has_words
+    np.testing.assert_allclose(grid.features, label(translator, arrivals).features, atol=0.01)
 
 
 def test_a_run_that_cannot_beat_its_start_exports_it_under_that_name(server, tmp_path, capsys):
@@ -178,7 +294,9 @@ def test_seeds_share_their_grids_and_can_be_finished_on_the_real_env(
     brief = ["--preset=pretrained", "steps=30000", "dense_sentences=20", "envs_per_runner=256"]
     result = cli("train-policy", *options, "--seeds=2", "--talks", talks, *brief)
     assert result.out.split() == [f"{tmp_path}/policies/dqn-seed{seed}" for seed in (0, 1)]
-    assert len(list(tmp_path.glob("grids/*"))) == 4, "Two shards of text, and two of speech."
+    assert len(list(tmp_path.glob("grids/*.safetensors"))) == 4, (
+        "Two shards of text, and two of speech."
+    )
     assert "the talks differs" in cli("train-policy", *options, "--seeds=2", *brief).error
     real = ["env=real", "features=live", "steps=600", "env_runners=0", "dense_sentences=20"]
     start = f"dense_start={tmp_path}/policies/dqn-seed0"
@@ -359,3 +477,21 @@ def test_a_recipe_runs_from_raw_text_to_a_report(server, tmp_path, cli):
 def test_a_request_for_more_cpus_than_there_are_fails_at_once(server):
     with pytest.raises(UserError, match="needs 999 CPUs"), ray_session(cpus=999):
         pass
+
+
+@pytest.mark.slow
+def test_rllibs_own_appo_learns_on_grids_and_evaluate_scores_it(
+    server, translator, toy_model, tmp_path, cli, monkeypatch
+):
+    arrivals = [Arrival.of_text(source.split()) for source in TRAIN.sources[:60]]
+    label(translator, arrivals).save(tmp_path / "grids/toy.safetensors")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["appo.py", "grids", "appo", "30000"])
+    runpy.run_path(str(Path(__file__).parents[3] / "examples/appo.py"))
+    source, reference = toy.write_pairs(tmp_path, "text", toy.pairs(20, 5))
+    options = ["--model", toy_model, "--source", source, "--reference", reference, "--out", "out"]
+    options += ["--policy=appo:3", "--policy=random:0.5", "companions=false"]
+    assert "--trust-code" in cli("evaluate", *options).error
+    assert cli("evaluate", *options, "--trust-code").ok
+    learnt, chance = json.loads((tmp_path / "out/scores.json").read_text())
+    assert learnt["return"] > chance["return"] + 0.1, (learnt, chance)

@@ -1,5 +1,7 @@
 """What a preset says is what runs."""
 
+from pathlib import Path
+
 import pytest
 
 from simultrans.errors import UserError
@@ -7,11 +9,15 @@ from simultrans.trainers.dual.settings import dual_settings, system_settings
 from simultrans.trainers.policy.presets import POLICY_PRESETS
 from simultrans.trainers.policy.settings import PolicySettings, policy_settings
 
+REWARDS = Path(__file__).parents[3] / "examples/my_reward.py"
 TABLES = [(preset, learner) for preset, each in POLICY_PRESETS.items() for learner in each]
 CHANGES = [
     {"features": "named"},
     {"features": "idea.py:Mine"},
+    {"features": "live+idea.py:Mine"},
+    {"network": "idea.py:Net"},
     {"reward": "bleu"},
+    {"reward": f"{REWARDS}:Careful"},
     {"reward": "idea.py:Mine"},
     {"latency": "waits"},
     {"phrases": True},
@@ -39,11 +45,25 @@ def test_a_key_changes_only_itself_or_is_refused(preset, learner, change):
         assert changed.model_dump() == policy_settings(given).model_dump() | change
 
 
-@pytest.mark.parametrize("change", [{"learner": "ppo"}, {"reward": "bleu"}, {"latency": "waits"}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"learner": "ppo"},
+        {"reward": "bleu"},
+        {"latency": "waits"},
+        {"reward": f"{REWARDS}:Punctual"},
+    ],
+)
 def test_what_grids_cannot_serve_is_refused_and_the_remedy_works(change):
-    with pytest.raises(UserError, match="preset=real"):
+    with pytest.raises(UserError, match=r"37 hours of a CPU core.*preset=real"):
         policy_settings(change, "pretrained")
     assert policy_settings(change | {"preset": "real"}, "pretrained").env == "real"
+
+
+def test_plug_ins_that_grids_can_serve_stay_on_them():
+    own = {"features": "live+idea.py:Mine", "reward": f"{REWARDS}:Careful", "network": "idea.py:N"}
+    settings = policy_settings(own, "pretrained")
+    assert (settings.env, settings.steps, settings.wait_penalty) == ("grid", 6_000_000, 0.015)
 
 
 def test_the_real_env_is_never_given_the_millions_of_steps_of_a_grid():
