@@ -21,6 +21,8 @@ class Part(StrEnum):
     SAMPLING = "sampling"
     DQN = "dqn"
     GRID = "grid"
+    LABELLING = "labelling"
+    SWEEP = "sweep"
     RECOVERY = "recovery"
     MEMORY = "memory"
     SCALING = "scaling"
@@ -36,8 +38,24 @@ class Part(StrEnum):
     DUAL = "dual"
 
 
-_ON_RAY = (Part.SAMPLING, Part.DQN, Part.GRID, Part.RECOVERY, Part.MEMORY, Part.SCALING)
-_ONLY_IF_NAMED = (Part.SERVE, Part.DISTURBANCE, Part.SERVER, Part.SPEECH, Part.DUAL)
+_ON_RAY = (
+    Part.SAMPLING,
+    Part.DQN,
+    Part.GRID,
+    Part.RECOVERY,
+    Part.MEMORY,
+    Part.SCALING,
+    Part.LABELLING,
+)
+_ONLY_IF_NAMED = (
+    Part.SERVE,
+    Part.DISTURBANCE,
+    Part.SERVER,
+    Part.SPEECH,
+    Part.DUAL,
+    Part.LABELLING,
+    Part.SWEEP,
+)
 
 
 def bench(
@@ -56,7 +74,7 @@ def bench(
     ] = None,
     only: Annotated[
         list[Part] | None,
-        typer.Option(help="Repeatable. Default: all but serve, disturbance, server, speech, dual."),
+        typer.Option(help=f"Repeatable. Default: all but {', '.join(_ONLY_IF_NAMED)}."),
     ] = None,
     steps: Annotated[int, typer.Option(min=200, help="Env steps for each case on Ray.")] = 24_000,
     sentences: Annotated[int, typer.Option(min=1, help="Sentences for the live parts.")] = 256,
@@ -132,21 +150,23 @@ def bench(
             say(f"  {row.measure}: {row.value:,.3f} {row.unit}")
             rows.append(row._replace(value=float(row.value))._asdict())
 
-    if on_ray := [part for part in _ON_RAY if part in parts]:
+    if {*_ON_RAY, Part.SWEEP} & set(parts):
         import torch
 
         from simultrans.cluster.session import ray_session
 
-        torch.set_num_threads(1)
         # Always a Ray of our own, as only the CPU time of our own processes can be counted.
         with ray_session("local", cpus=2):
-            from benchmarks import training
+            from benchmarks import grids, training
 
+            torch.set_num_threads(1)
             case = training.Bench(
                 model, info.pair, settings, job.train, job.validation, steps, prompt, baseline
             )
-            for part in on_ray:
-                keep(getattr(training, part)(case))
+            for part in filter(parts.__contains__, _ON_RAY):
+                keep(getattr(grids if part == Part.LABELLING else training, part)(case))
+        if Part.SWEEP in parts:
+            keep(grids.sweep(case))
     from benchmarks import busy, streaming
 
     chosen = test.select(test.complete()[:sentences])

@@ -1,6 +1,7 @@
 """One measurement in a process of its own: `python probe.py < job.json` prints its result.
 
-It uses the public API alone, so that any release can be put on its PYTHONPATH and timed alike.
+But for labelling it uses the public API alone, so that any release can be put on its PYTHONPATH
+and timed alike.
 """
 
 import json
@@ -84,6 +85,26 @@ def dqn(model: str, pair: str, settings: dict[str, Any], **texts: Any) -> dict[s
     return result
 
 
+def label(sources: list[str], **options: Any) -> dict[str, Any]:
+    import torch
+
+    from simultrans.nmt.loading import load_translator
+
+    try:
+        from simultrans.envs.labels import Arrival, label
+    except ImportError:
+        from simultrans.envs.grid import Source as Arrival
+        from simultrans.envs.grid import label
+
+    torch.set_num_threads(1)
+    translator = load_translator(cache_mb=1024, precision="auto", **options)
+    arrivals = [Arrival.of_text(source.split()) for source in sources]
+    started = time.process_time()
+    for first in range(0, len(arrivals), 10):
+        label(translator, arrivals[first : first + 10])
+    return {"seconds": time.process_time() - started}
+
+
 def dual(steps: int, **files: Any) -> dict[str, Any]:
     from benchmarks.measure import Stopwatch
     from simultrans.cluster.session import ray_session
@@ -111,7 +132,12 @@ if __name__ == "__main__":
 
     tune_memory()
     job = json.load(sys.stdin)
-    kinds: dict[str, Callable[..., dict[str, Any]]] = {"live": live, "dqn": dqn, "dual": dual}
+    kinds: dict[str, Callable[..., dict[str, Any]]] = {
+        "live": live,
+        "dqn": dqn,
+        "dual": dual,
+        "label": label,
+    }
     found = kinds[job.pop("kind")](**job)
     # Linux's figure for this program alone: getrusage would count its parent's peak too.
     if (status := Path("/proc/self/status")).exists():

@@ -101,15 +101,26 @@ def _cost(algorithm: Any, advance: Callable[[], object], steps: int) -> Cost:
 def grid(bench: Bench) -> Iterator[Measurement]:
     """With the defaults of a pretrained model. The steps' speed does not depend on how many
     sentences have been labelled, so few are."""
-    for learner in ("dqn", "pg"):
-        say(f"Grid: {learner}, learning included.")
-        values = {"learner": learner, "dense_sentences": _GRID_SENTENCES}
+    examples = Path(__file__).parents[1] / "examples"
+    plugged = {
+        "features": f"live+{examples}/my_features.py:Clause",
+        "reward": f"{examples}/my_reward.py:Careful",
+    }
+    network = {"network": f"{examples}/my_network.py:Gated"}
+    for name, learner, own in (
+        ("dqn", "dqn", {}),
+        ("pg", "pg", {}),
+        ("pg with own features and reward", "pg", plugged),
+        ("pg with an own network too", "pg", plugged | network),
+    ):
+        say(f"Grid: {name}, learning included.")
+        values = {"learner": learner, "dense_sentences": _GRID_SENTENCES} | own
         with replace(
             bench, settings=policy_settings(values, "pretrained")
         ).algorithm() as algorithm:
             algorithm.train()
             cost = _cost(algorithm, algorithm.train, _GRID_FACTOR * bench.steps)
-        yield Measurement(f"{learner} on stored grids", 1 / cost.cpu, "steps per CPU second")
+        yield Measurement(f"{name} on stored grids", 1 / cost.cpu, "steps per CPU second")
 
 
 def sampling(bench: Bench) -> Iterator[Measurement]:
@@ -249,10 +260,15 @@ def scaling(bench: Bench) -> Iterator[Measurement]:
         with bench.algorithm(
             envs_per_runner=envs, env_runners=runners, servers=servers
         ) as algorithm:
-            cost = costs[runners, envs] = bench.collect(algorithm, min(bench.steps, 100 * envs))
+            cost = costs[runners, envs, servers] = bench.collect(
+                algorithm, min(bench.steps, 100 * envs)
+            )
         yield Measurement(f"throughput, {name}", 1 / cost.wall, "steps/s")
         yield Measurement(f"cost, {name}", cost.cpu * 1e6, "CPU µs/step")
-    cost = costs[1, most]
+    cost = costs[1, most, 1]
+    yield Measurement(
+        "two servers and runners over one", cost.wall / costs[2, most, 2].wall, "ratio"
+    )
     yield Measurement("cost of a step in the server", cost.server * 1e6, "CPU µs")
     yield Measurement("cost of a step elsewhere", (cost.cpu - cost.server) * 1e6, "CPU µs")
     yield Measurement("cost of a call that the caches answer", _bare_call(bench) * 1e3, "CPU ms")
