@@ -17,6 +17,11 @@ from huggingface_hub import hf_hub_download
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "a-key-that-must-stay-secret"
+_OPEN_TEMPLATE = (
+    "{{ range $i, $m := .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}"
+    "{{ if gt (len (slice $.Messages $i)) 1 }}<|im_end|>\n"
+    '{{ else if ne .Role "assistant" }}<|im_end|>\n<|im_start|>assistant\n{{ end }}{{ end }}'
+)
 needs_llama = pytest.mark.skipif(not shutil.which("llama-server"), reason="Needs llama-server.")
 
 
@@ -96,19 +101,23 @@ class Server:
 
 @contextmanager
 def ollama(model, folder):
-    """Yield its address. It serves the same weights, with their template."""
+    """Yield its address. The model `small` has a template that leaves a last reply open, as those
+    of Ollama's library do. `imported` has the one that Ollama picks, which closes it."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         host = f"127.0.0.1:{free.getsockname()[1]}"
     own = {"OLLAMA_HOST": host, "HOME": str(folder), "OLLAMA_NO_CLOUD": "1"}
     options = {"env": os.environ | own, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    (folder / "Modelfile").write_text(f"FROM {model}\nPARAMETER num_thread 1\n")
+    imported = f"FROM {model}\nPARAMETER num_thread 1\n"
+    (folder / "imported").write_text(imported)
+    (folder / "small").write_text(f'{imported}TEMPLATE """{_OPEN_TEMPLATE}"""\n')
     with subprocess.Popen(["ollama", "serve"], **options) as process:
         try:
             while subprocess.run(["ollama", "list"], **options).returncode:
                 assert process.poll() is None
-            subprocess.run(
-                ["ollama", "create", "small", "-f", folder / "Modelfile"], check=True, **options
-            )
+            for name in ("small", "imported"):
+                subprocess.run(
+                    ["ollama", "create", name, "-f", folder / name], check=True, **options
+                )
             yield f"http://{host}/v1"
         finally:
             process.terminate()

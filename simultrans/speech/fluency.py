@@ -14,12 +14,13 @@ from simultrans.speech.words import SENTENCE_MARKS, HeardWord
 # "you", nor "die", "das", "sie", "nous" or "vous".
 _NEVER_TWICE = {
     "en": """a an the i we he she they my our your their and but or if of with from because when
-    i'm i've i'll i'd we're we've we'll you're they're he's she's it's that's there's""",
+    i'm i've i'll i'd we're we've we'll you're they're he's she's it's that's there's
+    doesn't didn't isn't""",
     "de": "ich wir er ein eine einen einem einer und aber oder wenn weil dass",
     "fr": "je j'ai il ils un une et mais ou du des c'est",
 }
 _STUTTERED = {language: frozenset(words.split()) for language, words in _NEVER_TWICE.items()}
-_MODALS = frozenset({"can't", "didn't", "doesn't", "might", "must", "should", "won't"})
+_MODALS = frozenset({"can't", "don't", "might", "must", "should", "won't"})
 _LONGEST_RESTART = 3  # In words.
 _LONGEST_FRAGMENT = 2  # In letters.
 _COMMON_WORDS = 1000

@@ -13,6 +13,7 @@ FRAME_SECONDS = FRAME / RATE
 LEAST_VOICE = 0.25  # In seconds. Less is a click or a cough.
 _VOICED = 0.5
 _UNVOICED = 0.35
+_FORGETTING_FRAMES = 22  # Of silence: 0.7 seconds.
 
 
 class VoiceDetector:
@@ -23,9 +24,13 @@ class VoiceDetector:
         with open(str(path), "rb") as file, warnings.catch_warnings(action="ignore"):
             self._network = torch.jit.load(file, "cpu").eval()  # It warns that it is deprecated.
         self._speaking = False
+        self._quiet = _FORGETTING_FRAMES
 
     @torch.inference_mode()
     def hears(self, frame: np.ndarray) -> bool:
         chance = float(self._network(torch.from_numpy(frame), RATE))
         self._speaking = chance >= (_UNVOICED if self._speaking else _VOICED)
+        self._quiet = 0 if self._speaking else self._quiet + 1
+        if self._quiet == _FORGETTING_FRAMES:  # Or, used to a loud voice, it misses a quiet one.
+            self._network.reset_states()
         return self._speaking

@@ -337,7 +337,8 @@ def test_a_hosted_model_is_asked_without_what_it_rejects_and_its_replies_stay_wh
 @pytest.mark.skipif(not shutil.which("ollama"), reason="Needs ollama.")
 def test_ollama_continues_a_reply(tmp_path_factory, tmp_path):
     with llama.ollama(llama.converted(tmp_path_factory.getbasetemp()), tmp_path) as url:
-        live = LiveTranslator(url, "wait-k:3", PAIR)
+        assert "continuation" in load_translator(f"{url}#imported", PAIR).info.lacks
+        live = LiveTranslator(f"{url}#small", "wait-k:3", PAIR)
         words = spoken(live)
     assert live.translator.info.lacks == ("attention", "vectors")
     assert words[0].read == 3 and "train" in live.join(words).lower()

@@ -20,6 +20,7 @@ from simultrans.speech.audio import RATE, read_audio
 from simultrans.speech.languages import Languages
 from simultrans.speech.offline import transcribe
 from simultrans.speech.recogniser import load_recogniser
+from simultrans.speech.voice import FRAME, VoiceDetector
 from simultrans.speech.whisper.model import _loop, _respelt
 from simultrans.speech.words import HeardWord, text_of
 
@@ -212,3 +213,12 @@ def test_a_program_pushes_audio_and_recordings_need_no_references(cli, tmp_path)
     result = cli("evaluate", *OPTIONS[2:], "--policy=auto:3", "--source", SPEECH, "--out", tmp_path)
     logged = json.loads(Path(result.out.strip()).read_text())
     assert "Wasser" in logged["prediction"] and logged["delays"][0] < logged["source_length"]
+
+
+def test_a_very_quiet_voice_is_heard_after_a_loud_one_as_it_is_alone():
+    def voiced(detector, audio):
+        return sum(map(detector.hears, audio[: len(audio) // FRAME * FRAME].reshape(-1, FRAME)))
+
+    used, quiet = VoiceDetector(), samples() / 200
+    voiced(used, np.concatenate([samples(), samples(), silence(1.5)]))
+    assert voiced(used, quiet) > 0.8 * voiced(VoiceDetector(), quiet) > 100

@@ -18,6 +18,8 @@ def heard(text):
         ("Um, right, we, uh, went to the the shop uh.", "Right, we went to the shop."),
         ("I I think it might it might save a b bit.", "I think it might save a bit."),
         ("The the cost is two hundred and fifty euros.", "The cost is 250 euros."),
+        ("I don't I don't know, it doesn't doesn't work.", "I don't know, it doesn't work."),
+        ("Don't, don't go.", None),
         ("She had had a very, very long day.", None),
         ("I know that that is what it is, is it?", None),
         ("No, no, no. Thank you, thank you.", None),
