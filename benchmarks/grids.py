@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks.measure import Measurement, Stopwatch, memory_by_process, run_probe
 from benchmarks.training import Bench
@@ -22,7 +23,11 @@ _BETAS = "beta=0.005,0.01,0.015,0.03"
 def _run(bench: Bench, servers: int, sentences: int) -> dict[str, float]:
     """Label, and then take one step of training on a remote runner."""
     settings = policy_settings({"dense_sentences": sentences, "env_runners": 1}, "pretrained")
-    options = {"prompt": bench.prompt, "precision": "auto", "cache_mb": settings.cache_mb}
+    options: dict[str, Any] = {
+        "prompt": bench.prompt,
+        "precision": "auto",
+        "cache_mb": settings.cache_mb,
+    }
     with (
         tempfile.TemporaryDirectory() as scratch,
         serve(bench.model, bench.pair, servers=servers, **options) as name,

@@ -8,6 +8,8 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -90,18 +92,15 @@ def label(sources: list[str], **options: Any) -> dict[str, Any]:
 
     from simultrans.nmt.loading import load_translator
 
-    try:
-        from simultrans.envs.labels import Arrival, label
-    except ImportError:
-        from simultrans.envs.grid import Source as Arrival
-        from simultrans.envs.grid import label
-
+    is_today = find_spec("simultrans.envs.labels")
+    module = import_module("simultrans.envs.labels" if is_today else "simultrans.envs.grid")
+    arrival = module.Arrival if is_today else module.Source
     torch.set_num_threads(1)
     translator = load_translator(cache_mb=1024, precision="auto", **options)
-    arrivals = [Arrival.of_text(source.split()) for source in sources]
+    arrivals = [arrival.of_text(source.split()) for source in sources]
     started = time.process_time()
     for first in range(0, len(arrivals), 10):
-        label(translator, arrivals[first : first + 10])
+        module.label(translator, arrivals[first : first + 10])
     return {"seconds": time.process_time() - started}
 
 

@@ -40,6 +40,7 @@ class Trial(NamedTuple):
     train: Callable[[RunPaths, Report], None]
     training: Callable[[Path], dict[str, Any]]  # These two are given the result's folder.
     outcome: Callable[[Path], dict[str, Any]] | None
+    finished: Bundle | None  # What those two need of a result that is already there.
 
 
 class Experiment(NamedTuple):
@@ -74,7 +75,7 @@ class _BestCheckpoints(tune.Callback):
         name = trial.config["name"]
         copy = Path(trial.path, BEST_CHECKPOINT)
         kept = checkpoints(RunPaths(self._run, name, "").checkpoints)
-        score = result.get(self._criterion)
+        score = None if "folder" in result else result.get(self._criterion)
         if score is not None and score >= self._best.get(name, score):
             self._best[name] = score
             for checkpoint in kept:
@@ -94,7 +95,6 @@ def run_trials(
     """One trial's failure does not stop the others."""
     named = {trial.name: trial for trial in trials}
     resources = {trial.name: _bundles(trial.settings) for trial in trials}
-    finished = {t.name: Bundle.of(run / t.folder) for t in trials if (run / t.folder).exists()}
     values = experiment.values if experiment else {name: {} for name in named}
     # Tune draws a key's value after the keys that it depends on.
     space = {"name": tune.grid_search(list(named))} | {
@@ -114,7 +114,7 @@ def run_trials(
     ):
         folder = experiment.folder.resolve() if experiment else Path(scratch, "trials")
         trainable = tune.with_resources(
-            tune.with_parameters(train_trial, trials=named, finished=finished, store=store),
+            tune.with_parameters(train_trial, trials=named, store=store),
             lambda config: tune.PlacementGroupFactory(resources[config["name"]]),
         )
         tuner = tune.Tuner(
@@ -159,7 +159,6 @@ def _bundles(settings: RLSettings) -> list[dict[str, float]]:
 def train_trial(
     config: dict[str, Any],
     trials: dict[str, Trial],
-    finished: dict[str, Bundle],
     store: ray.actor.ActorHandle,
 ) -> None:
     """It reports each validation, and at last its outcome with the `folder` of its result."""
@@ -167,8 +166,8 @@ def train_trial(
     torch.set_num_threads(1)
     trial = trials[config["name"]]
     try:
-        if trial.name in finished:
-            with finished[trial.name].unpacked() as result:
+        if trial.finished:
+            with trial.finished.unpacked() as result:
                 for scores in trial.training(result).get("history", ()):
                     tune.report(scores)
                 last = _last_report(trial, result)

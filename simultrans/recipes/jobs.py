@@ -12,7 +12,7 @@ from simultrans.data.sentences import Sentences
 from simultrans.envs.labels import Grid
 from simultrans.envs.passages import Passage, digest, read_passages
 from simultrans.errors import UserError
-from simultrans.files import read_versioned, sha256
+from simultrans.files import Bundle, read_versioned, sha256
 from simultrans.nmt.model import CLOSED, UNTRAINED, ModelInfo
 from simultrans.nmt.pretrained.tuned import training_record
 from simultrans.offline.talks import Speech, read_talks, recognise, recordings
@@ -159,6 +159,10 @@ class PolicyJob:
         texts = self.train, self.validation
         train_policy(self.settings, server, *texts, paths, report, self.prepared)
 
+    def summary(self, result: Path) -> Bundle:
+        """The files of its result that `training` and `outcome` read."""
+        return Bundle.of(result)
+
     def training(self, result: Path) -> dict[str, Any]:
         return read_versioned(result / "policy.json", "policy")["training"]
 
@@ -211,6 +215,10 @@ class DualJob:
             from simultrans.trainers.dual.rivals import train_rival
 
             train_rival(self.inputs, self.settings, paths)
+
+    def summary(self, result: Path) -> Bundle:
+        files = result.glob("*/*.json")
+        return Bundle({file.relative_to(result).as_posix(): file.read_bytes() for file in files})
 
     def training(self, result: Path) -> dict[str, Any]:
         return training_record(result / next(iter(self.inputs.models)))

@@ -94,13 +94,17 @@ def as_trials(
             step = given.folder, given.settings.model_dump(), given.digests()
             stack.enter_context(open_step(run, *step))
             job = placed[given.name]
-            if not (run / job.folder).exists():
+            result = run / job.folder
+            finished = job.summary(result) if result.exists() else None
+            if not finished:
                 newest_whole(RunPaths(run, job.name, job.folder).checkpoints, set_aside=True)
                 job = _ready(job, server, run, tables)
             assert isinstance(job.settings, RLSettings)
             outcome = partial(job.outcome, server) if experiment else None
             train = partial(job.run, server)
-            trials.append(Trial(job.name, job.folder, job.settings, train, job.training, outcome))
+            trials.append(
+                Trial(job.name, job.folder, job.settings, train, job.training, outcome, finished)
+            )
         return run_trials(trials, run, experiment)
 
 

@@ -133,8 +133,9 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(evaluate, translato
     assert not page.tags & {"script", "marquee", "link"} and hostile in page.text
     assert len(page.links) == 3 and all(link.startswith("data:") for link in page.links)
     assert "looks degenerate" in page.text
-    for name in ("figures/quality-LAAL.svg", "figures/quality-DAL.png", "tables/gains.csv"):
+    for name in ("figures/quality-LAAL.svg", "figures/quality-DAL.png", "tables/scores.csv"):
         assert (tmp_path / "out" / name).stat().st_size
+    assert not (tmp_path / "out/tables/gains.csv").exists(), "wait-k's curve ends far sooner."
     report.unlink()
     assert cli("report", tmp_path / "out").ok and Page(report.read_text()).text == page.text
 
@@ -218,7 +219,8 @@ def test_a_bad_log_is_named(cli, tmp_path, line, message):
 
 @pytest.mark.parametrize("name", built_in_recipes())
 def test_built_in_recipes_are_valid_up_to_their_data(cli, tmp_path, name):
-    error = cli("run", name, "--out", tmp_path / "run", "--data-dir", tmp_path).error
+    command = ["run", name, "--out", tmp_path / "run", "needs_gpu=false"]
+    error = cli(*command, "--data-dir", tmp_path).error
     assert f"{tmp_path}/" in error and "does not exist" in error
     assert ("drop --data-dir" in error) == (name != "dual-news")  # Which downloads no text.
-    assert "'nmt.epoch'" in cli("run", name, "--out", tmp_path / "run", "nmt.epoch=1").error
+    assert "'nmt.epoch'" in cli(*command, "nmt.epoch=1").error

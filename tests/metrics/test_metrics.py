@@ -72,5 +72,5 @@ def test_gain_is_paired_and_measured_against_the_best_of_the_curve():
 
     curve = [system(20, 1), system(5, 2), system(30, 3)]
     gain = significance.gain_over_curve(system(27, 2), curve)
-    assert gain == pytest.approx((2, 2, 2, True))
-    assert significance.gain_over_curve(system(27, 4), curve) == pytest.approx((-3, -3, -3, False))
+    assert gain == pytest.approx((2, 2, 2))
+    assert significance.gain_over_curve(system(27, 4), curve) is None

@@ -266,9 +266,14 @@ def test_a_recommended_model_gets_its_own_template_at_every_word(name, tmp_path_
         else ["--chat-template-file", tmp_path / "template"]
     )
     weights = llama.converted(tmp_path_factory.getbasetemp())
+
+    def in_words(body, ask):
+        """Under another model's template, these weights would write only its markers."""
+        return 200, ask(body | {"grammar": 'root ::= (" " [a-z]{2,5}){30}'})
+
     with (
         llama.Server(weights, *options) as running,
-        proxy(running, models=[name], owner="llamacpp") as seen,
+        proxy(running, in_words, models=[name], owner="llamacpp") as seen,
     ):
         live = LiveTranslator(seen.url, "wait-k:2", PAIR, max_lag=2)
         seen.bodies.clear()

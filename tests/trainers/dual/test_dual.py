@@ -252,6 +252,25 @@ def test_a_teacher_stays_as_it_was_while_its_partner_learns(cluster, dual_run, t
     assert not torch.equal(after[pupil]["head.weight"], before[pupil]["head.weight"])
 
 
+@pytest.mark.parametrize(
+    "runners", [0, pytest.param(2, marks=[pytest.mark.slow, pytest.mark.long])]
+)
+def test_each_runner_plays_a_whole_game_and_keeps_what_has_not_changed(cluster, dual_run, runners):
+    values = {"teacher": PAIRS[0], "forward_rate": 0, "env_runners": runners, "overlap": False}
+    values |= {"batch_size": 8, "bilingual_start": 0, "bilingual_floor": 0}
+    algorithm = dual_config(dual_settings(BRIEF | values), dual_run.inputs).build_algo()
+
+    def translators(runner):
+        runner.seen = [*getattr(runner, "seen", []), [runner.translator(p) for p in PAIRS]]
+        return [first is last for first, last in zip(runner.seen[0], runner.seen[-1], strict=True)]
+
+    for _ in range(2):
+        algorithm.train()
+        kept = algorithm.on_runners(translators)
+    algorithm.stop()
+    assert algorithm.sampled == 2 * 8 * max(runners, 1) and kept == [[True, False]] * len(kept)
+
+
 def test_each_direction_is_exported_at_its_own_best(cluster, dual_run, tmp_path, monkeypatch):
     scores = iter([(9, 1), (5, 2), (4, 7), (3, 3), (2, 2)])
 
