@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -38,15 +39,7 @@ class Part(StrEnum):
     DUAL = "dual"
 
 
-_ON_RAY = (
-    Part.SAMPLING,
-    Part.DQN,
-    Part.GRID,
-    Part.RECOVERY,
-    Part.MEMORY,
-    Part.SCALING,
-    Part.LABELLING,
-)
+_ON_RAY = (Part.SAMPLING, Part.DQN, Part.GRID, Part.RECOVERY, Part.MEMORY, Part.SCALING)
 _ONLY_IF_NAMED = (
     Part.SERVE,
     Part.DISTURBANCE,
@@ -66,7 +59,8 @@ def bench(
         Path | None, options.file_option("A prepared corpus. Default: the shipped sentences.")
     ] = None,
     source: Annotated[
-        Path | None, options.file_option("Text for the live parts. Default: the corpus's test set.")
+        Path | None,
+        options.file_option("Text to label, and for the live parts. Default: the corpus's."),
     ] = None,
     reference: Annotated[Path | None, options.file_option("Its translations.")] = None,
     baseline: Annotated[
@@ -150,7 +144,7 @@ def bench(
             say(f"  {row.measure}: {row.value:,.3f} {row.unit}")
             rows.append(row._replace(value=float(row.value))._asdict())
 
-    if {*_ON_RAY, Part.SWEEP} & set(parts):
+    if {*_ON_RAY, Part.LABELLING, Part.SWEEP} & set(parts):
         import torch
 
         from simultrans.cluster.session import ray_session
@@ -164,7 +158,10 @@ def bench(
                 model, info.pair, settings, job.train, job.validation, steps, prompt, baseline
             )
             for part in filter(parts.__contains__, _ON_RAY):
-                keep(getattr(grids if part == Part.LABELLING else training, part)(case))
+                keep(getattr(training, part)(case))
+            case = replace(case, train=test) if source else case
+            if Part.LABELLING in parts:
+                keep(grids.labelling(case))
         if Part.SWEEP in parts:
             keep(grids.sweep(case))
     from benchmarks import busy, streaming

@@ -12,7 +12,7 @@ from simultrans.policies.specs import shipped, without_lag
 
 _MOST_POINTS = 4
 CURVE_LAGS = (2, 4, 6)
-AUTO_LAGS = (1, 2, 3, 4, 5, 6, 7)  # So close that no straight line between them flatters a gain.
+AUTO_LAGS = (2, 3, 4, 5, 6, 7)  # So close that no straight line between them flatters a gain.
 
 
 class Companion(NamedTuple):

@@ -61,8 +61,15 @@ class Comparison(Standings):
         return resample_traces(system.traces, self.described["settings"]["lowercase"])
 
     def warnings(self) -> list[tuple[str, str]]:
-        found = ((s.label, degeneracy(s.traces, s.scores["YAAL"])) for s in self.contenders)
-        own = [(label, f"looks degenerate. {reason}") for label, reason in found if reason]
+        """One for each curve, however many of its points and seeds look degenerate."""
+        found: dict[str, list[tuple[str, str]]] = {}
+        for system in self.contenders:
+            if reason := degeneracy(system.traces, system.scores["YAAL"]):
+                found.setdefault(self.widest[system].label, []).append((system.label, reason))
+        own = []
+        for (label, reason), *rest in found.values():
+            more = f" Other points or seeds of its curve that do: {len(rest)}." if rest else ""
+            own.append((label, f"looks degenerate. {reason}{more}"))
         return own + super().warnings()
 
     def losses(self, system: System) -> list[tuple[int, list[str]]]:

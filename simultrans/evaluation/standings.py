@@ -66,6 +66,10 @@ class Standings:
         ]
 
     @cached_property
+    def widest(self) -> dict[System, Entry]:
+        return {s: entry for entry in self._entries for seed in entry.seeds for s in seed}
+
+    @cached_property
     def gains(self) -> list[dict[str, Any]]:
         """Each entry's gain, on each axis, over the best rule and over each curve that reaches its
         latency."""
@@ -123,8 +127,7 @@ class Standings:
         return [(system.label, text) for system in untrained.values()]
 
     def headlines(self) -> list[str]:
-        """How each contender compares on each axis, as part of the widest entry that holds it."""
-        widest = {s: entry for entry in self._entries for seed in entry.seeds for s in seed}
+        """How each contender compares on each axis, as part of its widest entry."""
         shown: tuple[str, ...] = (
             BEST_RULE,
             "wait-k",
@@ -135,7 +138,7 @@ class Standings:
         )
         shown += tuple(self._other_endings)
         lines = []
-        for label, seeds in {entry.label: entry.seeds for entry in widest.values()}.items():
+        for label, seeds in {entry.label: entry.seeds for entry in self.widest.values()}.items():
             for axis in self.axes if self._baselines(seeds[0][0]) else ():
                 parts = [
                     "{gain:+.1f} [{low:+.1f}, {high:+.1f}] over {over}".format(**row)

@@ -104,8 +104,10 @@ class LearnedPolicy(Policy):
             return lag
         measured, dials = np.transpose(self.calibration)
         dial = lag + float(np.interp(lag, measured, dials - measured))
-        # Its price of latency needs a dial above 0.
-        return max(dial, lag / 2) if self.listens else dial
+        if not self.listens:
+            return dial
+        # Below the lags that it was trained for, it would guess without end.
+        return max(dial, min(self.training.get("settings", {}).get("lags", [lag / 2])))
 
     def _dial_of(self, machine: Machine) -> float:
         return self._dial_for(machine.wanted_lag) if machine.wanted_lag else self.dial

@@ -23,7 +23,7 @@ from simultrans.evaluation.evaluate import EvaluationSettings
 from simultrans.files import read_versioned, write_versioned
 from simultrans.metrics.significance import frontier
 from simultrans.nmt.loading import Model
-from simultrans.plugins import load_plugin
+from simultrans.plugins import blaming, load_plugin
 from simultrans.policies.features.observer import takes_lag
 from simultrans.policies.learned import shareable
 from simultrans.recipes import dual, steps
@@ -39,7 +39,7 @@ Row = dict[str, Any]
 
 _ALIASES = {"beta": "wait_penalty", "β": "wait_penalty", "α": "alpha"}
 _SHARED = ("servers", "server_cpus", "server_gpus", "cache_mb", "precision")
-_BASELINES = ("batch", *(f"wait-k:{k}" for k in (1, 2, 4, 6)))
+_BASELINES = ("batch", *(f"wait-k:{k}" for k in (1, 2, 3, 4, 6)))
 
 
 class Subject(NamedTuple):
@@ -153,7 +153,7 @@ def run_sweep(
             f"{folder} swept another grid. Give this one its own --name; "
             "finished trials are reused."
         ) from None
-    listeners = [load_plugin(spec, "on_trial_result") for spec in callbacks]
+    listeners = list(map(_callback, callbacks))
     points = _trials(grid, subject.method)
     shared = {"patience": patience} if patience else {}
     jobs, valid = subject.plan({trial: shared | point for trial, point in points.items()})
@@ -188,6 +188,13 @@ def run_sweep(
         fields = {"grid": grid, "trials": rows, "failures": failures}
         write_versioned(folder / "sweep.json", "sweep", fields)
     return folder, rows, failures
+
+
+def _callback(spec: str) -> Any:
+    callback = load_plugin(spec, "setup", "on_trial_result")
+    with blaming(spec):  # Tune does this too, but only once the grids have been labelled.
+        callback.setup()
+    return callback
 
 
 def _stored_rows(folder: Path) -> list[Row]:

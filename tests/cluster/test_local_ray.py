@@ -88,7 +88,8 @@ def test_private_then_interrupted_then_resumed(toy_model, toy_corpus, home, tmp_
     assert driver.returncode != 0 and not toy.survivors(family) and not scratch.exists()
 
     with subprocess.Popen(toy.command(*arguments), **options) as driver:
-        assert "Starting Ray" in driver.stderr.readline()
+        for line in ("Starting Ray", "Starting 1 NMT server", "steps on the real env"):
+            assert line in driver.stderr.readline()
         assert "resuming from step" in driver.stderr.readline()
         family = psutil.Process(driver.pid).children(recursive=True)
         assert "Traceback" not in driver.stderr.read()

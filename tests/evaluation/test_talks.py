@@ -56,7 +56,7 @@ def test_untimed_policies_share_their_work_and_score_the_same(evaluate, toy_poli
     for a, b in zip(timed, shared, strict=True):
         assert (a["BLEU"], a["LongYAAL"]) == (b["BLEU"], b["LongYAAL"])
         assert a["LongYAAL-CA"] and b["LongYAAL-CA"] is None
-    assert "over auto" in (tmp_path / "shared/report.html").read_text()
+    assert "<td>auto:4</td>" in (tmp_path / "shared/report.html").read_text()
 
 
 def test_a_recognisers_time_stamps_give_the_same_as_spread_words(evaluate, tmp_path):

@@ -171,7 +171,7 @@ def test_an_unknown_token_does_not_lead_into_noise(t5):
 @pytest.mark.slow
 def test_a_late_mark_joins_its_word_alike_in_text_json_captions_and_logs(cli, tmp_path):
     (tmp_path / "source").write_text("I think that she knows that we are late.")
-    options = ["--model", "google-t5/t5-small", "--pair", "en-de", "--policy", "wait-k:1"]
+    options = ["--model", "google-t5/t5-small", "--pair", "en-de", "--policy", "wait-k:1+closed"]
     text, records, captions = (
         cli("translate", "--stream", *options, "--format", kind, tmp_path / "source").out
         for kind in ("text", "jsonl", "srt")

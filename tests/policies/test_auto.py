@@ -29,3 +29,10 @@ def test_it_beats_wait_k_and_more_lag_buys_quality():
 @pytest.mark.parametrize("spec", ["auto:0", "auto:-1", "auto:nan", "auto:99", "auto:x", "auto:3:4"])
 def test_a_bad_lag_is_refused(cli, toy_model, spec):
     assert "lag" in cli("translate", "--model", toy_model, "--policy", spec).error.lower()
+
+
+def test_no_lag_is_so_short_that_it_guesses_without_end():
+    translator = load_translator("google-t5/t5-small", "en-de", precision="auto")
+    source = ["The", "train", "to", "the", "airport", "leaves", "every", "twenty", "minutes."]
+    (machine,) = drive(translator, load_policy("auto:0.5"), [source])
+    assert len(machine.words) <= len(source) + 3 and "Flughafen" in machine.words

@@ -28,13 +28,13 @@ def step_of(checkpoint):
 def test_the_same_command_resumes(stored, cli, release, folder):
     run = stored(release) / Path(folder).parts[0]
     step = step_of(checkpoints(Path(folder))[-1])
-    grids = set(run.glob("grids/*"))
+    grids = set(run.glob("grids/*.safetensors"))
     began = json.loads((run / "manifest.json").read_text())["steps"]
     result = cli(*EXPECTED[release]["killed"][folder].split())
     assert result.ok, result.error
     assert f"esuming from step {step:,}" in result.err
     assert step_of(checkpoints(Path(folder))[-1]) > step > 0
-    assert set(run.glob("grids/*")) == grids
+    assert set(run.glob("grids/*.safetensors")) == grids
     name = Path(folder).name
     for record in checkpoints(Path(folder))[-1].glob("models/*/model.json"):
         settings = json.loads(record.read_text())["training"]["settings"]

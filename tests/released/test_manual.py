@@ -171,7 +171,7 @@ def test_training_a_translator_and_its_policies(cli):
     Path("runs/mine").rename("runs/de")
     follow(cli, "policies.md", ["--source", "report"])
     assert load_policy("runs/de/policies/pg-mid").family in ("pg", "start")
-    assert load_policy("runs/mine/policies/dqn").observer.features.endswith(":Few")
+    assert load_policy("runs/mine/policies/dqn", trust_code=True).observer.features.endswith(":Few")
     shutil.rmtree("runs/mine")
     (code,) = blocks("python", "policies.md")
     brief = '"steps": 200, "envs_per_runner": 8, "env_runners": 0, "learner"'
