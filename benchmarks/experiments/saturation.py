@@ -83,7 +83,7 @@ def measure() -> None:
     from simultrans.nmt.server import MOST_CALLERS
 
     options = {"name": "pool/0", "namespace": "simultrans", "max_concurrency": MOST_CALLERS}
-    server = ray.remote(Server).options(resources={"server": 1}, **options).remote()
+    server = ray.remote(Server).options(num_cpus=0, resources={"server": 1}, **options).remote()
     ray.get(server.counts.remote())
     hosts = [ray.remote(Runners).options(num_cpus=1).remote() for _ in range(PROCESSES)]
     print("runners  steps/s  over one  calls/batch  server µs/step  runners µs/step")

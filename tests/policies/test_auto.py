@@ -7,6 +7,7 @@ from simultrans.evaluation.scores import summarise
 from simultrans.evaluation.traces import EvaluationSet, trace_policy
 from simultrans.metrics.significance import level_at
 from simultrans.nmt.loading import load_translator
+from simultrans.policies.driver import drive
 from simultrans.policies.specs import load_policy
 
 
