@@ -110,7 +110,7 @@ def has_learnt(found):
         ),
         pytest.param(
             {"learner": "pg", "baseline": "learned", "envs_per_runner": 24, "steps": 24_000},
-            marks=pytest.mark.slow,
+            marks=[pytest.mark.slow, pytest.mark.long],
         ),
         {"learner": "pg", "baseline": "group", "reward": "bleu", "steps": 16_000},
         {"learner": "ppo", "rollout_length": 16, "steps": 20_000},
