@@ -11,6 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+import safetensors.numpy
+
 from simultrans.errors import UserError
 from simultrans.upgrades.formats import FORMATS, upgrade
 
@@ -108,6 +111,20 @@ def write_versioned(path: Path, kind: str, fields: dict[str, Any]) -> None:
 
 def read_versioned(path: Path, kind: str) -> dict[str, Any]:
     return check_version(read_json(path), path, kind)
+
+
+def write_arrays(path: Path, kind: str, arrays: dict[str, np.ndarray]) -> None:
+    with atomic(path) as scratch:
+        versioned = arrays | {"format_version": np.array(FORMATS[kind])}
+        scratch.write_bytes(safetensors.numpy.save(versioned))
+
+
+def read_arrays(path: Path, kind: str, unmarked: int | None = None) -> dict[str, Any]:
+    """`unmarked` is the version of a file that names none, if a release wrote such files."""
+    arrays = safetensors.numpy.load_file(path)
+    version = int(arrays.pop("format_version")) if "format_version" in arrays else unmarked
+    fields = {"format": f"simultrans-{kind}", "format_version": version, **arrays}
+    return check_version(fields, path, kind)
 
 
 def check_version(fields: Any, path: Path, kind: str) -> dict[str, Any]:

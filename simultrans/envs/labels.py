@@ -13,13 +13,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import safetensors.numpy
 
-from simultrans.files import atomic, check_version
+from simultrans.files import read_arrays, write_arrays
 from simultrans.nmt.interface import END, Answer, Detail, Request, Translator
 from simultrans.policies.features.live import LIVE_CHOICES, SEEN, seen_features
 from simultrans.policies.machine import Action, Guess, Machine, stretch_of
-from simultrans.upgrades.formats import FORMATS
 
 _LEAST_LAG = -1
 _MOST_LAG = 9
@@ -89,16 +87,11 @@ class Grid:
         return cls(*map(np.concatenate, parts))
 
     def save(self, path: Path) -> None:
-        arrays = vars(self) | {"format_version": np.array(FORMATS["grid"])}
-        with atomic(path) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(arrays))
+        write_arrays(path, "grid", vars(self))
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays = safetensors.numpy.load_file(path)
-        version = int(arrays.pop("format_version", 1))
-        fields = {"format": "simultrans-grid", "format_version": version, **arrays}
-        return cls(**check_version(fields, path, "grid"))
+        return cls(**read_arrays(path, "grid", unmarked=1))
 
 
 class _Cell(NamedTuple):

@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import safetensors.numpy
 
 from simultrans.envs.labels import Grid
 from simultrans.envs.task import Task
 from simultrans.errors import UserError
-from simultrans.files import atomic, check_version
+from simultrans.files import read_arrays, write_arrays
 from simultrans.plugins import Code, Commit, State, load_plugin, loss_of, observed
 from simultrans.policies.features.live import SEEN
 from simultrans.policies.features.named import AFTER_WAIT, STATE
 from simultrans.policies.features.observer import BOUND, split_features
-from simultrans.upgrades.formats import FORMATS
 
 AFTER_WAIT_COLUMNS = slice(len(STATE) - AFTER_WAIT, len(STATE))
 
@@ -45,16 +43,11 @@ class Table:
         return cls(grid.features, grid.support, grid.cells, grid.moves, grid.sentences, own, loss)
 
     def save(self, path: Path) -> None:
-        arrays = vars(self) | {"format_version": np.array(FORMATS["table"])}
-        with atomic(path) as scratch:
-            safetensors.numpy.save_file(arrays, scratch)
+        write_arrays(path, "table", vars(self))
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays = safetensors.numpy.load_file(path)
-        version = int(arrays.pop("format_version"))
-        fields = {"format": "simultrans-table", "format_version": version, **arrays}
-        return cls(**check_version(fields, path, "table"))
+        return cls(**read_arrays(path, "table"))
 
 
 def _plugged(grid: Grid, task: Task, code: Code, loss: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@ rest of its own curve."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from simultrans.policies.base import Policy
 from simultrans.policies.learned import MAX_WANTED_LAG, START_FOLDER, LearnedPolicy
@@ -43,7 +43,7 @@ class Companion(NamedTuple):
                 lag += step
 
 
-def _is_users(policy: Policy) -> bool:
+def _is_users(policy: Policy) -> TypeGuard[LearnedPolicy]:
     return isinstance(policy, LearnedPolicy) and not policy.portable
 
 
@@ -51,7 +51,6 @@ def companions(name: str, policy: Policy, start: Path | None = None) -> Iterator
     """None, unless the user trained it. A start that had learnt nothing is no rival."""
     if not _is_users(policy):
         return
-    assert isinstance(policy, LearnedPolicy)
     start = start or (policy.folder and policy.folder / START_FOLDER)
     taught = any(not entry["steps"] for entry in policy.training.get("history", ()))
     if start and start.is_dir() and taught and policy.training.get("steps"):
@@ -68,7 +67,7 @@ def curves(policies: Sequence[tuple[str, Policy]]) -> list[Companion]:
     points = [
         Companion(run, policy, curve_of=name).at_lag(lag)
         for run, (name, policy) in zip(runs, policies, strict=True)
-        if isinstance(policy, LearnedPolicy) and _is_users(policy) and policy.lag
+        if _is_users(policy) and policy.lag
         if runs.count(run) == 1 and not policy.ending
         for lag in CURVE_LAGS
         if abs(lag - policy.lag) > 1 / 2

@@ -7,6 +7,7 @@ from simultrans.evaluation.pages import write_page
 from simultrans.evaluation.points import System
 from simultrans.evaluation.standings import Standings
 from simultrans.files import read_versioned
+from simultrans.policies.dial import exported_step
 
 
 def trained_policies(folder: Path) -> list[Path]:
@@ -23,7 +24,7 @@ def write_training_report(folder: Path, page: Path) -> Path:
         training = fields["training"]
         history = fields["training"].get("history", [])
         blank = dict.fromkeys(("steps", "return", "BLEU", "LAAL", "DAL"))
-        best = {"policy": name} | max(reversed(history), key=lambda e: e["return"], default=blank)
+        best = {"policy": name} | (exported_step(history) if history else blank)
         systems.append(System(name, fields["learner"], fields["pacing"], training, best))
         # Earlier releases stored gains over the end of a curve, and over an untrained network.
         reached = [row for row in training.get("gains", []) if row.pop("within", True)]

@@ -15,6 +15,11 @@ class Choice(NamedTuple):
     lag: float
 
 
+def exported_step(history: list[dict[str, float]]) -> dict[str, float]:
+    """The validation with the best return. Of equals, the latest."""
+    return max(reversed(history), key=lambda entry: entry["return"])
+
+
 def spec_for_lag(run: str | os.PathLike[str], lag: float) -> str | None:
     """If `run` is `auto`, or holds just one policy and that takes a lag: what sets it to `lag`."""
     if os.fspath(run) == "auto":
@@ -34,7 +39,7 @@ def policy_for_lag(
     for folder in _policy_folders(Path(run)):
         fields = read_versioned(folder / "policy.json", "policy")
         if history := fields["training"].get("history"):
-            exported = max(reversed(history), key=lambda entry: entry["return"])
+            exported = exported_step(history)
             options.append(Choice(folder, exported["BLEU"], exported[metric]))
             text = fields["training"].get("validation_text")
             scored_on.add((fields["translator"]["fingerprint"], text))

@@ -17,6 +17,7 @@ from simultrans.nmt.model import CLOSED, UNTRAINED, ModelInfo
 from simultrans.nmt.pretrained.tuned import training_record
 from simultrans.offline.talks import Speech, read_talks, recognise, recordings
 from simultrans.plugins import Code, find_plugin, read_code
+from simultrans.policies.dial import exported_step
 from simultrans.policies.learned import LearnedPolicy, stored_code
 from simultrans.runs import RunPaths, earlier_release_config
 from simultrans.trainers.dual.inputs import DualInputs
@@ -176,7 +177,7 @@ class PolicyJob:
         text = EvaluationSet.prepare(translator.info, self.validation, lambda: translator)
         policy = LearnedPolicy.load(result, trust_code=True)
         gain = gain_over_auto(translator, text, policy)
-        exported = max(reversed(policy.training["history"]), key=lambda entry: entry["return"])
+        exported = exported_step(policy.training["history"])
         return exported | {"gain": math.nan if gain is None else gain}
 
 

@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import safetensors.numpy
 import torch
 
-from simultrans.files import atomic, check_version
+from simultrans.files import read_arrays, write_arrays
 from simultrans.nmt.interface import END, Readout, Translator
 from simultrans.nmt.stepper import TOP_TOKENS, Prefix
 from simultrans.nmt.translator import LocalTranslator
-from simultrans.upgrades.formats import FORMATS
 
 _TOKENS_PER_SOURCE_TOKEN = 3  # A longer translation is a loop, and is cut.
 
@@ -27,16 +25,11 @@ class Labels(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def save(self, path: Path) -> None:
-        arrays = self._asdict() | {"format_version": np.array(FORMATS["labels"])}
-        with atomic(path) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(arrays))
+        write_arrays(path, "labels", self._asdict())
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays = safetensors.numpy.load_file(path)
-        version = int(arrays.pop("format_version"))
-        fields = {"format": "simultrans-labels", "format_version": version, **arrays}
-        return cls(**check_version(fields, path, "labels"))
+        return cls(**read_arrays(path, "labels"))
 
 
 @torch.inference_mode()

@@ -10,6 +10,7 @@ from simultrans.files import atomic, read_versioned
 from simultrans.live.segmentation.linear import learn_segmenter
 from simultrans.nmt.remote.client import WholePool
 from simultrans.plugins import read_code
+from simultrans.policies.dial import exported_step
 from simultrans.policies.learned import START_FOLDER, LearnedPolicy
 from simultrans.progress import say
 from simultrans.runs import RunPaths
@@ -59,7 +60,7 @@ def train_policy(
     folder, history = train_to_end(build, settings, paths, report, from_zero, keep_start=True)
     best = LearnedPolicy.load(folder, trust_code=True)
     text = EvaluationSet.prepare(info, validation, lambda: translator)
-    exported = max(reversed(history), key=lambda entry: entry["return"])
+    exported = exported_step(history)
     warnings = []
     if (gain := gain_over_wait_k(translator, text, exported)) < 0:
         warnings.append(
