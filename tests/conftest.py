@@ -38,9 +38,9 @@ os.environ["OMP_NUM_THREADS"] = "1"  # In child processes too: on busy cores, id
 
 
 # The files that take longest, which go first so that parallel workers finish together.
-LONGEST = """two_nodes checkpoints manual recovery learners sweep families dual stored local_ray
-benchmarks quickstart ray_serve fine_tuning pretrained_pairs pages v2_client rooms event served chat
-parakeet defaults supervised translator auto s3 pretrained cases speech commands fuzz"""
+LONGEST = """two_nodes checkpoints manual recovery learners runs sweep families dual stored
+local_ray benchmarks quickstart ray_serve fine_tuning pretrained_pairs pages v2_client rooms event
+served chat parakeet defaults supervised translator auto s3 pretrained cases speech commands fuzz"""
 
 
 def pytest_collection_modifyitems(items):

@@ -159,6 +159,7 @@ def test_the_recipe_learns_from_monolingual_text_and_reports(cluster, dual_run, 
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_game_goes_on_from_a_rival_and_is_charged_for_it(cluster, dual_run, cli, tmp_path):
     run = shutil.copytree(dual_run.run, tmp_path / "run")
     alone = [f"systems.{name}=null" for name in ("continued", "pseudo")] + ["evaluate.policies=[]"]

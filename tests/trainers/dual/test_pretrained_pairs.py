@@ -63,6 +63,7 @@ def test_with_no_pairs_at_all_the_round_trip_improves_and_only_lora_travels(trai
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_by_default_the_judge_is_distilled_into_the_models_of_joint(cli, texts, tmp_path_factory):
     family, backward = families.saved("t5_prompted", tmp_path_factory)
     options = ["--model", families.saved("marian", tmp_path_factory)[1], "--model", backward]
