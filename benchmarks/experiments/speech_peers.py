@@ -43,15 +43,12 @@ def streamed(transcriber: Any, audio: np.ndarray) -> str:
 def ours(kind: str, model: str, language: str) -> Engine:
     from simultrans.speech.offline import transcribe
     from simultrans.speech.recogniser import load_recogniser
+    from simultrans.speech.words import text_of
 
     recogniser = load_recogniser(model)
     if kind == "whole":
-        return lambda audio, _: "".join(
-            w.text for w in transcribe(recogniser, [audio], language, "")
-        )
-    return lambda audio, context: streamed(
-        recogniser.transcriber([language], context if kind == "context" else ""), audio
-    )
+        return lambda audio, context: text_of(transcribe(recogniser, [audio], language, context))
+    return lambda audio, context: streamed(recogniser.transcriber([language], context), audio)
 
 
 def release(kind: str, folder: str, language: str) -> Engine:
@@ -100,7 +97,7 @@ def hear(engine: str, language: str, jobs: list[list[str]]) -> None:
     for path, context in jobs:
         audio = np.load(path)
         started = time.process_time()
-        text = run(audio, context)
+        text = run(audio, context if kind == "context" else "")
         cpu = time.process_time() - started
         print(json.dumps([text, cpu, len(audio) / RATE, psutil.Process().memory_info().rss]))
 

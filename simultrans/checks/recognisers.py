@@ -4,7 +4,7 @@ import torch
 import transformers
 
 from simultrans.checks.device import TOLERANCE
-from simultrans.models.parakeet import ParakeetNetwork
+from simultrans.models.parakeet import ParakeetNetwork, Window
 from simultrans.models.whisper import WhisperNetwork
 
 _DIM = 128
@@ -56,7 +56,9 @@ def parakeet_agrees(device: torch.device) -> bool:
     dtype = getattr(torch, precision)
     network = ParakeetNetwork(model.config, lambda name: weights[name].to(device, dtype), False)
     prediction = network.predict(6, network.predict(5, network.start))
-    # Going on from frames that were encoded with the same future must change nothing.
-    encoded = network.encode(features, network.encode(features), (3, 6))
+    # Going on from frames that were encoded with the same future must change nothing, and nor
+    # must another speaker in the batch.
+    (pasts,) = network.encode([Window(features)])
+    _, encoded = network.encode([Window(torch.randn(40, 32)), Window(features, pasts, (3, 6))])
     found = torch.stack([network.scores(frame, prediction) for frame in network.frames(encoded)])
     return float((found - wanted).abs().mean()) <= TOLERANCE[precision]

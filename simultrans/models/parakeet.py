@@ -1,7 +1,7 @@
 """Parakeet's network, frozen: a Conformer encoder that can go on from what it has encoded, and a
 transducer that predicts each token with its duration (TDT)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +27,15 @@ class Past(NamedTuple):
     def frames(self, start: int, stop: int | None = None) -> "Past":
         span = slice(start, stop)
         return Past(self.keys[:, span], self.values[:, span], self.gated[span], self.outputs[span])
+
+
+class Window(NamedTuple):
+    """One speaker's audio. The frames that end its `pasts` heard little of what follows, so the
+    first and the last layer encode so many of them `again`."""
+
+    features: Tensor  # [frames, bins]
+    pasts: list[Past] | None = None  # Of its start.
+    again: tuple[int, int] = (0, 0)
 
 
 class Prediction(NamedTuple):
@@ -79,18 +88,22 @@ class _Layer:
         keys = self._positions[:, :0]
         return Past(keys, keys, self._taps[:0], self._taps[:0])
 
-    def __call__(self, x: Tensor, past: Past) -> Past:
-        """`x` has the frames that follow those of `past`."""
-        x = x + self._feed_forward(0, self._norm(0, x))
+    def __call__(self, inputs: Sequence[Tensor], pasts: Sequence[Past]) -> list[Past]:
+        """Each input has the frames that follow those of its past. Each weight is read once."""
+        sizes = list(map(len, inputs))
+        x = torch.cat(list(inputs))
+        x += self._feed_forward(0, self._norm(0, x))
         heads = self._project(self._norm(1, x)).view(len(x), 3, self._heads, -1)
-        queries, keys, values = heads.permute(1, 2, 0, 3)
-        keys = torch.cat([past.keys, keys], 1)
-        values = torch.cat([past.values, values], 1)
-        x += self._attend(queries, keys, values)
-        gated = torch.cat([past.gated, functional.glu(self._gate(self._norm(2, x)))])
-        x += self._convolve(gated, len(x))
+        queries, keys, values = (part.split(sizes, 1) for part in heads.permute(1, 2, 0, 3))
+        keys = _after([past.keys for past in pasts], keys, 1)
+        values = _after([past.values for past in pasts], values, 1)
+        x += self._attended(torch.cat(list(map(self._attend, queries, keys, values))))
+        gated = functional.glu(self._gate(self._norm(2, x))).split(sizes)
+        gated = _after([past.gated for past in pasts], gated)
+        x += self._convolved(torch.cat(list(map(self._convolve, gated, sizes))))
         x += self._feed_forward(1, self._norm(3, x))
-        return Past(keys, values, gated, torch.cat([past.outputs, self._norm(4, x)]))
+        outputs = _after([past.outputs for past in pasts], self._norm(4, x).split(sizes))
+        return list(map(Past, keys, values, gated, outputs))
 
     def _norm(self, which: int, x: Tensor) -> Tensor:
         return functional.layer_norm(x, x.shape[1:], *self._norms[which])
@@ -110,7 +123,7 @@ class _Layer:
         scores = torch.baddbmm(
             scores, queries + self._content_bias, keys.mT, beta=self._scale, alpha=self._scale
         )
-        return self._attended((scores.softmax(2) @ values).transpose(0, 1).flatten(1))
+        return (scores.softmax(2) @ values).transpose(0, 1).flatten(1)
 
     def _convolve(self, gated: Tensor, new: int) -> Tensor:
         reach = len(self._taps) // 2
@@ -119,7 +132,7 @@ class _Layer:
         total = self._shift.repeat(new, 1)
         for offset, tap in enumerate(self._taps):
             total.addcmul_(padded[offset : offset + new], tap)
-        return self._convolved(functional.silu(total, inplace=True))
+        return functional.silu(total, inplace=True)
 
 
 class ParakeetNetwork:
@@ -166,21 +179,25 @@ class ParakeetNetwork:
             self.blank, Prediction(zeros, ((zeros, zeros),) * len(self._cells))
         )
 
-    def encode(
-        self, features: Tensor, pasts: list[Past] | None = None, again: tuple[int, int] = (0, 0)
-    ) -> list[Past]:
-        """`features` is [frames, bins], and `pasts` are of its start. Their last frames heard
-        little of what follows, so the first and the last layer encode so many `again`."""
-        pasts = pasts or [layer.nothing() for layer in self.layers]
+    def encode(self, windows: Sequence[Window]) -> list[list[Past]]:
+        """For each window, what each layer keeps of it."""
+        kept = list(map(self._kept, windows))
+        encoded: list[list[Past]] = []  # For each layer, of each window.
+        for layer, pasts in zip(self.layers, zip(*kept, strict=True), strict=True):
+            done = [len(past.outputs) for past in pasts]
+            if encoded:
+                inputs = [below.outputs[n:] for below, n in zip(encoded[-1], done, strict=True)]
+            else:
+                inputs = list(map(self._subsample, [each.features for each in windows], done))
+            encoded.append(layer(inputs, pasts))
+        return list(map(list, zip(*encoded, strict=True)))
+
+    def _kept(self, window: Window) -> list[Past]:
+        """What each layer does not encode again."""
+        pasts = window.pasts or [layer.nothing() for layer in self.layers]
         done = len(pasts[0].outputs)
-        counts = torch.linspace(*again, len(self.layers)).round().int().tolist()
-        kept = [max(done - count, 0) for count in counts]
-        x = self._subsample(features, kept[0])
-        encoded: list[Past] = []
-        for layer, past, count in zip(self.layers, pasts, kept, strict=True):
-            x = encoded[-1].outputs[count:] if encoded else x
-            encoded.append(layer(x, past.frames(0, count)))
-        return encoded
+        counts = torch.linspace(*window.again, len(self.layers)).round().int().tolist()
+        return [past.frames(0, max(done - n, 0)) for past, n in zip(pasts, counts, strict=True)]
 
     def _subsample(self, features: Tensor, first: int) -> Tensor:
         overlap = min(first, 1)  # A frame's convolutions reach back into the one before.
@@ -212,6 +229,10 @@ class ParakeetNetwork:
     def scores(self, frame: Tensor, prediction: Prediction) -> Tensor:
         """The logits of each token and of the blank, and then those of each duration."""
         return self._head((frame + prediction.output).relu_())[0].float().cpu()
+
+
+def _after(earlier: Sequence[Tensor], new: Sequence[Tensor], dim: int = 0) -> tuple[Tensor, ...]:
+    return tuple(torch.cat(pair, dim) for pair in zip(earlier, new, strict=True))
 
 
 def _under(prefix: str, read: Read) -> Read:

@@ -1,6 +1,7 @@
 """What all rooms share: the models, and the threads that run them."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from simultrans.speech.transcriber import Transcriber
 
 _TEXT_THREADS = 4  # So that one room's long paste keeps no other waiting.
+_SPEECH_THREADS = 2  # For each core. Those that wait for a core share the recogniser's next batch.
+_CROWD_SECONDS = 5.0
 
 T = TypeVar("T")
 Pair = tuple[str, str]
@@ -55,15 +58,22 @@ class Models:
         self.hears = recogniser is not None
         self.metrics = Metrics()
         self.scheduler = Scheduler(
-            list(lives.values()), lambda: self._cores() // (1 + self._recognising)
+            list(lives.values()), lambda: self._cores() // (1 + self._speakers())
         )
         # For a room that has none of its own.
         self.terms: Terms = {}
         self.context = ""
         self._cores = FreeCores(threads := torch.get_num_threads())
         self._text = ThreadPoolExecutor(_TEXT_THREADS, "transcribing")
-        self._speech = ThreadPoolExecutor(threads, "recognising")
+        self._speech = ThreadPoolExecutor(_SPEECH_THREADS * threads, "recognising")
         self._recognising = 0
+        self._crowds: dict[int, float] = {}  # When so many rooms were last recognising at once.
+
+    def _speakers(self) -> int:
+        """The most of late. Work that took a core in another room's short rest would still hold
+        it when that room needs it, and threads that share a core wait for each other."""
+        since = time.monotonic() - _CROWD_SECONDS
+        return max((count for count, when in self._crowds.items() if when > since), default=0)
 
     def new_transcriber(
         self, warn: Callable[[str], None], languages: Sequence[str]
@@ -75,10 +85,14 @@ class Models:
         """In another thread. The rooms that are recognising speech share the cores."""
 
         def run() -> T | None:
-            use_threads(self._cores() // max(self._recognising, 1) if speech else 1)
+            use_threads(threads)
             return next(steps, None)
 
-        self._recognising += speech
+        threads = 1
+        if speech:
+            self._recognising += 1
+            self._crowds[self._recognising] = time.monotonic()
+            threads = self._cores() // self._speakers()
         try:
             pool = self._speech if speech else self._text
             return await asyncio.get_running_loop().run_in_executor(pool, run)

@@ -15,7 +15,7 @@ from simultrans.policies.stability import Stability
 from simultrans.speech.audio import RATE
 from simultrans.speech.languages import Languages
 from simultrans.speech.voice import FRAME, FRAME_SECONDS, LEAST_VOICE, VoiceDetector
-from simultrans.speech.words import SENTENCE_MARKS, Gap, HeardWord, gaps, text_of
+from simultrans.speech.words import SENTENCE_MARKS, Gap, HeardWord, gaps, said_by, text_of
 
 # In seconds.
 LEAD_IN = 0.4  # Kept from before the voice starts.
@@ -152,7 +152,7 @@ class Transcriber(ABC):
 
     def _gaps(self, words: Sequence[HeardWord], least: float, since: float = 0) -> Iterator[Gap]:
         """Of the window after its settled words, where these `words` leave speech unheard."""
-        reached = max(self._known[-1].time, self._known[-1].end) if self._known else 0
+        reached = said_by(self._known[-1]) if self._known else 0
         return gaps(words, self._voice, self._start, max(reached, since), least)
 
     def _input(self, settled: list[HeardWord], unsettled: list[HeardWord]) -> Input:

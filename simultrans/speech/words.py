@@ -6,6 +6,7 @@ from typing import NamedTuple
 from simultrans.speech.voice import FRAME_SECONDS
 
 SENTENCE_MARKS = tuple(".!?。！？।؟")
+_DIGIT_SECONDS = 0.45
 
 
 class HeardWord(NamedTuple):
@@ -28,6 +29,11 @@ def text_of(words: Iterable[HeardWord]) -> str:
     return "".join(word.text for word in words)
 
 
+def said_by(word: HeardWord) -> float:
+    """Its end, at the latest. A number can be one token, which takes seconds to say."""
+    return max(word.end, word.time + _DIGIT_SECONDS * sum(map(str.isdigit, word.text)))
+
+
 def gaps(
     words: Sequence[HeardWord], voice: Sequence[bool], origin: float, since: float, least: float
 ) -> Iterator[Gap]:
@@ -40,4 +46,4 @@ def gaps(
         if sum(voice[first:last]) * FRAME_SECONDS >= least:
             yield Gap(after, start, end)
         if after < len(words):
-            start = max(start, words[after].time, words[after].end)
+            start = max(start, said_by(words[after]))

@@ -4,10 +4,12 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from recording import SAID, case, hear, music, samples, settled, silence
 
 from benchmarks.speech import word_error_rate
 from simultrans.errors import UserError
+from simultrans.models.parakeet import Window
 from simultrans.speech.audio import RATE
 from simultrans.speech.offline import transcribe
 from simultrans.speech.parakeet.search import Search
@@ -42,6 +44,14 @@ def test_a_backlog_and_a_restart_give_the_same_words_and_music_gives_none(parake
     second = parakeet.transcriber(["en"])
     start = second.restore(json.loads(json.dumps(first.state())))
     assert word_error_rate(settled([*before, *second.feed(spoken[start:])]), SAID) == 0
+
+
+def test_speakers_in_one_batch_get_what_each_would_alone(parakeet, spoken):
+    encode = parakeet.network.encode
+    start, short, long = (parakeet.features(spoken[: seconds * RATE]) for seconds in (1, 2, 3))
+    windows = [Window(short), Window(long, encode([Window(start)])[0], (2, 6))]
+    for window, together in zip(windows, encode(windows), strict=True):
+        assert torch.allclose(encode([window])[0][-1].outputs, together[-1].outputs, atol=1e-3)
 
 
 def test_a_name_is_written_if_it_was_said_and_never_else(parakeet):

@@ -21,8 +21,8 @@ from simultrans.speech.languages import Languages
 from simultrans.speech.offline import transcribe
 from simultrans.speech.recogniser import load_recogniser
 from simultrans.speech.voice import FRAME, VoiceDetector
-from simultrans.speech.whisper.model import _loop, _respelt
-from simultrans.speech.words import HeardWord, text_of
+from simultrans.speech.whisper.model import _loop
+from simultrans.speech.words import text_of
 
 BETWEEN_SENTENCES = 4.0  # In seconds.
 OPTIONS = ["translate", "--stream", "--model", "google-t5/t5-small", "--pair", "en-de"]
@@ -46,16 +46,6 @@ def test_silence_noise_and_music_yield_no_words_and_no_context_is_recited(whispe
     heard += hear(transcriber, np.concatenate([samples()[::-1], silence(2)]))
     shown = " ".join(f"{given.text} {given.draft}" for given in heard).lower()
     assert not any(word in shown for word in ("zebra", "quantum", "harbour"))
-
-
-def test_a_context_may_respell_words_and_not_add_them():
-    def respelt(plain, informed):
-        words = ([HeardWord(f" {w}", 0) for w in text.split()] for text in (plain, informed))
-        return "".join(word.text for word in _respelt(*words)).strip()
-
-    assert respelt("with Mark Zurki today", "with Marco Turchi today") == "with Marco Turchi today"
-    assert respelt("so thank you", "so Attention as a Guide thank you") == "so thank you"
-    assert respelt("we begin", "Fudan University") == "we begin" and respelt("", "Fudan") == ""
 
 
 @pytest.mark.slow

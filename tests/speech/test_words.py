@@ -4,7 +4,6 @@ import pytest
 
 from simultrans.speech.fluency import fluent, with_fitting_case
 from simultrans.speech.languages import drifts
-from simultrans.speech.names import names_in
 from simultrans.speech.words import HeardWord, gaps, text_of
 
 
@@ -38,14 +37,6 @@ def test_german_keeps_its_doubled_words_and_loses_a_capital_in_mid_sentence():
     assert text_of(words).strip() == said.replace("Dass", "dass")
 
 
-def test_only_uncommon_words_are_names():
-    assert names_in("A talk by Matteo Negri, of the University.", "en") == [
-        "Matteo",
-        "Matteo Negri",
-        "Negri",
-    ]
-
-
 def test_english_in_german_speech_is_a_drift_unless_it_is_a_word_or_a_title():
     assert drifts(heard("On the strand with hellblauem Meer"), ["de"])
     assert not drifts(heard("Was will er also in der Bank of America"), ["de"])
@@ -56,3 +47,9 @@ def test_a_gap_needs_voice_and_no_word():
     voice = [True] * 250 + [False] * 100  # Eight seconds, and then a silence.
     words = [HeardWord(" a", 0.5, 1, 1.0), HeardWord(" b", 4.0, 1, 7.5)]
     assert list(gaps(words, voice, 0, 0, 1.3)) == [(1, 1.0, 4.0)]
+
+
+def test_the_time_that_a_number_takes_to_say_is_no_gap():
+    voice = [True] * 100
+    year, word = (HeardWord(text, 0.5, 1, 0.7) for text in (" 1994", " then"))
+    assert not list(gaps([year], voice, 0, 0, 1.3)) and list(gaps([word], voice, 0, 0, 1.3))

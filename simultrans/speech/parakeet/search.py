@@ -7,49 +7,35 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from simultrans.live.text.lexicon import function_words
 from simultrans.models.parakeet import Prediction
-from simultrans.speech.names import names_in
+from simultrans.speech.names import NameBoosts
 from simultrans.speech.parakeet.model import ParakeetModel
 from simultrans.speech.words import HeardWord
 
 _MOST_TOKENS_AT_A_FRAME = 10
-_KNOWN_WORDS = 30_000
-_ORDINARY_WORDS = 10_000
 _LONGEST_WORD = 8  # In tokens.
 _LONGEST_WAIT = 8  # Frames between two tokens of a name.
-# A name is written if its tokens are at most so much less likely than the best, as a logarithm.
-_BOOST_PER_LETTER = 0.9
-_KNOWN_BOOST_PER_LETTER = 0.5  # For an ordinary word, which the model can spell anyway.
-_LARGEST_BOOST = 12.0
-_BOOST_OVER_ODD_WORD = 3.0  # More, where the model would otherwise write no ordinary word.
 
 
 @dataclass
+class _Node:
+    following: dict[int, "_Node"] = field(default_factory=dict)
+    boost: float = 0.0  # Of the name that ends here, if one does.
+    largest: float = 0.0  # Of any that passes here.
+
+
 class Names:
     """A tree of the names' tokens."""
 
-    following: dict[int, "Names"] = field(default_factory=dict)
-    boost: float = 0.0  # Of the name that ends here, if one does.
-    largest: float = 0.0  # Of any that passes here.
-    ordinary: frozenset[str] = frozenset()  # At the root: the language's ordinary words.
-
-    @classmethod
-    def of(cls, model: ParakeetModel, context: str, language: str) -> "Names":
-        root = cls(ordinary=function_words(language, _ORDINARY_WORDS))
-        names = names_in(context, language)
-        # In a title, an ordinary word has a capital too.
-        known = function_words(language, _KNOWN_WORDS)
-        names += [name.lower() for name in names if name.istitle() and name.lower() in known]
-        for name in names:
-            each = _KNOWN_BOOST_PER_LETTER if name.lower() in known else _BOOST_PER_LETTER
-            boost = min(each * sum(map(str.isalpha, name)), _LARGEST_BOOST)
-            node = root
+    def __init__(self, model: ParakeetModel, context: str, language: str) -> None:
+        self.boosts = NameBoosts(context, language)
+        self.root = _Node()
+        for name, boost in self.boosts.boosts.items():
+            node = self.root
             for token in model.tokens(name):
-                node = node.following.setdefault(token, cls())
+                node = node.following.setdefault(token, _Node())
                 node.largest = max(node.largest, boost)
             node.boost = boost
-        return root
 
 
 class Found(NamedTuple):
@@ -142,11 +128,10 @@ class Search:
         )
 
     def _best_name(self, steps: list[_Step], prediction: Prediction) -> list[_Token]:
-        if not self._names.following:
+        if not self._names.root.following:
             return []
-        is_ordinary = self._plain_word(steps[-1], prediction).lower() in self._names.ordinary
-        regret = 0.0 if is_ordinary else -_BOOST_OVER_ODD_WORD
-        fits = self._fitting(self._names, steps[-1:], prediction, regret)
+        regret = -self._names.boosts.over(self._plain_word(steps[-1], prediction))
+        fits = self._fitting(self._names.root, steps[-1:], prediction, regret)
         return max(fits, key=lambda fit: fit[0], default=(0, []))[1]
 
     def _plain_word(self, step: _Step, prediction: Prediction) -> str:
@@ -159,7 +144,7 @@ class Search:
         return "".join(self._model.pieces[token.id] for token in tokens).strip()
 
     def _fitting(
-        self, node: Names, steps: list[_Step], prediction: Prediction, regret: float
+        self, node: _Node, steps: list[_Step], prediction: Prediction, regret: float
     ) -> Iterator[tuple[float, list[_Token]]]:
         """The rest of each name that fits from here, with what is left of its boost. `regret` is
         how much less likely its tokens so far were than the best ones."""

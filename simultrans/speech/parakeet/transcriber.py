@@ -6,7 +6,7 @@ rest. The transducer goes on from the last settled word.
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ import torch
 from simultrans.data.identify import language_chances
 from simultrans.live.inputs import Input
 from simultrans.live.text.normalise import is_number_word
-from simultrans.models.parakeet import Past, Prediction
+from simultrans.models.parakeet import Past, Prediction, Window
 from simultrans.speech.fluency import fluent, with_fitting_case
 from simultrans.speech.languages import Languages, drifts
+from simultrans.speech.parakeet.batches import Batches
 from simultrans.speech.parakeet.model import ParakeetModel
 from simultrans.speech.parakeet.search import Found, Names, Search
 from simultrans.speech.transcriber import Transcriber
@@ -50,9 +51,10 @@ class Parakeet(ParakeetModel):
     def __init__(self, name: str, config: Any, device: torch.device, verbatim: bool) -> None:
         super().__init__(name, config, device)
         self._verbatim = verbatim
-        self.names = lru_cache(_KEPT_CONTEXTS)(
-            lambda text, language: Names.of(self, text, language)
-        )
+        # A CPU's cores do more apart than together on one batch.
+        at_once = torch.get_num_threads() if device.type == "cpu" else 1
+        self.batches = Batches(self.network.encode, at_once)
+        self.names = lru_cache(_KEPT_CONTEXTS)(partial(Names, self))
 
     def transcriber(
         self, languages: Sequence[str], context: str = "", warn: Callable[[str], None] = log.warning
@@ -64,7 +66,7 @@ class Parakeet(ParakeetModel):
     def hear(
         self, audio: np.ndarray, language: str, context: str = "", earlier: str = ""
     ) -> list[HeardWord]:
-        frames = self.network.frames(self.network.encode(self.features(audio)))
+        frames = self.network.frames(self.batches.encode(Window(self.features(audio))))
         search = Search(self, frames, [language], self.names(context, language))
         return [found.word for found in search.words(self.network.start, continues=False)]
 
@@ -182,7 +184,8 @@ class _ParakeetTranscriber(Transcriber):
         model = self._model
         network = model.network
         features = model.features(np.concatenate(self._frames))
-        self._pasts = network.encode(features, None if self._is_young else self._pasts, _AGAIN)
+        window = Window(features, None if self._is_young else self._pasts, _AGAIN)
+        self._pasts = model.batches.encode(window)
         reached = self._known[-1].end or self._unsettled_from if self._known else 0.0
         first = max(round((reached - self._start) / model.frame_seconds), 0)
         if first >= len(self._pasts[0].outputs):

@@ -1,9 +1,8 @@
 """Whisper's words for one window of audio."""
 
 import math
-import re
 from collections.abc import Sequence
-from difflib import SequenceMatcher
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +11,13 @@ import transformers
 
 from simultrans.data.languages import closest_language, is_unspaced, language_code, language_name
 from simultrans.errors import UserError
-from simultrans.live.text.placeholders import fold
 from simultrans.models.int8 import has_int8
 from simultrans.models.whisper import EncodedAudio, KeysValues, WhisperNetwork, first
 from simultrans.nmt.pretrained import hub
 from simultrans.speech.audio import RATE
-from simultrans.speech.words import HeardWord
+from simultrans.speech.names import name_boosts
+from simultrans.speech.whisper.names import respelt, with_names
+from simultrans.speech.words import HeardWord, text_of
 
 WINDOW_SECONDS = 30
 _FRAMES_PER_SECOND = 50
@@ -39,7 +39,6 @@ _REWIND_SECONDS = 1.0
 _TOKEN_SECONDS = 0.2
 _LONGEST_WORD = 1.0  # In seconds.
 _REPEATS = 4
-_SAME_SOUND = 0.5  # The least share of their letters that two spellings of the same words have.
 
 
 class Question(NamedTuple):
@@ -152,12 +151,29 @@ class WhisperWindow:
     @torch.inference_mode()
     def transcribe(self, question: Question) -> list[HeardWord]:
         words = self._words(question)
-        named = set(map(fold, re.findall(r"\w+", question.context)))
-        if not any(fold(part) in named for w in words for part in re.findall(r"\w{3,}", w.text)):
+        if not question.context:
             return words
-        # Whisper may recite its prompt, so the same audio is heard again without the context.
-        expected = "".join(word.text for word in words)
-        return _respelt(self._words(question._replace(context="", expected=expected)), words)
+        names = name_boosts(question.context, question.language)
+        if any(names.over(word.text) or names.has(word.text) for word in words):
+            # Whisper may recite its prompt, or mix it into other words. So the same audio is heard
+            # again without it.
+            plain = self._words(question._replace(context="", expected=text_of(words)))
+            words = respelt(plain, words, names)
+        return with_names(words, names, cache(self._score))
+
+    def _score(self, before: str, text: str) -> float:
+        """The log-probability of a text, with the context and after the words that were known."""
+        whisper = self._whisper
+        network = whisper.network
+        given, past = self.decoded[True]
+        own = whisper.tokens(text)
+        new = [given[-1], *whisper.tokens(before), *own[:-1]]
+        if len(given) + len(new) > network.most_tokens:
+            return -math.inf
+        past = [first(layer, len(given) - 1) for layer in past]
+        states = network.decode(self._memory, new, past)[0][-len(own) :]
+        scores = (network.logits(states) + whisper.barred).log_softmax(1)
+        return float(scores[range(len(own)), own].sum())
 
     def _words(self, question: Question) -> list[HeardWord]:
         tokens, cut = self._decode(question)
@@ -245,17 +261,6 @@ class WhisperWindow:
     def _times(attention: torch.Tensor) -> list[float]:
         smooth = torch.nn.functional.avg_pool1d(attention[None], 5, 1, 2)[0]
         return (smooth.argmax(1) / _FRAMES_PER_SECOND).tolist()
-
-
-def _respelt(plain: Sequence[HeardWord], informed: Sequence[HeardWord]) -> list[HeardWord]:
-    """The `informed` words wherever they sound like the `plain` ones, and else those."""
-    folded = [[fold(word.text) for word in words] for words in (plain, informed)]
-    words: list[HeardWord] = []
-    for _, a, b, c, d in SequenceMatcher(None, folded[0], folded[1], autojunk=False).get_opcodes():
-        letters = "".join(folded[0][a:b]), "".join(folded[1][c:d])
-        alike = SequenceMatcher(None, *letters).ratio() >= _SAME_SOUND
-        words += informed[c:d] if alike else plain[a:b]
-    return words
 
 
 def _continuation(expected: Sequence[int], tokens: Sequence[int]) -> list[int]:
