@@ -46,12 +46,12 @@ RECOGNISERS = ("nvidia/parakeet-tdt-0.6b-v3", "nvidia/parakeet-tdt-0.6b-v3", "op
 SEEDS = 3
 # Other translators, each with its pair, its ending and how many sentences it labels.
 OTHERS: tuple[tuple[str, str, EndingSetting, int], ...] = (
-    ("google-t5/t5-small", "en-de", "closed", 120),
+    ("google-t5/t5-small", "en-de", "closed", 240),
     ("google-t5/t5-small", "en-fr", "untrained", 80),
     ("google/flan-t5-small", "de-en", "untrained", 100),
 )
 ENDINGS = {
-    "en-de": EndingSettings(sentences=2400, steps=220),
+    "en-de": EndingSettings(sentences=6000, steps=750),
     "en-fr": EndingSettings(sentences=1200, steps=110),
     "en-ro": EndingSettings(sentences=1200, steps=110),
 }
@@ -60,7 +60,7 @@ SETTINGS: dict[str, Any] = {
     "steps": 8_000_000,
     "validate_every": 8_000_000,
     "dense_start": "scratch",
-    "dense_sentences": 560,
+    "dense_sentences": 1100,
     "validation_sentences": 32,
 }
 _CUTTING: dict[str, Any] = {"threshold": -0.5, "pressure": 0.12}  # Chosen on the validation talks.

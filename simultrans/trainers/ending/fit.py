@@ -33,7 +33,7 @@ _VECTOR_RATE = 0.1  # Times the embeddings' standard deviation.
 _ADAPTER_RATE = 3e-3
 _WARM_UP = 5
 _CHECKPOINT_STEPS = 25
-_HELD_OUT = 160  # Sentences, and at most a tenth of them.
+_HELD_OUT = 400  # Sentences, and at most a tenth of them.
 _VALIDATION_BATCH = 32
 _LARGEST_PACKED = 1 << 30  # In bytes. The quicker kernels hold two more copies of the weights.
 
