@@ -2,6 +2,6 @@
 model: google-t5/t5-small
 pair: [en-de, en-fr]
 asr: nvidia/parakeet-tdt-0.6b-v3
-policy: auto:4
+policy: auto:3
 rooms: [Main hall, Workshop]
 max_listeners: 1000

@@ -31,7 +31,9 @@ def serve(
         list[str] | None,
         typer.Option(help="Repeatable: a spoken language that no pair starts with. Default: en."),
     ] = None,
-    policy: Annotated[str, typer.Option(help=options.POLICY_HELP)] = "auto",
+    policy: Annotated[
+        str | None, typer.Option(help=f"{options.POLICY_HELP} Default: auto, or auto:3 with --asr.")
+    ] = None,
     trust_code: options.TrustCode = False,
     asr: options.Recogniser = None,
     context: options.Context = None,
@@ -96,8 +98,10 @@ def _serve(settings: "EventSettings") -> None:
     if out and re.match(r"\w+:/", str(out)):
         raise UserError("--out must be a folder here, as each word is written at once.")
     server.check_certificate(tls_cert, settings.tls_key)
-    settings = settings.model_copy(update={"policy": options.local_name(settings.policy)})
-    load_policy(settings.policy, trust_code=settings.trust_code)
+    if settings.policy:
+        policy = options.local_name(settings.policy)
+        load_policy(policy, trust_code=settings.trust_code)
+        settings = settings.model_copy(update={"policy": policy})
     with ExitStack() as stack:
         listening = stack.enter_context(server.bind(host, settings.port))
         if out:

@@ -69,7 +69,9 @@ def translate(
     verbatim: options.Verbatim = False,
     policy: Annotated[
         str | None,
-        typer.Option(help=f"{options.POLICY_HELP} Default: batch, or auto for a stream."),
+        typer.Option(
+            help=f"{options.POLICY_HELP} Default: batch, auto for a stream, or auto:3 with --asr."
+        ),
     ] = None,
     trust_code: options.TrustCode = False,
     lag: Annotated[
@@ -132,7 +134,10 @@ def translate(
     options.check_speech(asr, track=track, full_window=full_window)
     stream = stream or asr is not None
     live = stream or format in (OutputFormat.VTT, OutputFormat.SRT)
-    policy = options.local_name(policy or ("auto" if stream else "batch"))
+    from simultrans.policies.dial import live_default, spec_for_lag
+
+    default = live_default(asr is not None and lag is None) if stream else "batch"
+    policy = options.local_name(policy or default)
     if not how.is_greedy and (policy != "batch" or live):
         raise UserError(
             "Give --beam, --temperature or --reverse only with --policy batch, for lines of text "
@@ -145,8 +150,6 @@ def translate(
     if show_source and format not in (OutputFormat.VTT, OutputFormat.SRT):
         raise UserError("--show-source is for captions. Add --format vtt or srt.")
     if lag is not None:
-        from simultrans.policies.dial import spec_for_lag
-
         policy = spec_for_lag(policy, lag) or str(_dialled(Path(policy), lag))
     path = None if file is None or str(file) == "-" else file
     loading: dict[str, Any] = {"prompt": prompt, "precision": precision, "trust_code": trust_code}

@@ -28,7 +28,7 @@ from simultrans.nmt.interface import PlacedTranslator
 from simultrans.nmt.loading import load_translator
 from simultrans.policies import driver
 from simultrans.policies.base import Policy
-from simultrans.policies.dial import policy_for_lag, spec_for_lag
+from simultrans.policies.dial import live_default, policy_for_lag, spec_for_lag
 from simultrans.policies.learned import LearnedPolicy
 from simultrans.policies.rules import Guarded, Oracle
 from simultrans.policies.specs import for_translator, load_policy
@@ -47,7 +47,7 @@ class LiveTranslator:
     def __init__(
         self,
         model: str | os.PathLike[str] | PlacedTranslator,
-        policy: str | os.PathLike[str] | Policy = "auto",
+        policy: str | os.PathLike[str] | Policy | None = None,
         pair: str | None = None,
         *,
         lag: float | None = None,
@@ -70,6 +70,8 @@ class LiveTranslator:
         for name, value in (("max_lag", max_lag), ("max_words", max_words)):
             if value is not None and value < 1:
                 raise UserError(f"{name} is {value}. It must be at least 1.")
+        if policy is None:
+            policy = live_default(asr is not None and lag is None)
         spec = policy.family if isinstance(policy, Policy) else os.fspath(policy)
         if lag is not None:
             spec = spec_for_lag(spec, lag) or os.fspath(policy_for_lag(spec, lag).folder)

@@ -20,6 +20,11 @@ def exported_step(history: list[dict[str, float]]) -> dict[str, float]:
     return max(reversed(history), key=lambda entry: entry["return"])
 
 
+def live_default(hears: bool) -> str:
+    """Recognising speech takes about a word's time, which the policy makes up for."""
+    return "auto:3" if hears else "auto"
+
+
 def spec_for_lag(run: str | os.PathLike[str], lag: float) -> str | None:
     """If `run` is `auto`, or holds just one policy and that takes a lag: what sets it to `lag`."""
     if os.fspath(run) == "auto":

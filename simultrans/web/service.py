@@ -14,6 +14,7 @@ from simultrans.errors import UserError
 from simultrans.live.session import LiveTranslator
 from simultrans.live.text.context import read_context
 from simultrans.nmt.interface import PlacedTranslator
+from simultrans.policies.dial import live_default
 from simultrans.rooms.events import Terms
 from simultrans.rooms.host import Host
 from simultrans.rooms.hosted import HostedRoom
@@ -47,7 +48,7 @@ class Service:
             source, target = map(short_tag, parse_pair(translator.info.pair))
             lives[source, target] = LiveTranslator(
                 translator,
-                options.policy,
+                options.policy or live_default(options.asr is not None),
                 silence=settings.silence,
                 verbatim=options.verbatim,
                 trust_code=options.trust_code,

@@ -38,7 +38,7 @@ class ServeSettings(Settings):
 class ModelSettings(Settings):
     """What `serve` takes as flags."""
 
-    policy: str = Field("auto", description="As `--policy`")
+    policy: str | None = Field(None, description="As `--policy`")
     trust_code: bool = Field(False, description="As `--trust-code`")
     encoding: str = Field("utf-8", description="As `--encoding`")
     verbatim: bool = Field(False, description="As `--verbatim`")

@@ -190,7 +190,8 @@ def test_a_quiet_sentence_and_a_phrase_said_again_are_heard(whisper):
 
 @pytest.mark.slow
 def test_a_program_pushes_audio_and_recordings_need_no_references(cli, tmp_path):
-    live = LiveTranslator("google-t5/t5-small", "auto:3", "en-de", asr="openai/whisper-base")
+    live = LiveTranslator("google-t5/t5-small", pair="en-de", asr="openai/whisper-base")
+    assert (live.lag, LiveTranslator(live.translator).lag) == (3, 4)
     stream = live.stream()
     for bad, rate in ((np.zeros((9, 2)), RATE), (np.full(9, 9e3), RATE), (np.zeros(9), 16)):
         with pytest.raises(UserError, match="Give"):
