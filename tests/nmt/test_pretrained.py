@@ -109,6 +109,7 @@ def test_flan_t5_reproduces_generate_on_both_back_ends(general):
     expected = generate(name, [PROMPT.format(text=text) for text in GERMAN], max_new_tokens=60)
     translator = LocalTranslator(place(open_pretrained(name, "de-en", PROMPT, general)))
     assert [m.words for m in drive(translator, Batch(), map(str.split, GERMAN))] == expected
+    assert translator.info.ending == "closed", "With no end token, a prefix gives junk."
 
 
 @pytest.mark.slow

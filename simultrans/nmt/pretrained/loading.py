@@ -48,9 +48,9 @@ def open_pretrained(
     units = codec.source_unit, codec.target_unit
     informed = bool(direction.chat and direction.chat.takes_background)
     info = ModelInfo(label, pair, fingerprint, *units, dim, dim, prompt, tuned_from(name), informed)
-    # Only these were measured to gain. A model that was tuned here has learnt closed prefixes.
-    told = bool(direction.chat and direction.chat.style == "general")
-    if (told or config.model_type == "t5") and not info.tuned_from:
+    # Other models get no such ending: with no end token, flan-t5-base writes junk. A model that
+    # was tuned here has learnt closed prefixes.
+    if direction.chat and direction.chat.style == "general" and not info.tuned_from:
         info = replace(info, ending=UNTRAINED)
     decoder: Any = Seq2SeqDecoder if config.is_encoder_decoder else causal_decoder
     if fast := converted is not None and not general:
